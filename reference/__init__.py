@@ -1,0 +1,50 @@
+"""The mathematics: formats, activations, networks, the engine and the constructions.
+
+The names in `__all__` are public. The modules behind them are not.
+"""
+
+from fpcheck.reference.activations import THEOREM_ACTIVATIONS, RoundedActivation, get_activation
+from fpcheck.reference.constructions.builders import (
+    build_gradient_network,
+    build_network,
+    build_value_network,
+    value_limit,
+)
+from fpcheck.reference.constructions.composition import compose
+from fpcheck.reference.engine import Evaluation, ReferenceEngine, backward, evaluate, forward
+from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered, WrongNetwork
+from fpcheck.reference.exact import ExactEngine
+from fpcheck.reference.formats import Format, get_format
+from fpcheck.reference.network_files import load_network, save_network
+from fpcheck.reference.networks import Layer, Network
+from fpcheck.reference.problems import Problem, input_bound, upstream_bound
+
+__all__ = [
+    "THEOREM_ACTIVATIONS",
+    "BadInput",
+    "Evaluation",
+    "ExactEngine",
+    "Format",
+    "FpcheckError",
+    "Layer",
+    "Network",
+    "NotCovered",
+    "Problem",
+    "ReferenceEngine",
+    "RoundedActivation",
+    "WrongNetwork",
+    "backward",
+    "build_gradient_network",
+    "build_network",
+    "build_value_network",
+    "compose",
+    "evaluate",
+    "forward",
+    "get_activation",
+    "get_format",
+    "input_bound",
+    "load_network",
+    "save_network",
+    "upstream_bound",
+    "value_limit",
+]

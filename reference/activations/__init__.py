@@ -1,0 +1,6 @@
+"""Activations: one real formula each, differentiated by the program and rounded once."""
+
+from fpcheck.reference.activations.definitions import THEOREM_ACTIVATIONS
+from fpcheck.reference.activations.rounded import RoundedActivation, get_activation
+
+__all__ = ["THEOREM_ACTIVATIONS", "RoundedActivation", "get_activation"]

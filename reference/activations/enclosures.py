@@ -1,0 +1,201 @@
+"""Rigorous enclosures of real numbers, on Arb's balls, and their rounding into a format."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from threading import RLock
+from typing import Any
+
+from flint import arb, ctx, fmpq
+
+from fpcheck.reference.activations.expressions import Algebra, Imprecise, Undefined
+from fpcheck.reference.formats import Format
+
+Ball = Any  # an `arb`, whose published types leave out its mixed arithmetic
+
+_MAX_RATIONAL_BITS = 2**16
+_PRECISION_LOCK = RLock()
+
+
+@contextmanager
+def working_precision(bits: int) -> Iterator[None]:
+    """Set Arb's precision, which is one setting for the whole process."""
+    with _PRECISION_LOCK:
+        before, ctx.prec = ctx.prec, bits
+        try:
+            yield
+        finally:
+            ctx.prec = before
+
+
+def ball(number: Any, radius: Any = None) -> Ball:
+    return arb(number) if radius is None else arb(number, radius)
+
+
+def ball_sign(enclosure: Ball) -> int:
+    if enclosure > 0:
+        return 1
+    if enclosure < 0:
+        return -1
+    if enclosure.is_zero():
+        return 0
+    raise Imprecise
+
+
+def _ball_function(function: str, t: Ball) -> Ball:
+    if function == "reciprocal":
+        return 1 / t
+    if function == "sigmoid":
+        return 1 / (1 + (-t).exp()) if t > 0 else (small := t.exp()) / (1 + small)
+    if function == "softplus":
+        return t + (-t).exp().log1p() if t > 0 else t.exp().log1p()
+    if function == "erfc" and t > 1024:  # Arb's own gives up the sign out here
+        return (-t * t).exp() * (t * t).hypgeom_u(0.5, 0.5) / arb.pi().sqrt()
+    return getattr(t, function)()
+
+
+class Balls(Algebra[Ball]):
+    """Plain balls: fast, and enough for all but ties, near-ties and cancellation."""
+
+    def rational(self, number: Fraction) -> Ball:
+        return ball(fmpq(number.numerator, number.denominator))
+
+    def pi(self) -> Ball:
+        return arb.pi()
+
+    def apply(self, function: str, argument: Ball) -> Ball:
+        result = _ball_function(function, argument)
+        if not result.is_finite():
+            raise Imprecise
+        return result
+
+    def sign(self, number: Ball) -> int:
+        return ball_sign(number)
+
+
+class Split:
+    """An exact rational plus a ball.
+
+    The ball keeps its own relative accuracy, however small. So 1.5·x·sigmoid(x) at x = 10^30 is
+    known to lie just under the tie 1.5·x, and 1 + erf(-10^30) to be positive, which no single ball
+    of any feasible precision can show.
+    """
+
+    __slots__ = ("exact", "rest")
+
+    def __init__(self, exact: Any, rest: Ball = 0) -> None:
+        self.exact: Any = fmpq(exact)
+        self.rest = ball(rest)
+        if self.exact.height_bits() > _MAX_RATIONAL_BITS:
+            self.exact, self.rest = fmpq(0), self.whole()
+
+    def whole(self) -> Ball:
+        return self.rest + self.exact
+
+    def is_rational(self) -> bool:
+        return bool(self.rest.is_zero())
+
+    def is_nearly_rational(self) -> bool:
+        return bool(2 * abs(self.rest) < abs(self.exact))
+
+    def __add__(self, other: "Split") -> "Split":
+        return Split(self.exact + other.exact, self.rest + other.rest)
+
+    def __neg__(self) -> "Split":
+        return Split(-self.exact, -self.rest)
+
+    def __mul__(self, other: "Split") -> "Split":
+        return Split(self.exact * other.exact, self.rest * other.whole() + other.rest * self.exact)
+
+
+# The functions with a rational value at 0, and those with rational limits at (-∞, +∞).
+_AT_ZERO = dict.fromkeys(("expm1", "log1p", "sqrt", "tanh", "erf", "sin", "atan"), fmpq(0)) | {
+    "exp": fmpq(1),
+    "erfc": fmpq(1),
+    "cos": fmpq(1),
+    "sigmoid": fmpq(1, 2),
+}
+PLATEAUS = {"sigmoid": (0, 1), "tanh": (-1, 1), "erf": (-1, 1), "erfc": (2, 0)}
+
+
+class Splits(Algebra[Split]):
+    """`Split` numbers: exact wherever the formula is rational."""
+
+    def rational(self, number: Fraction) -> Split:
+        return Split(fmpq(number.numerator, number.denominator))
+
+    def pi(self) -> Split:
+        return Split(0, arb.pi())
+
+    def sign(self, number: Split) -> int:
+        return ball_sign(number.whole())
+
+    def apply(self, function: str, argument: Split) -> Split:
+        result = self._apply(function, argument, argument.whole())
+        if not result.rest.is_finite():
+            raise Imprecise
+        return result
+
+    def _apply(self, function: str, a: Split, t: Ball) -> Split:
+        if function in _AT_ZERO and t.is_zero():
+            return Split(_AT_ZERO[function])
+        if function == "expm1":
+            return self.apply("exp", a) + Split(-1)
+        if function == "log1p":
+            return self.apply("log", a + Split(1))
+        if function in ("reciprocal", "log", "sqrt"):
+            return self._apply_partial(function, a, t)
+        if function == "exp" and abs(t) < 1:
+            return Split(1, t.expm1())
+        if function == "softplus" and t > 0:
+            return a + Split(0, (-t).exp().log1p())
+        if function in PLATEAUS and abs(t) > 1:
+            low, high = PLATEAUS[function]
+            far = abs(t)
+            if function in ("erf", "erfc"):
+                share = _ball_function("erfc", far) / 2
+            else:
+                share = _ball_function("sigmoid", -far * (high - low))
+            near, other = (high, low) if t > 0 else (low, high)
+            return Split(near, share * (other - near))
+        return Split(0, _ball_function(function, t))
+
+    def _apply_partial(self, function: str, a: Split, t: Ball) -> Split:
+        sign = ball_sign(t)
+        if sign == 0 or (sign < 0 and function != "reciprocal"):
+            raise Undefined
+        if a.is_nearly_rational():
+            if function == "reciprocal":
+                return Split(1 / a.exact, -a.rest / (t * a.exact))
+            if function == "log" and a.exact == 1:
+                return Split(0, a.rest.log1p())
+            if function == "sqrt":
+                root = fmpq(a.exact.p.isqrt(), a.exact.q.isqrt())
+                if root * root == a.exact:
+                    return Split(root, a.rest / (t.sqrt() + root))
+        return Split(0, _ball_function(function, t))
+
+
+def round_enclosure(fmt: Format, rest: Ball, numerator: int = 0, denominator: int = 1) -> float:
+    """The one value that every number in numerator/denominator + rest rounds to."""
+    if not rest.is_finite():
+        raise Imprecise
+    # Rounding boundaries are multiples of 2^-1075 below 2^1025. Past these exponents an end of the
+    # ball can be moved in without crossing one, which keeps the integers small.
+    least, most = -1080 - denominator.bit_length(), 1030 + numerator.bit_length()
+    ends = []
+    for end in (rest.lower(), rest.upper()):
+        steps, exponent = map(int, end.man_exp())
+        exponent = min(max(exponent, least - steps.bit_length()), most)
+        down = max(-exponent, 0)
+        top = (numerator << down) + (steps << (exponent + down)) * denominator
+        ends.append(fmt.round_ratio(top, denominator << down))
+    low, high = ends
+    if low.hex() != high.hex() or math.copysign(1, low) != math.copysign(1, high):
+        raise Imprecise  # the second test tells an overflow to NaN above from one below
+    return math.nan if math.isnan(low) else low
+
+
+def round_split(fmt: Format, number: Split) -> float:
+    return round_enclosure(fmt, number.rest, int(number.exact.p), int(number.exact.q))

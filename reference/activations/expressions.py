@@ -1,0 +1,182 @@
+"""Real functions of x as shared trees: construction, differentiation and evaluation."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
+
+
+class Expression:
+    """One node. Equal trees are one object, so common subexpressions are evaluated once.
+
+    `op` is "x", "pi", "constant", "add", "multiply", "negate", the name of a function of one
+    argument, or one of two selections:
+
+    - "branch" (s, below, at, above) picks by the sign of s;
+    - "corner" (s, below, above) does too, where both sides agree at s = 0.
+    """
+
+    __slots__ = ("__weakref__", "arguments", "height", "number", "op", "varies")
+
+    def __init__(self, op: str, arguments: tuple["Expression", ...], number: Fraction) -> None:
+        self.op, self.arguments, self.number = op, arguments, number
+        self.varies: bool = op == "x" or any(a.varies for a in arguments)
+        self.height: int = 1 + max((a.height for a in arguments), default=0)
+
+    def __add__(self, other: "Expression") -> "Expression":
+        if self.op == other.op == "constant":
+            return constant(self.number + other.number)
+        return other if self is ZERO else self if other is ZERO else node("add", self, other)
+
+    def __neg__(self) -> "Expression":
+        if self.op == "constant":
+            return constant(-self.number)
+        return self.arguments[0] if self.op == "negate" else node("negate", self)
+
+    def __sub__(self, other: "Expression") -> "Expression":
+        return self + -other
+
+    def __mul__(self, other: "Expression") -> "Expression":
+        return other if self is ONE else self if other is ONE else node("multiply", self, other)
+
+    def __truediv__(self, other: "Expression") -> "Expression":
+        if other.op == "constant" and other.number:
+            return self * constant(1 / other.number)
+        return self * node("reciprocal", other)
+
+
+_NODES: WeakValueDictionary[object, Expression] = WeakValueDictionary()
+
+
+def node(op: str, *arguments: Expression, number: Fraction = Fraction(0)) -> Expression:
+    return _NODES.setdefault((op, arguments, number), Expression(op, arguments, number))
+
+
+def constant(number: Fraction | int) -> Expression:
+    return node("constant", number=Fraction(number))
+
+
+X, PI, ZERO, ONE, TWO = node("x"), node("pi"), constant(0), constant(1), constant(2)
+
+
+def _bell(u: Expression) -> Expression:
+    """sigmoid′, in a form that keeps its relative accuracy in both tails."""
+    return node("sigmoid", u) * node("sigmoid", -u)
+
+
+def _gaussian(u: Expression) -> Expression:
+    return TWO / node("sqrt", PI) * node("exp", -(u * u))
+
+
+SLOPES: dict[str, Callable[[Expression], Expression]] = {
+    "exp": lambda u: node("exp", u),
+    "expm1": lambda u: node("exp", u),
+    "log": lambda u: ONE / u,
+    "log1p": lambda u: ONE / (ONE + u),
+    "sqrt": lambda u: ONE / (TWO * node("sqrt", u)),
+    "tanh": lambda u: constant(4) * _bell(TWO * u),
+    "sigmoid": _bell,
+    "softplus": lambda u: node("sigmoid", u),
+    "erf": _gaussian,
+    "erfc": lambda u: -_gaussian(u),
+    "sin": lambda u: node("cos", u),
+    "cos": lambda u: -node("sin", u),
+    "atan": lambda u: ONE / (ONE + u * u),
+    "reciprocal": lambda u: -((ONE / u) * (ONE / u)),
+}
+
+
+def differentiate(expression: Expression) -> Expression:
+    """The derivative in x.
+
+    At a branch it is that of the side taken. At a corner it is the value of least magnitude
+    between the two one-sided slopes, so that max(x, 0) and abs(x) have slope 0 at 0.
+    """
+    known: dict[Expression, Expression] = {X: ONE}
+
+    def times(factor: Expression, slope: Expression) -> Expression:
+        return ZERO if slope is ZERO else factor * slope
+
+    def rule(op: str, first: Expression, *rest: Expression) -> Expression:
+        if op == "add":
+            return slope_of(first) + slope_of(rest[0])
+        if op == "negate":
+            return -slope_of(first)
+        if op == "multiply":
+            return times(rest[0], slope_of(first)) + times(first, slope_of(rest[0]))
+        if op == "branch":
+            return node("branch", first, *map(slope_of, rest))
+        if op == "corner":
+            below, above = map(slope_of, rest)
+            flatter = node("branch", below * below - above * above, below, below, above)
+            return node(
+                "branch", first, below, node("branch", below * above, ZERO, ZERO, flatter), above
+            )
+        return times(SLOPES[op](first), slope_of(first))
+
+    def slope_of(part: Expression) -> Expression:
+        if part not in known:
+            known[part] = rule(part.op, *part.arguments) if part.varies else ZERO
+        return known[part]
+
+    return slope_of(expression)
+
+
+class Imprecise(ArithmeticError):
+    """The algebra cannot decide this at its precision."""
+
+
+class Undefined(ArithmeticError):
+    """The function has no real value here."""
+
+
+Number = TypeVar("Number")
+
+
+class Algebra(Generic[Number]):
+    """A kind of number in which expressions are evaluated. The numbers have +, * and unary -."""
+
+    def __init__(self) -> None:
+        self._constants: dict[Expression, Any] = {}
+
+    def rational(self, number: Fraction) -> Number:
+        raise NotImplementedError
+
+    def pi(self) -> Number:
+        raise NotImplementedError
+
+    def apply(self, function: str, argument: Number) -> Number:
+        raise NotImplementedError
+
+    def sign(self, number: Number) -> int:
+        """-1, 0 or 1, or raise `Imprecise`."""
+        raise NotImplementedError
+
+    def at(self, x: Number) -> Callable[[Expression], Number]:
+        """An evaluator at `x`. It never enters a branch that is not taken."""
+        varying: dict[Expression, Any] = {X: x}
+
+        def value(part: Expression) -> Any:
+            known = varying if part.varies else self._constants
+            result = known.get(part)
+            if result is not None:
+                return result
+            op, arguments = part.op, part.arguments
+            if op == "multiply":
+                result = value(arguments[0]) * value(arguments[1])
+            elif op == "add":
+                result = value(arguments[0]) + value(arguments[1])
+            elif op == "negate":
+                result = -value(arguments[0])
+            elif op == "branch":
+                result = value(arguments[2 + self.sign(value(arguments[0]))])
+            elif op == "corner":
+                result = value(arguments[1 + (self.sign(value(arguments[0])) > 0)])
+            elif arguments:
+                result = self.apply(op, value(arguments[0]))
+            else:
+                result = self.pi() if op == "pi" else self.rational(part.number)
+            known[part] = result
+            return result
+
+        return value

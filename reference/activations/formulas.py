@@ -1,0 +1,155 @@
+"""The parser of formulas in x. Nothing here reaches `eval`."""
+
+import re
+from fractions import Fraction
+from typing import NamedTuple, NoReturn
+
+from fpcheck.reference.activations.expressions import (
+    ONE,
+    PI,
+    SLOPES,
+    ZERO,
+    Expression,
+    X,
+    constant,
+    node,
+)
+from fpcheck.reference.errors import BadInput, NotCovered
+
+MAX_LENGTH = 2000
+MAX_NESTING = 64
+MAX_EXPONENT = 999
+
+_TOKEN = re.compile(
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE](?P<exponent>[+-]?[0-9]+))?)"
+    r"|[A-Za-z_]\w*|\*\*|[<>=!]=|\S"
+)
+# Whether each comparison of a with b holds when a - b is negative, zero and positive.
+_COMPARISONS = {"<": "ynn", "<=": "yyn", ">": "nny", ">=": "nyy", "==": "nyn", "!=": "yny"}
+_FUNCTIONS = sorted({*SLOPES, "abs", "min", "max", "where"} - {"reciprocal"})
+
+
+class _Token(NamedTuple):
+    text: str
+    column: int
+    number: Fraction | None = None
+
+
+def parse(text: str) -> Expression:
+    """Parse a formula. A decimal in it is that exact rational."""
+    if len(text) > MAX_LENGTH:
+        raise NotCovered(f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
+    parser = _Parser(text)
+    expression = parser.sum()
+    parser.expect("")
+    return expression
+
+
+def _power(base: Expression, exponent: Expression) -> Expression:
+    number = exponent.number
+    if exponent.op != "constant" or number.denominator > 2 or abs(number) > MAX_EXPONENT:
+        positive = node("exp", exponent * node("log", base))
+        at_zero = node("branch", exponent, ONE / ZERO, ONE, ZERO)
+        return node("branch", base, positive, at_zero, positive)
+    if number < 0:
+        return ONE / _power(base, -exponent)
+    if number.denominator == 2:
+        return _power(node("sqrt", base), constant(2 * number))
+    if number == 0:
+        return ONE
+    half = _power(base, constant(number // 2))
+    return half * half * base if number % 2 else half * half
+
+
+class _Parser:
+    """Recursive descent, with Python's precedence."""
+
+    def __init__(self, text: str) -> None:
+        self.tokens = [self._token(found) for found in _TOKEN.finditer(text)]
+        self.tokens.append(_Token("", len(text) + 1))
+        self.tokens.reverse()
+        self.nesting = 0
+
+    @staticmethod
+    def _token(found: re.Match[str]) -> _Token:
+        if abs(int(found["exponent"] or 0)) > MAX_EXPONENT:
+            raise NotCovered(f"column {found.start() + 1}: exponents stop at {MAX_EXPONENT}")
+        return _Token(found[0], found.start() + 1, Fraction(found[0]) if found["number"] else None)
+
+    def fail(self, wanted: str) -> NoReturn:
+        token = self.tokens[-1]
+        found = repr(token.text[:40]) if token.text else "the end"
+        raise BadInput(f"column {token.column} of the formula: expected {wanted}, found {found}")
+
+    def accept(self, *texts: str) -> str | None:
+        return self.tokens.pop().text if self.tokens[-1].text in texts else None
+
+    def expect(self, text: str) -> None:
+        if self.accept(text) is None:
+            self.fail(repr(text) if text else "an operator or the end")
+
+    def within_limits(self, expression: Expression) -> Expression:
+        if max(self.nesting, expression.height) > MAX_NESTING:
+            raise NotCovered(f"the formula nests deeper than {MAX_NESTING} operations")
+        return expression
+
+    def sum(self) -> Expression:
+        total = self.product()
+        while op := self.accept("+", "-"):
+            term = self.product()
+            total = self.within_limits(total + term if op == "+" else total - term)
+        return total
+
+    def product(self) -> Expression:
+        total = self.signed()
+        while op := self.accept("*", "/"):
+            factor = self.signed()
+            if op == "/" and total.op == factor.op == "constant" and factor.number:
+                total = constant(total.number / factor.number)
+            else:
+                total = self.within_limits(total * factor if op == "*" else total / factor)
+        return total
+
+    def signed(self) -> Expression:
+        self.nesting += 1
+        self.within_limits(X)
+        if op := self.accept("+", "-"):
+            result = self.signed() if op == "+" else -self.signed()
+        else:
+            result = self.atom()
+            if self.accept("**", "^"):
+                result = _power(result, self.signed())
+        self.nesting -= 1
+        return self.within_limits(result)
+
+    def atom(self) -> Expression:
+        if (number := self.tokens[-1].number) is not None:
+            self.tokens.pop()
+            return constant(number)
+        name = self.accept("x", "pi", "(", *_FUNCTIONS)
+        if name is None:
+            self.fail(f"x, pi, a number or a function ({' '.join(_FUNCTIONS)})")
+        if name in ("x", "pi"):
+            return X if name == "x" else PI
+        if name != "(":
+            self.expect("(")
+        result = self.sum() if name == "(" else self.call(name)
+        self.expect(")")
+        return result
+
+    def next_argument(self) -> Expression:
+        self.expect(",")
+        return self.sum()
+
+    def call(self, name: str) -> Expression:
+        first = self.sum()
+        if name == "where":
+            holds = _COMPARISONS[self.accept(*_COMPARISONS) or self.fail("a comparison")]
+            difference = first - self.sum()
+            sides = {"y": self.next_argument(), "n": self.next_argument()}
+            return node("branch", difference, *(sides[answer] for answer in holds))
+        if name in ("min", "max"):
+            second = self.next_argument()
+            below, above = (first, second) if name == "min" else (second, first)
+            return node("corner", first - second, below, above)
+        return node("corner", first, -first, first) if name == "abs" else node(name, first)

@@ -1,0 +1,127 @@
+"""Limits at ±∞, from the leading term of each subexpression as t = |x| grows."""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+from fpcheck.reference.activations.enclosures import PLATEAUS, Split, Splits, round_split
+from fpcheck.reference.activations.expressions import Algebra, Expression, Imprecise
+from fpcheck.reference.formats import Format
+
+
+class Order(NamedTuple):
+    """The size exp(rate·t)·t^power. Tuples compare as the sizes do."""
+
+    rate: Fraction | float
+    power: Fraction | float
+
+    def times(self, other: "Order", exponent: Fraction | int = 1) -> "Order":
+        return Order(self.rate + exponent * other.rate, self.power + exponent * other.power)
+
+
+NOTHING = Order(-math.inf, 0)
+CONSTANT = Order(0, 0)
+LINEAR = Order(0, 1)
+_NEGLIGIBLE = Order(0, -(10**9))  # a bound on whatever falls faster than every power
+
+
+class Growth:
+    """lead·order + O(error). Without a lead, only the bound is known."""
+
+    def __init__(self, lead: Split | None, order: Order, error: Order = NOTHING) -> None:
+        if lead is not None and lead.whole().is_zero():
+            lead = None
+        elif lead is None or order <= error or lead.whole().contains(0):
+            lead, error = None, max(order, error)
+        self.lead, self.error = lead, error
+        self.order = error if lead is None else order
+
+    def __neg__(self) -> "Growth":
+        return Growth(self.lead and -self.lead, self.order, self.error)
+
+    def __add__(self, other: "Growth") -> "Growth":
+        small, large = sorted((self, other), key=lambda term: term.order)
+        if small.lead and large.lead and small.order == large.order:
+            return Growth(small.lead + large.lead, large.order, max(small.error, large.error))
+        return Growth(large.lead, large.order, max(large.error, small.order))
+
+    def __mul__(self, other: "Growth") -> "Growth":
+        error = max(self.order.times(other.error), other.order.times(self.error))
+        lead = self.lead and other.lead and self.lead * other.lead
+        return Growth(lead, self.order.times(other.order), error)
+
+
+class Growths(Algebra[Growth]):
+    """Raises `Imprecise` where leading terms do not settle the matter."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.numbers = Splits()
+
+    def rational(self, number: Fraction) -> Growth:
+        return Growth(self.numbers.rational(number), CONSTANT)
+
+    def pi(self) -> Growth:
+        return Growth(self.numbers.pi(), CONSTANT)
+
+    def sign(self, number: Growth) -> int:
+        if number.lead:
+            return self.numbers.sign(number.lead)
+        if number.error.rate == -math.inf:
+            return 0
+        raise Imprecise
+
+    def apply(self, function: str, argument: Growth) -> Growth:
+        lead, order, error = argument.lead, argument.order, argument.error
+        if function in ("reciprocal", "sqrt"):
+            if lead is None:
+                raise Imprecise
+            scale = CONSTANT.times(order, -1 if function == "reciprocal" else Fraction(1, 2))
+            lead = self.numbers.apply(function, lead)
+            return Growth(lead, scale, scale.times(error).times(order, -1))
+        if function == "log" and lead and order.rate and self.sign(argument) > 0:
+            rate = self.numbers.rational(Fraction(order.rate))
+            return Growth(rate, LINEAR, Order(0, Fraction(1, 2)))
+        if order < CONSTANT:
+            return Growth(self.numbers.apply(function, Split(0)), CONSTANT, order)
+        if lead and order == CONSTANT:
+            return Growth(self.numbers.apply(function, lead), CONSTANT, error)
+        if function in ("sin", "cos"):
+            return Growth(None, CONSTANT)
+        if lead is None or function == "log":
+            raise Imprecise
+        return self._apply_to_divergent(function, argument, lead)
+
+    def _apply_to_divergent(self, function: str, argument: Growth, lead: Split) -> Growth:
+        rising = self.sign(argument) > 0
+        if function == "log1p":
+            return self.apply("log", argument + self.rational(Fraction(1)))
+        if function == "expm1":
+            return self.apply("exp", argument) + self.rational(Fraction(-1))
+        if function == "atan":
+            quarter_turn = self.pi() * self.rational(Fraction(1 if rising else -1, 2))
+            return quarter_turn + Growth(None, CONSTANT.times(argument.order, -1))
+        if function in PLATEAUS:
+            return Growth(Split(PLATEAUS[function][rising]), CONSTANT, _NEGLIGIBLE)
+        if function == "softplus" and rising:
+            return argument + Growth(None, _NEGLIGIBLE)
+        exactly_linear = argument.order == LINEAR and argument.error < CONSTANT
+        if function == "exp" and exactly_linear and lead.is_rational():
+            order = Order(Fraction(int(lead.exact.p), int(lead.exact.q)), 0)
+            return Growth(Split(1), order, order.times(argument.error))
+        if rising:
+            raise Imprecise
+        return Growth(None, _NEGLIGIBLE)
+
+
+def rounded_limit(expression: Expression, direction: int, fmt: Format) -> float:
+    """The limit as x → direction·∞, rounded once. Raises `Imprecise` if none is established."""
+    growths = Growths()
+    result = growths.at(Growth(Split(direction), LINEAR))(expression)
+    if result.order < CONSTANT:
+        return 0.0
+    if result.lead is None:
+        raise Imprecise
+    if result.order == CONSTANT:
+        return round_split(fmt, result.lead)
+    return float(fmt.round(growths.sign(result) * math.inf))

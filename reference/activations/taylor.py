@@ -1,0 +1,108 @@
+"""σ and σ′ at many nearby points at once, by a Taylor polynomial with a rigorous error bound.
+
+A point is settled only if both ends of its error interval round to the same value. The rest,
+and every stretch with a kink, is left to `pointwise`.
+"""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from flint import arb_series
+
+from fpcheck.reference.activations.enclosures import Ball, Balls, ball, ball_sign, working_precision
+from fpcheck.reference.activations.expressions import Algebra, Expression, Imprecise
+from fpcheck.reference.arrays import Floats, same_bits
+from fpcheck.reference.formats import Format
+
+_TERMS = 10  # Arb's default cap on the length of a series
+
+Series = Any
+
+
+def _series(*coefficients: Ball) -> Series:
+    return arb_series(list(coefficients), prec=_TERMS)
+
+
+def _coefficients(series: Series) -> list[Ball]:
+    if series.prec < _TERMS:
+        raise Imprecise
+    return [*series.coeffs(), *[ball(0)] * _TERMS][:_TERMS]
+
+
+class _PowerSeries(Algebra[Series]):
+    def rational(self, number: Fraction) -> Series:
+        return _series(Balls().rational(number))
+
+    def pi(self) -> Series:
+        return _series(Balls().pi())
+
+    def sign(self, number: Series) -> int:
+        sign = ball_sign(_coefficients(number)[0])
+        if sign == 0 and number.coeffs():
+            raise Imprecise
+        return sign
+
+    def apply(self, function: str, argument: Series) -> Series:
+        head = _coefficients(argument)[0]
+        if function in ("reciprocal", "log", "sqrt"):
+            if not (head > 0 or (function == "reciprocal" and head < 0)):
+                raise Imprecise
+            return argument.inv() if function == "reciprocal" else getattr(argument, function)()
+        if function == "expm1":
+            return argument.exp() - 1
+        if function == "log1p":
+            return self.apply("log", argument + 1)
+        if function == "tanh":
+            return 2 * self.apply("sigmoid", 2 * argument) - 1
+        if function in ("sigmoid", "softplus"):
+            small = (-argument if head > 0 else argument).exp()
+            if function == "softplus":
+                return self.apply("log1p", small) + (argument if head > 0 else 0)
+            share = small * self.apply("reciprocal", small + 1)
+            return 1 - share if head > 0 else share
+        return getattr(argument, function)()
+
+
+def round_nearby(expression: Expression, x: Floats, fmt: Format) -> Floats:
+    """σ and σ′, shape (2, n), at ascending points of one binade; NaN where not settled."""
+    centre = float(x[0] + (x[-1] - x[0]) / 2)
+    radius = float(max(centre - x[0], x[-1] - centre))
+    unit = math.ldexp(1.0, math.frexp(radius)[1])
+    offsets = (x - centre) / unit  # exact, and below 1 in magnitude
+    with working_precision(128):
+        algebra = _PowerSeries()
+        try:
+            around = _coefficients(algebra.at(_series(ball(centre, radius), unit))(expression))
+            at = _coefficients(algebra.at(_series(ball(centre), unit))(expression))
+        except Imprecise:
+            return np.full((2, len(x)), np.nan)
+        # Lagrange's form: the last coefficient, taken over the whole stretch, is the remainder.
+        value = [*at[:-1], around[-1]]
+        slope = [k * coefficient / unit for k, coefficient in enumerate(value)][1:]
+        reach = ball(radius) / unit
+        return np.array([_round_polynomial(it, offsets, reach, fmt) for it in (value, slope)])
+
+
+def _round_polynomial(
+    coefficients: list[Ball], offsets: Floats, reach: Ball, fmt: Format
+) -> Floats:
+    if all(coefficient.is_zero() for coefficient in coefficients):
+        return np.zeros(len(offsets))
+    # The constant term is added last, so that float64 results can be settled in float64.
+    head = float(coefficients[0])
+    wanted = [coefficients[0] - head, *coefficients[1:]]
+    held = [float(coefficient) for coefficient in wanted]
+    bound = ball(2.0**-1060)  # for underflow in Horner's rule
+    for k, (exact, used) in enumerate(zip(wanted, held, strict=True)):
+        roundings = 2 * k + 3  # Horner's rule rounds term k 2k + 1 times, and `tail ± error` once
+        bound += (abs(exact - used) + abs(ball(used)) * roundings * 2.0**-53) * reach**k
+    error = float(bound.abs_upper()) * 1.001
+    with np.errstate(all="ignore"):
+        tail = np.polyval(held[::-1], offsets)
+        low, high = head + (tail - error), head + (tail + error)
+        finite = np.isfinite(low) & np.isfinite(high)
+        if fmt.name != "float64":
+            low, high = fmt.round(np.nextafter(low, -np.inf)), fmt.round(np.nextafter(high, np.inf))
+    return np.where(finite & same_bits(low, high), low, np.nan)

@@ -1,0 +1,26 @@
+"""Array types and exact comparisons."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+def as_floats(values: ArrayLike) -> Floats:
+    """View `values` as float64. Widening a signalling NaN is no cause for a warning."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(values, dtype=np.float64)
+
+
+def same_bits(a: ArrayLike, b: ArrayLike) -> NDArray[np.bool_]:
+    """Elementwise identity: +0 differs from -0, and every NaN is the same NaN."""
+    a, b = as_floats(a), as_floats(b)
+    return np.asarray(((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b)))
+
+
+def frozen_copy(values: ArrayLike) -> Floats:
+    """A float64 copy that nobody can change."""
+    copy = np.array(as_floats(values), order="C")
+    copy.flags.writeable = False
+    return copy

@@ -1,0 +1,1 @@
+"""The theorem networks. docs/construction.md explains the design."""

@@ -1,0 +1,101 @@
+"""The networks of Lemma 3.4, Lemma 3.5 and Theorem 3.1, and the limits on building them."""
+
+import numpy as np
+
+from fpcheck.reference.activations import RoundedActivation
+from fpcheck.reference.constructions.circuit import Circuit, Term
+from fpcheck.reference.constructions.detectors import Detectors
+from fpcheck.reference.constructions.gradients import gradient_terms
+from fpcheck.reference.constructions.operating_points import operating_points
+from fpcheck.reference.constructions.values import MAX_VALUE_TERMS, largest_term, value_terms
+from fpcheck.reference.engine import Progress
+from fpcheck.reference.errors import BadInput, NotCovered
+from fpcheck.reference.networks import Network
+from fpcheck.reference.problems import Problem, upstream_bound
+
+LEAST_DEPTH = 7
+MAX_DEPTH = 2**14
+MAX_UNITS = 2**25
+
+
+def value_limit(activation: RoundedActivation, largest_upstream: float) -> float:
+    """The largest |f*| that the builder takes: Ω, or what `MAX_VALUE_TERMS` output terms reach."""
+    term = largest_term(operating_points(activation), float(largest_upstream))
+    return min(MAX_VALUE_TERMS * term, activation.format.largest)
+
+
+def build_network(
+    problem: Problem, depth: int | None = None, *, progress: Progress | None = None
+) -> Network:
+    """Theorem 3.1: f = f* and D(x, h*(x)) = g*(x), at any depth from 7 (the default).
+
+    Off the table, f and D(x, y) are 0 on all of X for every |y| ≤ max|h*|. This is f₂ # f₁ with one
+    set of detectors for both.
+    """
+    return _build(problem, depth, problem.largest_upstream, progress, gradients=True, values=True)
+
+
+def build_value_network(
+    problem: Problem, depth: int | None = None, *, largest_upstream: float | None = None
+) -> Network:
+    """Lemma 3.4: f = f* and D(x, y) = 0 on X, for every |y| ≤ `largest_upstream` (default Hσ)."""
+    most = upstream_bound(problem.activation)
+    bound = most if largest_upstream is None else largest_upstream
+    if not (0 <= bound <= most and problem.format.contains(bound)):
+        raise BadInput(f"largest_upstream must be a {problem.format} value from 0 to Hσ = {most!r}")
+    return _build(problem, depth, float(bound), None, gradients=False, values=True)
+
+
+def build_gradient_network(problem: Problem, depth: int | None = None) -> Network:
+    """Lemma 3.5: f = 0 on X and D(x, h*(x)) = g*(x)."""
+    return _build(problem, depth, problem.largest_upstream, None, gradients=True, values=False)
+
+
+def _count_value_terms(problem: Problem, bound: float) -> float:
+    sizes = np.abs(problem.f)
+    term = largest_term(operating_points(problem.activation), bound)
+    limit = value_limit(problem.activation, bound)
+    if sizes[row := int(sizes.argmax())] > limit:
+        raise NotCovered(
+            f"{problem.name_rows(row)}: f = {float(problem.f[row])!r} needs "
+            f"{sizes[row] / term:.3g} output units, over the limit of {MAX_VALUE_TERMS:,} a value: "
+            f"{problem.activation.name} is bounded, and no output weight may exceed Ω / max|h|; "
+            f"with max|h| = {bound!r}, keep |f| ≤ {limit!r}"
+        )
+    return float(np.ceil(sizes[problem.leading_rows] / term).sum())
+
+
+def _build(
+    problem: Problem,
+    depth: int | None,
+    bound: float,
+    progress: Progress | None,
+    *,
+    gradients: bool,
+    values: bool,
+) -> Network:
+    depth = LEAST_DEPTH if depth is None else depth
+    if not LEAST_DEPTH <= depth <= MAX_DEPTH:
+        raise NotCovered(f"the builder covers depths {LEAST_DEPTH} to {MAX_DEPTH:,}, not {depth}")
+    points = operating_points(problem.activation)
+    rows = problem.leading_rows
+    estimate = len(rows) * (20 * problem.inputs + 4 * depth)
+    estimate += 5 * int(_count_value_terms(problem, bound)) if values else 0
+    if estimate > MAX_UNITS:
+        raise NotCovered(f"the network could take {estimate:,} units; the limit is {MAX_UNITS:,}")
+
+    circuit = Circuit(points, problem.inputs, depth)
+    detectors = Detectors(circuit)
+    x, f, h, g = (it[rows].tolist() for it in (problem.x, problem.f, problem.h, problem.g))
+    output: list[Term] = []
+    # Gradient terms cancel only while the sum is still 0, so they all precede the values.
+    for z, h_z, g_z in zip(x, h, g, strict=True):
+        if gradients and any(g_z):
+            output += gradient_terms(detectors, z, h_z, g_z, bound)
+        if progress:
+            progress(1)
+    for z, f_z in zip(x, f, strict=True):
+        if values and f_z:
+            output += value_terms(detectors, z, f_z, bound)
+    circuit.unit(depth, output, 0.0)
+    return circuit.network()

@@ -1,0 +1,126 @@
+"""Telling a point z from every other point of X, without passing any gradient."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from fpcheck.reference.constructions.circuit import Circuit, Signal, stays_finite
+from fpcheck.reference.constructions.operating_points import OperatingPoints, refuse
+from fpcheck.reference.constructions.weights import doubling, largest_weight, nearest, power_below
+from fpcheck.reference.exact import add, multiply
+
+THRESHOLD_LAYERS = 3
+
+
+class Threshold(NamedTuple):
+    """σ(scale·(x - t)) and two inverting steps σ(-weight⊗u ⊕ bias) that widen its gap."""
+
+    scale: float
+    second_weight: float
+    second_bias: float
+    third_weight: float
+    third_bias: float
+
+
+def _first_scale(points: OperatingPoints, gap: float) -> float:
+    """A power of two that takes the gap to 2, or as near as overflow allows."""
+    fmt = points.format
+    return power_below(min(2 / gap, fmt.largest, points.room / 2 / points.input_bound))
+
+
+@lru_cache(maxsize=2**12)
+def _plan_threshold(points: OperatingPoints, gap: float, level: float) -> Threshold | None:
+    """Weights for a t whose upper neighbour is `gap` away, with a live pre-activation ≥ `level`.
+
+    In layer 1, x ≤ t gives a value in [floor, σ(0)], and x > t one of at least `high`. Layer 2
+    swaps the two cases and widens the gap. Layer 3 swaps them back and sends x ≤ t into the tail.
+    """
+    fmt, low = points.format, points.value(0.0)
+
+    def inverted(weight: float, value: float, bias: float) -> float:
+        return add(fmt, multiply(fmt, -weight, value), bias)
+
+    scale = _first_scale(points, gap)
+    high = points.value(multiply(fmt, scale, gap)) if scale >= fmt.smallest else low
+    if high <= low:
+        return None
+    second = min(nearest(fmt, 4 / (high - low)), largest_weight(fmt, high, points.floor))
+    second = second if second == fmt.largest else power_below(second)
+    while not stays_finite(points, inverted(second, points.floor, multiply(fmt, second, high))):
+        second /= 2
+    second_bias = multiply(fmt, second, high)
+    high = points.value(inverted(second, low, second_bias))
+    if high <= low:
+        return None
+    cap = largest_weight(fmt, low, points.floor)
+    for third in doubling(fmt, (level - points.dead) / (high - low), cap):
+        bias = add(fmt, multiply(fmt, third, low), level)
+        if inverted(third, low, bias) < level:
+            bias = fmt.next_up(bias)
+        bounded = math.isfinite(bias) and stays_finite(points, inverted(third, points.floor, bias))
+        if bounded and inverted(third, high, bias) <= points.dead:
+            return Threshold(scale, second, second_bias, third, bias)
+    return None
+
+
+@lru_cache(maxsize=256)
+def signal_level(points: OperatingPoints) -> float:
+    """The pre-activation of a live signal: the highest that the narrowest gap, ω, can drive."""
+    for level in (2.0, 1.0, 0.5):
+        if _plan_threshold(points, points.format.smallest, level):
+            return level
+    refuse(points.activation, "three layers do not tell 0 from its neighbour")
+
+
+class Detectors:
+    """The thresholds and point detectors of one circuit. Each is built once.
+
+    A NOR gate inverts, so hits and misses alternate from layer to layer. The gadgets at the far end
+    need a miss in layer depth - 4. An even depth therefore spends a fourth layer on its thresholds.
+    """
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = circuit
+        self.level = signal_level(circuit.points)
+        self.layer = THRESHOLD_LAYERS + (circuit.depth + 1) % 2
+        self._thresholds: dict[tuple[int, int, float, int], Signal] = {}
+        self._misses: dict[tuple[float, ...], list[Signal]] = {}
+
+    def threshold(self, coordinate: int, sign: int, t: float, layer: int) -> Signal:
+        """Threshold: live if sign·x[coordinate] > t, and otherwise dead."""
+        key = (coordinate, sign, t, layer)
+        if key not in self._thresholds:
+            self._thresholds[key] = self._build_threshold(*key)
+        return self._thresholds[key]
+
+    def _build_threshold(self, coordinate: int, sign: int, t: float, layer: int) -> Signal:
+        circuit, points = self.circuit, self.circuit.points
+        above = points.format.next_up(t)
+        if layer > THRESHOLD_LAYERS:  # u > t is "not -u > -above"
+            return circuit.nor([self.threshold(coordinate, -sign, -above, layer - 1)], self.level)
+        plan = _plan_threshold(points, above - t, self.level)
+        if plan is None:
+            refuse(points.activation, f"three layers do not tell {t!r} from its neighbour")
+        first = circuit.unit(1, [(coordinate, sign * plan.scale)], -plan.scale * t)
+        second = circuit.unit(2, [(first, -plan.second_weight)], plan.second_bias)
+        live = points.value(self.level)
+        return circuit.signal(3, [(second, -plan.third_weight)], plan.third_bias, live)
+
+    def mismatches(self, z: Sequence[float]) -> list[Signal]:
+        """Detector: 2d signals in `self.layer` that are all dead exactly when x = z."""
+        return [
+            self.threshold(coordinate, sign, sign * value, self.layer)
+            for coordinate, value in enumerate(z)
+            for sign in (1, -1)
+        ]
+
+    def hit(self, z: Sequence[float], bias: float, gradient: float = 1.0) -> Signal:
+        """A new unit in layer depth - 3 that is σ(bias) at z and dead elsewhere."""
+        key = tuple(z)
+        if key not in self._misses:
+            misses = self.mismatches(z)
+            while misses[0].layer < self.circuit.depth - 4:
+                misses = [self.circuit.nor(misses, self.level)]
+            self._misses[key] = misses
+        return self.circuit.nor(self._misses[key], bias, gradient)

@@ -1,0 +1,105 @@
+"""What the construction needs to know of σ, read off the rounded function and never its name."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise, takewhile
+from typing import NoReturn
+
+from fpcheck.reference.activations import RoundedActivation
+from fpcheck.reference.constructions.weights import nearest, power_below, solve
+from fpcheck.reference.errors import NotCovered
+from fpcheck.reference.formats import Format
+from fpcheck.reference.problems import input_bound, require_theorem_format
+
+QUARTERS = (1.0, 1.25, 1.5, 1.75)  # the mantissas that every theorem format has
+
+
+@dataclass(frozen=True, eq=False)
+class OperatingPoints:
+    """The shape of a rounded σ.
+
+    The gadgets rely on σ being flat below `dead`, between `floor` and σ(0) up to 0, and rising from
+    there. That is tested on a ladder of samples here, and on the built network by its checks.
+    """
+
+    activation: RoundedActivation
+    format: Format
+    dead: float  # at and below this pre-activation σ is `rest` and σ′ is 0
+    rest: float
+    floor: float  # a lower bound on σ
+    saturation: float | None  # for a bounded σ, where its upper flat tail begins
+    room: float  # σ and σ′ are finite up to here; ∞ for a bounded σ
+    relay: float  # a pre-activation with a small value and a steep, invertible slope
+    input_bound: float
+
+    def value(self, pre: float) -> float:
+        return self.activation.at(pre).value
+
+    def slope(self, pre: float) -> float:
+        return self.activation.at(pre).slope
+
+
+def refuse(activation: RoundedActivation, cause: str) -> NoReturn:
+    raise NotCovered(
+        f"the construction does not cover {activation.name} in {activation.format}: {cause}"
+    )
+
+
+def _ladder(fmt: Format) -> list[float]:
+    """Ascending positive samples: four a binade where activations bend, and a few beyond."""
+    near = [mantissa * 2.0**exponent for exponent in range(-4, 13) for mantissa in QUARTERS]
+    far = [2.0**exponent for exponent in (-16, -8, 16, 32, 128, 512)]
+    return sorted({nearest(fmt, x) for x in (fmt.smallest, *near, *far, math.inf)} - {0.0})
+
+
+def _flat_tail(activation: RoundedActivation, ladder: list[float], side: int) -> float | None:
+    """The sample nearest to 0 from which, on that side, σ is at its limit and σ′ is 0."""
+    limit = activation.at(side * math.inf)
+    if not math.isfinite(limit.value) or limit.slope != 0:
+        return None
+    flat = list(takewhile(lambda x: activation.at(side * x) == limit, reversed(ladder)))
+    return side * flat[-1] if flat else None
+
+
+def _relay(activation: RoundedActivation, ladder: list[float]) -> float:
+    """Slopes above 1/2 keep a gradient of ω alive, and powers of two keep weights plain."""
+    fmt = activation.format
+    points = [0.0, 0.5, 1.0, *(x for x in ladder if 1 / 16 <= x <= 2)]
+    slopes = {x: activation.at(x).slope for x in points}
+    enough = min(1.0, max(slopes.values())) / 2
+    usable = [x for x, slope in slopes.items() if slope > max(enough, 0) and solve(fmt, slope, 1.0)]
+    if not usable:
+        refuse(activation, "it has no usable slope between 0 and 2")
+    return min(usable, key=lambda x: slopes[x] != power_below(slopes[x]))
+
+
+@lru_cache(maxsize=256)
+def operating_points(activation: RoundedActivation) -> OperatingPoints:
+    fmt = activation.format
+    require_theorem_format(fmt)
+    ladder = _ladder(fmt)
+    dead = _flat_tail(activation, ladder, -1)
+    if dead is None:
+        refuse(activation, "it has no flat tail toward -∞")
+    saturation = _flat_tail(activation, ladder, +1)
+    finite = list(takewhile(lambda x: all(map(math.isfinite, activation.at(x))), ladder))
+    left = [activation.at(-x) for x in ladder]
+    right = [activation.at(x).value for x in (0.0, *finite)]
+    if not all(-math.inf < value <= right[0] and math.isfinite(slope) for value, slope in left):
+        refuse(activation, "it is not finite and at most σ(0) left of 0")
+    if not all(a <= b for a, b in pairwise(right)) or not right[0] < right[-1]:
+        refuse(activation, "it does not rise right of 0")
+
+    rest = activation.at(dead).value
+    lowest = min(response.value for response in left)
+    # A dip, as GELU has, may bottom out between two samples.
+    floor = rest if lowest == rest else fmt.next_down(nearest(fmt, lowest - (rest - lowest) / 4))
+    room = math.inf if saturation else finite[-1]
+    if not saturation and room < fmt.largest:
+        half = fmt.largest / 2
+        room = half if all(map(math.isfinite, activation.at(half))) else room
+    relay = _relay(activation, ladder)
+    return OperatingPoints(
+        activation, fmt, dead, rest, floor, saturation, room, relay, input_bound(activation)
+    )

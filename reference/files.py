@@ -1,0 +1,43 @@
+"""Atomic writes, and the cache folder that parallel workers share."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leave either the old file or all of the new one at `path`."""
+    if path.exists() and not path.is_file():  # a device or pipe must not be replaced
+        path.write_bytes(content)
+        return
+    path = path.resolve()
+    draft = path.with_name(f".fpcheck-{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def cache_folder() -> Path:
+    """`$FPCHECK_CACHE`, or the user's cache folder. It is safe to delete."""
+    return Path(os.environ.get("FPCHECK_CACHE") or platformdirs.user_cache_dir("fpcheck"))
+
+
+@contextmanager
+def cache_lock(name: str) -> Iterator[None]:
+    """Keep other processes out of `name`. Where the cache is not writable, go on without."""
+    from filelock import FileLock
+
+    with ExitStack() as held:
+        with suppress(OSError):
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(cache_folder() / f"{name}.lock"))
+        yield

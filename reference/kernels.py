@@ -1,0 +1,319 @@
+"""The compiled loops of the engine, and the ways they round.
+
+Values travel in a *carrier*, float32 or float64, in arrays of shape (units, lanes) with one lane
+for each input of the batch, so that the innermost loops vectorise. A *rule* holds the constants
+of one way to round; numba compiles each loop once for each kind of rule.
+
+Everything compiled is in this file because numba's cache watches no other.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic, overload, register_jitable
+from numpy.typing import NDArray
+
+from fpcheck.reference.files import cache_lock
+from fpcheck.reference.formats import Format
+
+Carried = NDArray[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Native(NamedTuple):
+    """The format is the carrier."""
+
+    unused: bool = False
+
+
+class Shortened(NamedTuple):
+    """The format is float32 without its last `dropped` bits: round the bit pattern."""
+
+    dropped: np.uint32
+
+
+class Shifted(NamedTuple):
+    """Add and subtract a constant whose ulp is the format's. Scaling up by `lift` overflows the
+    carrier exactly where the format overflows."""
+
+    least_binade: Any
+    last_binade: Any
+    shift: Any
+    lift: Any
+    drop: Any
+
+
+class ShiftedFinite(NamedTuple):
+    """As `Shifted`, for the formats without ∞."""
+
+    least_binade: Any
+    last_binade: Any
+    shift: Any
+    largest: Any
+    overflow: Any
+
+
+class Compensated(NamedTuple):
+    """The format is too wide to round twice: break ties by the exact error of the first step."""
+
+    mantissa_bits: int
+    emin: int
+    largest: float
+
+
+Rule = Native | Shortened | Shifted | ShiftedFinite | Compensated
+
+
+@cache
+def carrier_and_rule(fmt: Format) -> tuple[type[np.floating[Any]], Rule]:
+    """Pick the fastest way that still rounds as if once.
+
+    Rounding twice is harmless when the carrier has 2p + 2 significand bits for the format's p and
+    holds every product that lies near a tie. With 8 exponent bits, float32 does so up to p = 8.
+    """
+    exponent_bits, precision = fmt.exponent_bits, fmt.mantissa_bits + 1
+    if fmt.name in ("float32", "float64"):
+        return np.dtype(fmt.name).type, Native()
+    if exponent_bits == 8 and precision <= 8:
+        return np.float32, Shortened(np.uint32(24 - precision))
+    if exponent_bits == 11 or precision > 25:
+        return np.float64, Compensated(fmt.mantissa_bits, fmt.emin, fmt.largest)
+    carrier: Any = np.float32 if exponent_bits <= 7 and precision <= 11 else np.float64
+    info = np.finfo(carrier)
+    shifting = 2.0**fmt.emin, 2.0 ** (fmt.emax + 1), 1.5 * 2.0 ** (info.nmant - fmt.mantissa_bits)
+    if not fmt.has_infinity:
+        return carrier, ShiftedFinite(*map(carrier, (*shifting, fmt.largest, fmt.overflow)))
+    lift = 2.0 ** (info.maxexp - 1 - fmt.emax)
+    return carrier, Shifted(*map(carrier, (*shifting, lift, 1 / lift)))
+
+
+def _inlined(function: _Function) -> _Function:
+    return cast(_Function, register_jitable(function))
+
+
+def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+def _compiled(function: _Function) -> _Function:
+    """Compile on first use, with numba's disk cache.
+
+    Two processes that add different signatures to that cache at once can leave its index pointing
+    at the other's code, so the first call for each signature holds a lock.
+    """
+    dispatcher = numba.njit(cache=True, nogil=True)(function)
+    ready = set()
+
+    def call(*arguments: Any) -> Any:
+        signature = tuple(getattr(a, "dtype", type(a)) for a in arguments)
+        if signature not in ready:
+            with cache_lock("kernels"):
+                dispatcher.compile(tuple(numba.typeof(a) for a in arguments))
+            ready.add(signature)
+        return dispatcher(*arguments)
+
+    return cast(_Function, call)
+
+
+@_intrinsic
+def _binade(_: Any, x: Any) -> Any:
+    """The power of two at or below |x|: its exponent field alone."""
+
+    def emit(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(x.bitwidth)
+        field = word(0xFF << 23 if x.bitwidth == 32 else 0x7FF << 52)
+        bits = builder.and_(builder.bitcast(arguments[0], word), field)
+        return builder.bitcast(bits, arguments[0].type)
+
+    return x(x), emit
+
+
+@_intrinsic
+def _drop_bits(_: Any, x: Any, count: Any) -> Any:
+    """Round off the last `count` bits of a float32, ties to even. numba's integers are 64 bits
+    wide, which would halve the lanes."""
+
+    def emit(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        bits, dropped = builder.bitcast(arguments[0], word), arguments[1]
+        unit = builder.shl(word(1), dropped)
+        odd = builder.and_(builder.lshr(bits, dropped), word(1))
+        under_half = builder.sub(builder.lshr(unit, word(1)), word(1))
+        bits = builder.add(builder.add(bits, under_half), odd)
+        return builder.bitcast(builder.and_(bits, builder.neg(unit)), arguments[0].type)
+
+    return x(x, count), emit
+
+
+@_inlined
+def _shift(x: Any, rule: Any) -> Any:
+    binade = _binade(x)
+    binade = binade if binade > rule.least_binade else rule.least_binade
+    binade = binade if binade < rule.last_binade else rule.last_binade
+    constant = binade * rule.shift
+    return (x + constant) - constant
+
+
+@_inlined
+def _settle(head: float, tail: float, scale: int, rule: Any) -> float:
+    """Round (head + tail)·2^scale, where `head` is that sum rounded to float64."""
+    quantum = max(math.frexp(head)[1] - 1 + scale, rule.emin) - rule.mantissa_bits
+    steps = math.ldexp(head, scale - quantum)
+    whole = np.rint(steps)
+    if tail != 0 and abs(steps - whole) == 0.5:
+        whole = steps + math.copysign(0.5, tail)
+    result = math.ldexp(whole, quantum)
+    return math.copysign(math.inf, head) if abs(result) > rule.largest else result
+
+
+@_inlined
+def _halves(x: float) -> tuple[float, float]:
+    spread = x * 134217729.0  # 2^27 + 1, Veltkamp's splitter
+    high = spread - (spread - x)
+    return high, x - high
+
+
+def _round(x: Any, rule: Any) -> Any:
+    """Round a carrier value. The sign of a zero result is the caller's to restore."""
+    raise NotImplementedError("compiled code only")
+
+
+def _add(a: Any, b: Any, rule: Any) -> Any:
+    """a ⊕ b, but for the sign of zero."""
+    raise NotImplementedError("compiled code only")
+
+
+def _multiply(a: Any, b: Any, rule: Any) -> Any:
+    """a ⊗ b, but for the sign of zero."""
+    raise NotImplementedError("compiled code only")
+
+
+def _choose_round(x: Any, rule: Any) -> Any:
+    def shifted_finite(x: Any, rule: Any) -> Any:
+        rounded = _shift(x, rule)
+        return np.copysign(rule.overflow, x) if abs(rounded) > rule.largest else rounded
+
+    return {
+        Native: lambda x, rule: x,
+        Shortened: lambda x, rule: _drop_bits(x, rule.dropped),
+        Shifted: lambda x, rule: _shift(x, rule) * rule.lift * rule.drop,
+        ShiftedFinite: shifted_finite,
+    }[rule.instance_class]
+
+
+def _choose_add(a: Any, b: Any, rule: Any) -> Any:
+    def compensated(a: Any, b: Any, rule: Any) -> Any:
+        head = a + b
+        if head == 0 or not math.isfinite(head):
+            return head
+        tail = b - (head - a) if abs(a) >= abs(b) else a - (head - b)
+        return _settle(head, tail, 0, rule)
+
+    if rule.instance_class is Compensated:
+        return compensated
+    return lambda a, b, rule: _round(a + b, rule)
+
+
+def _choose_multiply(a: Any, b: Any, rule: Any) -> Any:
+    def compensated(a: Any, b: Any, rule: Any) -> Any:
+        if a == 0 or b == 0 or not (math.isfinite(a) and math.isfinite(b)):
+            return a * b
+        (left, left_scale), (right, right_scale) = math.frexp(a), math.frexp(b)
+        (p, q), (r, s) = _halves(left), _halves(right)
+        head = left * right
+        tail = ((p * r - head) + p * s + q * r) + q * s  # Dekker's exact product
+        return _settle(head, tail, left_scale + right_scale, rule)
+
+    if rule.instance_class is Compensated:
+        return compensated
+    return lambda a, b, rule: _round(a * b, rule)
+
+
+overload(_round, strict=False)(_choose_round)
+overload(_add, strict=False)(_choose_add)
+overload(_multiply, strict=False)(_choose_multiply)
+
+
+@_compiled
+def ordered_sums(
+    indptr: Carried,
+    indices: Carried,
+    weights: Carried,
+    bias: Carried,
+    values: Carried,
+    rule: Rule,
+    signed_zero: bool,
+) -> Carried:
+    """One layer: products added in column order, then the bias.
+
+    The result is that of the dense sums. A weight left out contributes 0 ⊗ value: NaN if the value
+    is not finite, else a zero of its sign. A sum is -0 only if all its terms are, so neither
+    effect depends on the term's place, and both are applied after the stored terms.
+    """
+    columns, lanes = values.shape
+    sums = np.zeros((len(bias), lanes), values.dtype)
+    unsigned = np.zeros(lanes, np.int32)
+    non_finite = np.zeros(lanes, np.int32)
+    for column in range(columns):
+        for lane in range(lanes):
+            unsigned[lane] += not np.signbit(values[column, lane])
+            non_finite[lane] += not np.isfinite(values[column, lane])
+    fewest_unsigned, most_non_finite = columns, 0
+    for lane in range(lanes):
+        fewest_unsigned = min(fewest_unsigned, unsigned[lane])
+        most_non_finite = max(most_non_finite, non_finite[lane])
+
+    for row in range(len(bias)):
+        start, stop = indptr[row], indptr[row + 1]
+        for entry in range(start, stop):
+            weight, source = weights[entry], np.uint64(indices[entry])
+            for lane in range(lanes):
+                product = _multiply(weight, values[source, lane], rule)
+                sums[row, lane] = _add(sums[row, lane], product, rule)
+        offset = bias[row]
+        if offset != 0:
+            for lane in range(lanes):
+                sums[row, lane] = _add(sums[row, lane], offset, rule)
+        elif signed_zero and np.signbit(offset) and fewest_unsigned <= stop - start:
+            for lane in range(lanes):
+                if sums[row, lane] == 0:
+                    unsigned_left_out = unsigned[lane]
+                    for entry in range(start, stop):
+                        weight, value = weights[entry], values[indices[entry], lane]
+                        if not np.signbit(weight * value) or _multiply(weight, value, rule) != 0:
+                            break
+                        unsigned_left_out -= not np.signbit(value)
+                    else:
+                        if unsigned_left_out == 0:
+                            sums[row, lane] = -0.0
+        if most_non_finite and stop - start < columns:
+            for lane in range(lanes):
+                if non_finite[lane]:
+                    stored = 0
+                    for entry in range(start, stop):
+                        stored += not np.isfinite(values[indices[entry], lane])
+                    if stored < non_finite[lane]:
+                        sums[row, lane] = np.nan
+    return sums
+
+
+@_compiled
+def multiply_into(a: Carried, b: Carried, rule: Rule, signed_zero: bool) -> None:
+    """a[i] = a[i] ⊗ b[i], on flat arrays."""
+    for i in range(len(a)):
+        product = np.copysign(_multiply(a[i], b[i], rule), a[i] * b[i])
+        a[i] = product if signed_zero else product + np.float32(0)
+
+
+@_compiled
+def look_up(table: Carried, bits: Carried, dropped: int) -> Carried:
+    """table[bits >> dropped], on a flat array."""
+    found = np.empty(len(bits), table.dtype)
+    for i in range(len(bits)):
+        found[i] = table[np.uint64(bits[i] >> dropped)]
+    return found

@@ -1,7 +1,7 @@
 """The reference engine: batched forward and backward passes on the compiled kernels."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,13 @@ from fpcheck.reference import kernels
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.formats import Format
-from fpcheck.reference.kernels import Carried
+from fpcheck.reference.kernels import Carried, rule_chooser
 from fpcheck.reference.networks import Layer, Network
 
 Progress = Callable[[int], object]
 
 _MOST_LANES = 256
-_BLOCK_BYTES = 2**26
-_WORTH_A_TABLE = 2**22  # activations in one call
+_BLOCK_BYTES = 2**27
 
 
 class Evaluation(NamedTuple):
@@ -34,7 +33,7 @@ def forward(network: Network, x: ArrayLike, *, progress: Progress | None = None)
     values = np.empty((len(x), network.outputs))
     machine = _Machine(network, len(x))
     for block in machine.blocks(progress):
-        values[block] = machine.forward(x[block], None).T
+        values[block] = machine.forward(x[block])
     return values
 
 
@@ -47,9 +46,8 @@ def evaluate(
     result = Evaluation(np.empty_like(upstream), np.empty_like(x))
     machine = _Machine(network, len(x))
     for block in machine.blocks(progress):
-        slopes: list[Carried] = []
-        result.values[block] = machine.forward(x[block], slopes).T
-        result.gradients[block] = machine.backward(upstream[block], slopes).T
+        result.values[block] = machine.forward(x[block])
+        result.gradients[block] = machine.backward(upstream[block])
     return result
 
 
@@ -63,7 +61,9 @@ def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
     a, b = np.broadcast_arrays(fmt.require(a, "a"), fmt.require(b, "b"))
     carrier, _ = kernels.carrier_and_rule(fmt)
     operands = np.array([a.ravel(), b.ravel()], dtype=carrier)
-    sums = _affine(fmt, Layer.from_dense([[1, 1]], [-0.0]))(operands)
+    sums = _affine(fmt, Layer.from_dense([[1, 1]], [-0.0]))(
+        operands, np.empty((1, a.size), carrier)
+    )
     return sums.astype(np.float64).reshape(a.shape)
 
 
@@ -88,75 +88,86 @@ class ReferenceEngine:
         return backward(network, x, upstream)
 
 
-def _affine(fmt: Format, layer: Layer) -> Callable[[Carried], Carried]:
+def _affine(fmt: Format, layer: Layer) -> Callable[[Carried, Carried], Carried]:
+    """The layer as a function of (inputs, lanes) values and an (outputs, lanes) array to fill."""
     carrier, rule = kernels.carrier_and_rule(fmt)
-    stored = layer.indptr, layer.indices, layer.weights.astype(carrier), layer.bias.astype(carrier)
-    return lambda values: kernels.ordered_sums(*stored, values, rule, fmt.has_negative_zero)
+    weights, bias = layer.weights.astype(carrier), layer.bias.astype(carrier)
+    stored, choose = (layer.indptr, layer.indices, weights, bias), rule_chooser(rule, weights, bias)
+
+    def apply(values: Carried, sums: Carried) -> Carried:
+        kernels.ordered_sums(*stored, values, sums, choose(values), fmt.has_negative_zero)
+        return sums
+
+    return apply
 
 
 @lru_cache(maxsize=16)
-def _direct_tables(activation: RoundedActivation) -> tuple[Carried, Carried]:
-    """σ and σ′, indexed by the leading bits of a float32 carrier."""
+def _direct_table(activation: RoundedActivation) -> Carried:
+    """The float32 bits of σ and σ′, indexed by the leading bits of a float32 carrier."""
     dropped = 23 - activation.format.mantissa_bits
     x = (np.arange(1 << (32 - dropped), dtype=np.uint32) << dropped).view(np.float32)
     held = activation.format.contains(x)
-    tables = np.full((2, len(x)), np.nan, dtype=np.float32)
-    tables[:, held] = activation.value_and_derivative(x[held])
-    return tables[0], tables[1]
+    both = np.full((2, len(x)), np.nan, dtype=np.float32)
+    both[:, held] = activation.value_and_derivative(x[held])
+    value, slope = both.view(np.uint32).astype(np.uint64)
+    return np.asarray(value | slope << 32)
+
+
+def _activate(activation: RoundedActivation, pre: Carried, values: Carried) -> None:
+    """Fill `values` with σ(pre), and replace `pre` by σ′(pre). Both are flat."""
+    if pre.dtype == np.float32 and activation.has_table():
+        table, dropped = _direct_table(activation), 23 - activation.format.mantissa_bits
+        kernels.look_up(table, pre.view(np.uint32), dropped, values.view(np.uint32))
+        return
+    # Most units of a theorem network do not change from one lane to the next.
+    starts = np.flatnonzero(np.concatenate([[True], pre[1:] != pre[:-1]]))
+    lengths = np.diff(starts, append=len(pre))
+    value, slope = activation.value_and_derivative(pre[starts])
+    values[:], pre[:] = np.repeat(value, lengths), np.repeat(slope, lengths)
 
 
 class _Machine:
-    """One network, ready to run blocks of one batch."""
+    """One network and the memory to run one block of a batch, which every block reuses."""
 
     def __init__(self, network: Network, batch: int) -> None:
-        self.network, self.batch = network, batch
-        self.format, activation = network.format, network.activation
+        self.network, self.format, self.batch = network, network.format, batch
         self.carrier, self.rule = kernels.carrier_and_rule(self.format)
+        fitting = _BLOCK_BYTES // (network.units * np.dtype(self.carrier).itemsize)
+        self.lanes = max(min(_MOST_LANES, batch, fitting // 32 * 32 or fitting), 1)
         self.layers = [_affine(self.format, layer) for layer in network.layers]
-        self.transposed: list[Callable[[Carried], Carried]] = []
-        direct = self.carrier is np.float32 and self.format.bits <= 16
-        if direct and (batch * network.units >= _WORTH_A_TABLE or activation.has_table()):
-            self.tables: tuple[Carried, Carried] | None = _direct_tables(activation)
-        else:
-            self.tables = None
+        self.slopes = [np.empty(it.outputs * self.lanes, self.carrier) for it in network.layers]
+        widest = max(network.inputs, *(layer.outputs for layer in network.layers))
+        self.scratch = np.empty((2, widest * self.lanes), self.carrier)
+
+    @cached_property
+    def transposed(self) -> list[Callable[[Carried, Carried], Carried]]:
+        return [_affine(self.format, layer.transposed) for layer in self.network.layers]
 
     def blocks(self, progress: Progress | None) -> Iterator[slice]:
-        fitting = _BLOCK_BYTES // (self.network.units * np.dtype(self.carrier).itemsize)
-        lanes = min(_MOST_LANES, fitting // 32 * 32 or max(fitting, 1))
-        for start in range(0, self.batch, lanes):
-            yield slice(start, start + lanes)
+        for start in range(0, self.batch, self.lanes):
+            yield slice(start, start + self.lanes)
             if progress:
-                progress(min(lanes, self.batch - start))
+                progress(min(self.lanes, self.batch - start))
 
-    def forward(self, x: Floats, slopes: list[Carried] | None) -> Carried:
-        """The outputs. Each hidden layer's σ′ is appended to `slopes`, if given."""
+    def forward(self, x: Floats) -> Carried:
+        """The outputs of a block. It leaves each hidden layer's σ′ in `slopes`."""
+        lanes = len(x)
         values = np.array(x.T, dtype=self.carrier, order="C")
-        for layer in self.layers[:-1]:
-            values = self._activate(layer(values), slopes)
-        return self.layers[-1](values)
+        for index, layer in enumerate(self.network.layers):
+            size = layer.outputs * lanes
+            pre = self.layers[index](values, self.slopes[index][:size].reshape(-1, lanes))
+            if index < self.network.depth - 1:
+                values = self.scratch[0, :size].reshape(-1, lanes)
+                _activate(self.network.activation, pre.ravel(), values.ravel())
+        return pre.T
 
-    def backward(self, upstream: Floats, slopes: list[Carried]) -> Carried:
-        if not self.transposed:
-            self.transposed = [_affine(self.format, it.transposed) for it in self.network.layers]
+    def backward(self, upstream: Floats) -> Carried:
+        """The input gradients of the block that `forward` ran last."""
+        lanes, signed_zero = len(upstream), self.format.has_negative_zero
         gradient = np.array(upstream.T, dtype=self.carrier, order="C")
-        for layer in reversed(self.transposed):
-            gradient = layer(gradient)
-            if slopes:
-                signed_zero = self.format.has_negative_zero
-                kernels.multiply_into(gradient.ravel(), slopes.pop(), self.rule, signed_zero)
-        return gradient
-
-    def _activate(self, pre: Carried, slopes: list[Carried] | None) -> Carried:
-        flat = pre.ravel()
-        if self.tables:
-            bits, dropped = flat.view(np.uint32), 23 - self.format.mantissa_bits
-            if slopes is not None:
-                slopes.append(kernels.look_up(self.tables[1], bits, dropped))
-            return kernels.look_up(self.tables[0], bits, dropped).reshape(pre.shape)
-        # Most units of a theorem network do not change from one lane to the next.
-        starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
-        lengths = np.diff(starts, append=len(flat))
-        value, slope = self.network.activation.value_and_derivative(flat[starts])
-        if slopes is not None:
-            slopes.append(np.repeat(slope.astype(self.carrier), lengths))
-        return np.repeat(value.astype(self.carrier), lengths).reshape(pre.shape)
+        for index in reversed(range(self.network.depth)):
+            flat = self.scratch[index % 2, : self.network.layers[index].inputs * lanes]
+            gradient = self.transposed[index](gradient, flat.reshape(-1, lanes))
+            if index > 0:
+                kernels.multiply_into(flat, self.slopes[index - 1], self.rule, signed_zero)
+        return gradient.T

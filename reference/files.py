@@ -14,16 +14,19 @@ def write_atomically(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():  # a device or pipe must not be replaced
         path.write_bytes(content)
         return
-    path = path.resolve()
-    draft = path.with_name(f".fpcheck-{secrets.token_hex(6)}.tmp")
+    target = path.resolve()
+    draft = target.with_name(f".fpcheck-{secrets.token_hex(6)}.tmp")
     try:
         with draft.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def cache_folder() -> Path:

@@ -151,12 +151,19 @@ class Format:
 
     def require(self, values: ArrayLike, name: str) -> Floats:
         """`values` as float64 with one kind of NaN, refused unless the format holds them all."""
-        x = as_floats(values)
-        rounded = self.round(x)
-        foreign = x[(rounded != x) & ~np.isnan(x)]
+        x = as_floats(values).copy()
+        size = np.abs(x)
+        extra_bits = x.view(np.uint64) & np.uint64((1 << (52 - self.mantissa_bits)) - 1)
+        doubtful = (
+            (extra_bits != 0) | ~(size <= self.largest) | ((size < 2.0**self.emin) & (x != 0))
+        )
+        foreign = x[doubtful][~self.contains(x[doubtful])]
         if foreign.size:
             raise BadInput(f"{name} holds {foreign[0]}, which is no {self} value; round it first")
-        return rounded
+        x[np.isnan(x)] = np.nan
+        if not self.has_negative_zero:
+            x[x == 0] = 0.0
+        return x
 
     def ordinal(self, value: float) -> int:
         """The place of a value in the format's order: 0 for ±0, 1 for ω, one past Ω for ∞."""

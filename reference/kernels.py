@@ -37,6 +37,13 @@ class Shortened(NamedTuple):
     dropped: np.uint32
 
 
+class Veltkamp(NamedTuple):
+    """Veltkamp's split, which rounds to nearest even in three operations. It knows nothing of
+    overflow or underflow, so it stands in for `Shortened` only where neither can happen."""
+
+    splitter: np.float32
+
+
 class Shifted(NamedTuple):
     """Add and subtract a constant whose ulp is the format's. Scaling up by `lift` overflows the
     carrier exactly where the format overflows."""
@@ -66,7 +73,7 @@ class Compensated(NamedTuple):
     largest: float
 
 
-Rule = Native | Shortened | Shifted | ShiftedFinite | Compensated
+Rule = Native | Shortened | Veltkamp | Shifted | ShiftedFinite | Compensated
 
 
 @cache
@@ -90,6 +97,32 @@ def carrier_and_rule(fmt: Format) -> tuple[type[np.floating[Any]], Rule]:
         return carrier, ShiftedFinite(*map(carrier, (*shifting, fmt.largest, fmt.overflow)))
     lift = 2.0 ** (info.maxexp - 1 - fmt.emax)
     return carrier, Shifted(*map(carrier, (*shifting, lift, 1 / lift)))
+
+
+def _extent(values: Carried) -> tuple[float, float]:
+    """The least non-zero magnitude of float32 values (0 if there is none), and the largest."""
+    sizes = values.view(np.uint32) & np.uint32(0x7FFFFFFF)
+    largest = sizes.max(initial=0)
+    sizes -= np.uint32(1)  # zeros wrap around
+    least = (int(sizes.min(initial=0xFFFFFFFF)) + 1) & 0xFFFFFFFF
+    low, high = np.array([least, largest], dtype=np.uint32).view(np.float32).tolist()
+    return low, high
+
+
+def rule_chooser(rule: Rule, weights: Carried, bias: Carried) -> Callable[[Carried], Rule]:
+    """For one layer, a function from a block of its inputs to the fastest rule that is right."""
+    if not isinstance(rule, Shortened):
+        return lambda values: rule
+    quick = Veltkamp(np.float32(2 ** int(rule.dropped) + 1))
+    (least, largest), largest_bias = _extent(weights), _extent(bias)[1]
+
+    def choose(values: Carried) -> Rule:
+        low, high = _extent(values)
+        # A rounded sum is at most twice the sum of its terms' sizes; the splitter is below 2^23.
+        reach = len(values) * largest * (high + 1) + largest_bias
+        return quick if least * low >= 2.0**-126 and reach < 2.0**100 else rule
+
+    return choose
 
 
 def _inlined(function: _Function) -> _Function:
@@ -198,9 +231,14 @@ def _choose_round(x: Any, rule: Any) -> Any:
         rounded = _shift(x, rule)
         return np.copysign(rule.overflow, x) if abs(rounded) > rule.largest else rounded
 
+    def veltkamp(x: Any, rule: Any) -> Any:
+        spread = x * rule.splitter
+        return spread - (spread - x)
+
     return {
         Native: lambda x, rule: x,
         Shortened: lambda x, rule: _drop_bits(x, rule.dropped),
+        Veltkamp: veltkamp,
         Shifted: lambda x, rule: _shift(x, rule) * rule.lift * rule.drop,
         ShiftedFinite: shifted_finite,
     }[rule.instance_class]
@@ -229,9 +267,13 @@ def _choose_multiply(a: Any, b: Any, rule: Any) -> Any:
         tail = ((p * r - head) + p * s + q * r) + q * s  # Dekker's exact product
         return _settle(head, tail, left_scale + right_scale, rule)
 
-    if rule.instance_class is Compensated:
-        return compensated
-    return lambda a, b, rule: _round(a * b, rule)
+    def veltkamp(a: Any, b: Any, rule: Any) -> Any:
+        # A product has so few bits that only the first of these terms is rounded, at the format's
+        # ulp. With `a` a weight, both brackets leave the loop.
+        return (a * rule.splitter) * b - (a * (rule.splitter - np.float32(1))) * b
+
+    special = {Compensated: compensated, Veltkamp: veltkamp}
+    return special.get(rule.instance_class, lambda a, b, rule: _round(a * b, rule))
 
 
 overload(_round, strict=False)(_choose_round)
@@ -246,17 +288,17 @@ def ordered_sums(
     weights: Carried,
     bias: Carried,
     values: Carried,
+    sums: Carried,
     rule: Rule,
     signed_zero: bool,
-) -> Carried:
-    """One layer: products added in column order, then the bias.
+) -> None:
+    """One layer, into `sums`: products added in column order, then the bias.
 
     The result is that of the dense sums. A weight left out contributes 0 ⊗ value: NaN if the value
     is not finite, else a zero of its sign. A sum is -0 only if all its terms are, so neither
     effect depends on the term's place, and both are applied after the stored terms.
     """
     columns, lanes = values.shape
-    sums = np.zeros((len(bias), lanes), values.dtype)
     unsigned = np.zeros(lanes, np.int32)
     non_finite = np.zeros(lanes, np.int32)
     for column in range(columns):
@@ -270,6 +312,8 @@ def ordered_sums(
 
     for row in range(len(bias)):
         start, stop = indptr[row], indptr[row + 1]
+        for lane in range(lanes):
+            sums[row, lane] = 0
         for entry in range(start, stop):
             weight, source = weights[entry], np.uint64(indices[entry])
             for lane in range(lanes):
@@ -299,7 +343,6 @@ def ordered_sums(
                         stored += not np.isfinite(values[indices[entry], lane])
                     if stored < non_finite[lane]:
                         sums[row, lane] = np.nan
-    return sums
 
 
 @_compiled
@@ -311,9 +354,8 @@ def multiply_into(a: Carried, b: Carried, rule: Rule, signed_zero: bool) -> None
 
 
 @_compiled
-def look_up(table: Carried, bits: Carried, dropped: int) -> Carried:
-    """table[bits >> dropped], on a flat array."""
-    found = np.empty(len(bits), table.dtype)
+def look_up(table: Carried, bits: Carried, dropped: int, found: Carried) -> None:
+    """Replace float32 `bits` by σ′ and put σ in `found`. A table entry holds both, σ lowest."""
     for i in range(len(bits)):
-        found[i] = table[np.uint64(bits[i] >> dropped)]
-    return found
+        entry = table[np.uint64(bits[i] >> dropped)]
+        found[i], bits[i] = entry, entry >> np.uint64(32)

@@ -44,6 +44,7 @@ class RoundedActivation:
         self._hash = hash((definition, fmt))
         self._table: Floats | None = None
         self._looked_on_disk = False
+        self._points_asked = 0
 
     @property
     def name(self) -> str:
@@ -77,7 +78,9 @@ class RoundedActivation:
         known = ~np.isnan(x)
         points, places = np.unique(x[known] + 0.0, return_inverse=True)
         fmt = self.format
-        if fmt.bits <= MAX_TABLE_BITS and (len(points) > 2**fmt.bits // 8 or self.has_table()):
+        self._points_asked += len(points)
+        worth_a_table = fmt.bits <= MAX_TABLE_BITS and self._points_asked > 2**fmt.bits // 2
+        if worth_a_table or self.has_table():
             found = self._padded_table()[:, fmt.ordinals(points) + fmt.largest_ordinal + 1]
         else:
             found = self._compute(points)

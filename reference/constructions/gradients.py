@@ -3,10 +3,11 @@
 Read it backward, as the gradient does:
 
 1. The *outer gate* (layer depth - 1) is live only at z, so other points' gradients stop there.
-2. Constant units take h*(z) to exactly 1. Their inputs never change, so their weights are free.
+2. Constant units take h*(z) to the *pivot*, 1 or the value just below. Their inputs never
+   change, so their weights are free.
 3. The *inner gate* is live only at z. With its twin it shields those units from x.
-4. For each coordinate, *relays* raise 1 to a power of two near |g*|, and a *carrier* in layer 1
-   multiplies by what is left. Relay weights are negative: no x can then drive a relay far up.
+4. For each coordinate, *relays* raise the pivot to a power of two near |g*|, and a *carrier* in
+   layer 1 multiplies by what is left. Relay weights are negative, so no x drives a relay far up.
 """
 
 import math
@@ -63,7 +64,7 @@ def _relay_stage(points: OperatingPoints, pre: float) -> Stage:
 
 
 def _plan_path(points: OperatingPoints, layers: int, z: float, g: float) -> Path | None:
-    """A path through `layers` layers that turns a gradient of 1 in the inner gate into `g`."""
+    """A path through `layers` layers that turns the pivot in the inner gate into `g`."""
     fmt = points.format
     relay = _relay_stage(points, points.relay)
     into_gate = Stage(1.5, relay.slope)  # small, because the gate's other inputs must outweigh it
@@ -76,7 +77,7 @@ def _plan_path(points: OperatingPoints, layers: int, z: float, g: float) -> Path
             if not weight or not placed or points.slope(placed[1]) <= 0:
                 continue
             stages = into_gate, *[relay] * (layers - 2), _relay_stage(points, placed[1])
-            if weights := transfer(fmt, 1.0, delivered, *stages):
+            if weights := transfer(fmt, points.pivot, delivered, *stages):
                 return Path(weight, *placed, weights[::-1])
     return None
 
@@ -84,7 +85,7 @@ def _plan_path(points: OperatingPoints, layers: int, z: float, g: float) -> Path
 def carrier_terms(
     circuit: Circuit, layers: int, coordinate: int, z: float, g: float
 ) -> tuple[list[Term], list[float]]:
-    """Carrier: terms for a unit above `layers`. At x = z they add 0 and turn its gradient 1 into g.
+    """Carrier: terms for a unit above `layers`. At x = z they add 0 and turn the pivot into g.
 
     Also returns an upper bound on each term over all of X.
     """
@@ -103,7 +104,7 @@ def carrier_terms(
 
 
 @lru_cache(maxsize=2**12)
-def _free_stages(points: OperatingPoints, bound: float) -> tuple[Stage, ...]:
+def free_stages(points: OperatingPoints, bound: float) -> tuple[Stage, ...]:
     """The output weight, which meets every upstream gradient, and the two free weights below it."""
     fmt, (value, slope) = points.format, points.activation.at(points.relay)
     free = Stage(largest_weight(fmt, value, points.rest), slope)
@@ -116,9 +117,9 @@ def gradient_terms(
     """Output terms for D(z, h) = g, given upstream gradients up to `bound` at other points."""
     circuit, points = detectors.circuit, detectors.circuit.points
     fmt, pre, depth = points.format, points.relay, circuit.depth
-    stages = _free_stages(points, bound)
-    weights = transfer(fmt, abs(h), 1.0, *stages)
-    keep = transfer(fmt, 1.0, 1.0, stages[-1])
+    stages = free_stages(points, bound)
+    weights = transfer(fmt, abs(h), points.pivot, *stages)
+    keep = transfer(fmt, points.pivot, points.pivot, stages[-1])
     if weights is None or keep is None:
         refuse(points.activation, f"three layers do not take the gradient {h!r} to 1")
     weights += keep * (depth - detectors.layer - 1 - _FREE_STAGES)

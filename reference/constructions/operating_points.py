@@ -30,7 +30,8 @@ class OperatingPoints:
     floor: float  # a lower bound on σ
     saturation: float | None  # for a bounded σ, where its upper flat tail begins
     room: float  # σ and σ′ are finite up to here; ∞ for a bounded σ
-    relay: float  # a pre-activation with a small value and a steep, invertible slope
+    relay: float  # a pre-activation with a small value and a steep slope
+    pivot: float  # the gradient that units at `relay` pass along: 1, or the value just below
     input_bound: float
 
     def value(self, pre: float) -> float:
@@ -50,7 +51,8 @@ def _ladder(fmt: Format) -> list[float]:
     """Ascending positive samples: four a binade where activations bend, and a few beyond."""
     near = [mantissa * 2.0**exponent for exponent in range(-4, 13) for mantissa in QUARTERS]
     far = [2.0**exponent for exponent in (-16, -8, 16, 32, 128, 512)]
-    return sorted({nearest(fmt, x) for x in (fmt.smallest, *near, *far, math.inf)} - {0.0})
+    top = [fmt.largest * share for share in (0.25, 0.5, 0.75, 1)]
+    return sorted({nearest(fmt, x) for x in (fmt.smallest, *near, *far, *top)} - {0.0})
 
 
 def _flat_tail(activation: RoundedActivation, ladder: list[float], side: int) -> float | None:
@@ -64,11 +66,11 @@ def _flat_tail(activation: RoundedActivation, ladder: list[float], side: int) ->
 
 def _relay(activation: RoundedActivation, ladder: list[float]) -> float:
     """Slopes above 1/2 keep a gradient of ω alive, and powers of two keep weights plain."""
-    fmt = activation.format
     points = [0.0, 0.5, 1.0, *(x for x in ladder if 1 / 16 <= x <= 2)]
     slopes = {x: activation.at(x).slope for x in points}
-    enough = min(1.0, max(slopes.values())) / 2
-    usable = [x for x, slope in slopes.items() if slope > max(enough, 0) and solve(fmt, slope, 1.0)]
+    steepest = max(slopes.values())
+    enough = 0.5 if steepest > 0.5 else steepest / 2
+    usable = [x for x, slope in slopes.items() if slope > max(enough, 0)]
     if not usable:
         refuse(activation, "it has no usable slope between 0 and 2")
     return min(usable, key=lambda x: slopes[x] != power_below(slopes[x]))
@@ -96,10 +98,10 @@ def operating_points(activation: RoundedActivation) -> OperatingPoints:
     # A dip, as GELU has, may bottom out between two samples.
     floor = rest if lowest == rest else fmt.next_down(nearest(fmt, lowest - (rest - lowest) / 4))
     room = math.inf if saturation else finite[-1]
-    if not saturation and room < fmt.largest:
-        half = fmt.largest / 2
-        room = half if all(map(math.isfinite, activation.at(half))) else room
     relay = _relay(activation, ladder)
+    # Some slopes take nothing to 1. They all take something to the value below it.
+    pivot = 1.0 if solve(fmt, activation.at(relay).slope, 1.0) else fmt.next_down(1.0)
+    bound = input_bound(activation)
     return OperatingPoints(
-        activation, fmt, dead, rest, floor, saturation, room, relay, input_bound(activation)
+        activation, fmt, dead, rest, floor, saturation, room, relay, pivot, bound
     )

@@ -1,0 +1,45 @@
+"""Parametrises the properties, so that xdist can spread them, and hands each a runner.
+
+An argument's name says what a property ranges over.
+"""
+
+import pytest
+
+from fpcheck.plugin import RESULT_PROPERTY, run_seed
+from fpcheck.props.runner import Runner, Setting
+from fpcheck.props.settings import Scope
+from fpcheck.reference import RoundedActivation
+
+
+def _label(value: Setting | RoundedActivation) -> str:
+    if isinstance(value, Setting):
+        return f"{value.format}-{value.activation}"
+    return f"{value.format}-{value.name}"
+
+
+def _scope(config: pytest.Config) -> Scope:
+    return Scope(config.getoption("fpcheck_format"), config.getoption("fpcheck_activation"))
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    scope = _scope(metafunc.config)
+    ranges = {
+        "setting": scope.theorem_settings,
+        "theorem_format": lambda: scope.format_settings(theorems_only=True),
+        "any_format": lambda: scope.format_settings(theorems_only=False),
+        "whole_line": lambda: scope.whole_domains(1),
+        "whole_square": lambda: scope.whole_domains(2),
+    }
+    for name, values in ranges.items():
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, values(), ids=_label)
+
+
+@pytest.fixture
+def runner(request: pytest.FixtureRequest) -> Runner:
+    properties = request.node.user_properties
+    return Runner(
+        run_seed(request.config),
+        request.config.getoption("fpcheck_effort"),
+        lambda result: properties.append((RESULT_PROPERTY, result.as_json())),
+    )

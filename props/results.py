@@ -1,0 +1,30 @@
+"""Results: what ran, and with what verdict."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Verdict = Literal["proved", "exhausted", "sampled", "refuted", "unknown"]
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome of one statement in one format.
+
+    `cases` counts the problems or solver queries, and `inputs` the inputs compared within them.
+    `passed` says whether the verdict is the one expected; a few statements must be refuted.
+    `witness` maps the statement's letters to `float.hex()` strings.
+    """
+
+    statement: str
+    format: str
+    verdict: Verdict
+    cases: int
+    seconds: float
+    passed: bool
+    activation: str | None = None
+    inputs: int | None = None
+    witness: dict[str, str] | None = None
+    note: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}

@@ -1,0 +1,77 @@
+"""Which formats and activations a run covers, by default and under the command-line options."""
+
+from collections.abc import Sequence
+
+from hypothesis import strategies as st
+
+from fpcheck import strategies
+from fpcheck.props.runner import Setting
+from fpcheck.reference import (
+    THEOREM_ACTIVATIONS,
+    Format,
+    RoundedActivation,
+    get_activation,
+    get_format,
+)
+from fpcheck.reference.activations.definitions import define
+from fpcheck.reference.formats import NAMED_FORMATS
+
+THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
+WHOLE_LINE_FORMATS = ("e4m3", "e5m2")
+WHOLE_SQUARE_FORMATS = ("e4m2",)
+MOST_BITS = {1: 10, 2: 7}  # of a format whose whole domain is checked, by dimension
+
+
+class Scope:
+    """The run's choice. An empty list of formats or activations means the default ones."""
+
+    def __init__(self, formats: Sequence[str], activations: Sequence[str]) -> None:
+        self.formats = list(dict.fromkeys(map(get_format, formats)))
+        self.activations = list(dict.fromkeys(define(text).name for text in activations))
+
+    def formats_or(self, default: Sequence[str | Format]) -> list[Format]:
+        return self.formats or [get_format(name) for name in default]
+
+    def _formats(
+        self, named: Sequence[str | Format], generic: st.SearchStrategy[Format]
+    ) -> dict[str, st.SearchStrategy[Format]]:
+        fixed = {fmt.name: st.just(fmt) for fmt in self.formats_or(named)}
+        return fixed if self.formats else fixed | {"generic": generic}
+
+    def theorem_settings(self) -> list[Setting]:
+        """Each activation, and the families as one more, in each format of the theorems."""
+        formats = self._formats(THEOREM_FORMATS, strategies.theorem_formats(named=False))
+        names = {name: st.just(name) for name in self.activations or THEOREM_ACTIVATIONS}
+        if not self.activations:
+            names["families"] = strategies.activation_families()
+        return [
+            Setting(label, name, st.builds(get_activation, activation, fmt))
+            for label, fmt in formats.items()
+            for name, activation in names.items()
+        ]
+
+    def format_settings(self, *, theorems_only: bool) -> list[Setting]:
+        """One setting a format, which draws among the activations."""
+        if theorems_only:
+            formats = self._formats(THEOREM_FORMATS, strategies.theorem_formats(named=False))
+        else:
+            formats = self._formats(NAMED_FORMATS, strategies.formats())
+        if not self.activations:
+            return [
+                Setting(label, "drawn", strategies.activations(f)) for label, f in formats.items()
+            ]
+        return [
+            Setting(label, name, st.builds(get_activation, st.just(name), fmt))
+            for label, fmt in formats.items()
+            for name in self.activations
+        ]
+
+    def whole_domains(self, dimensions: int) -> list[RoundedActivation]:
+        """The activations and formats whose whole domain is checked in that dimension."""
+        formats = self.formats_or(WHOLE_LINE_FORMATS if dimensions == 1 else WHOLE_SQUARE_FORMATS)
+        return [
+            get_activation(name, fmt)
+            for fmt in formats
+            if fmt.bits <= MOST_BITS[dimensions]
+            for name in self.activations or THEOREM_ACTIVATIONS
+        ]

@@ -1,0 +1,109 @@
+"""The `fpcheck` command: arguments in, exit status out. Heavy imports wait for a subcommand."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from fpcheck import __version__
+
+FINDING, BAD_INPUT, UNDECIDED = 1, 2, 3
+
+_FORMAT_HELP = "float16, bfloat16, float32, float64, e4m3, e5m2, any e<E>m<M>, ..."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _say(message: str) -> None:
+    print(f"fpcheck: {' '.join(message.splitlines())}", file=sys.stderr)
+
+
+def _depth(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18 or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a positive whole number")
+    return int(text)
+
+
+def _build(options: argparse.Namespace) -> int:
+    from fpcheck.commands import build
+
+    choices = {name: getattr(options, name) for name in ("activation", "format", "depth")}
+    build(options.table, options.output, **choices, note=_say)
+    return 0
+
+
+def _run(options: argparse.Namespace) -> int:
+    from fpcheck.commands import run
+
+    for line in run(options.network, options.table, note=_say).csv_lines():
+        print(line)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="fpcheck",
+        description="Exact checks of floating-point networks and their gradients.",
+        epilog="Exit status: 0 as expected, 1 a finding, 2 bad input, 3 undecided or past a limit. "
+        "The suite runs with: pytest -n auto --pyargs fpcheck.props",
+    )
+    parser.add_argument("--version", action="version", version=f"fpcheck {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    text = "build a network with the values and gradients of a table, check it, and save it"
+    build = commands.add_parser("build", help=text, description=text)
+    build.add_argument(
+        "table", metavar="TABLE.csv", help="columns x (or x1..xd), f, h, g (or g1..gd)"
+    )
+    build.add_argument(
+        "--activation",
+        metavar="A",
+        required=True,
+        help="relu, elu, gelu, swish, sigmoid, tanh, or a formula in x",
+    )
+    build.add_argument("--format", metavar="F", required=True, help=_FORMAT_HELP)
+    build.add_argument("--depth", metavar="L", type=_depth, help="layers (default and least: 7)")
+    build.add_argument("-o", "--output", metavar="NET.safetensors", required=True, help="to write")
+    build.set_defaults(command=_build)
+
+    text = "print a network's values and gradients on the rows of a table, as CSV"
+    run = commands.add_parser("run", help=text, description=text)
+    run.add_argument("network", metavar="NET.safetensors", help="a network file")
+    run.add_argument("table", metavar="TABLE.csv", help="columns x (or x1..xd), and h (default 1)")
+    run.set_defaults(command=_run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    options = _parser().parse_args(arguments)
+    try:
+        return _dispatch(options)
+    except KeyboardInterrupt:
+        _say("interrupted")
+        return 130
+
+
+def _dispatch(options: argparse.Namespace) -> int:
+    from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered
+
+    try:
+        status: int = options.command(options)
+        sys.stdout.flush()
+    except FpcheckError as error:
+        _say(str(error))
+        return {BadInput: BAD_INPUT, NotCovered: UNDECIDED}.get(type(error), FINDING)
+    except BrokenPipeError:  # the reader left, as `head` does; the exit flush must not fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        _say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return BAD_INPUT
+    except MemoryError:
+        _say("out of memory")
+        return UNDECIDED
+    return status

@@ -1,0 +1,97 @@
+"""What the command does, as Python calls. The names in `__all__` are public."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from fpcheck.reference import (
+    BadInput,
+    Format,
+    Network,
+    WrongNetwork,
+    build_network,
+    evaluate,
+    get_activation,
+    load_network,
+    save_network,
+)
+from fpcheck.reference.engine import Progress
+from fpcheck.reference.problems import require_theorem_format
+from fpcheck.tables import Table, naming, read_inputs, read_problem
+
+__all__ = ["Table", "build", "run"]
+
+AnyPath = str | os.PathLike[str]
+Note = Callable[[str], object]
+
+
+def _silently(message: str) -> None:
+    """Drop a note."""
+
+
+@contextmanager
+def _progress(action: str, total: int) -> Iterator[Progress]:
+    """A bar on standard error, if that is a terminal and the work takes over a second."""
+    with tqdm(desc=action, total=total, delay=1, leave=False, disable=None) as bar:
+        yield bar.update
+
+
+def _require_writable(output: Path, *inputs: Path) -> None:
+    """Refuse before the work what could not be saved after it."""
+    if output.is_dir():
+        raise BadInput(f"{output}: is a folder; name a file")
+    if not output.parent.is_dir():
+        raise BadInput(f"{output}: the folder {output.parent} does not exist")
+    if output.exists() and any(output.samefile(source) for source in inputs):
+        raise BadInput(f"{output}: the output would overwrite the input")
+
+
+def build(
+    table: AnyPath,
+    output: AnyPath,
+    *,
+    activation: str,
+    format: str | Format,
+    depth: int | None = None,
+    note: Note = _silently,
+) -> Network:
+    """Build the network of a CSV table, check it on every row, and only then write it."""
+    table, output = Path(table), Path(output)
+    rounded = get_activation(activation, format)
+    require_theorem_format(rounded.format)
+    _require_writable(output, table)
+    problem, notes = read_problem(table, rounded)
+    with naming(table), _progress("building", len(problem.leading_rows)) as progress:
+        network = build_network(problem, depth, progress=progress)
+    with _progress("checking", len(problem)) as progress:
+        f, g = evaluate(network, problem.x, problem.h[:, None], progress=progress)
+    for row in np.flatnonzero((f[:, 0] != problem.f) | (g != problem.g).any(axis=1)).tolist()[:1]:
+        raise WrongNetwork(
+            f"{table}: {problem.name_rows(row)}: the built network gives f = {f[row, 0]} and "
+            f"g = {g[row].tolist()}, so it was not written"
+        )
+    save_network(network, output)
+    for message in notes:
+        note(message)
+    note(
+        f"wrote {output}: depth {network.depth}, {network.units:,} units, "
+        f"{network.stored_weights:,} weights, exact on all {len(problem):,} rows"
+    )
+    return network
+
+
+def run(network: AnyPath | Network, table: AnyPath, *, note: Note = _silently) -> Table:
+    """A network's value and gradient on each row of a CSV table."""
+    network = network if isinstance(network, Network) else load_network(network)
+    if network.outputs != 1:
+        raise BadInput(f"a table has one f column, but the network has {network.outputs} outputs")
+    x, h, notes = read_inputs(Path(table), network.format, network.inputs)
+    with _progress("running", len(x)) as progress:
+        f, g = evaluate(network, x, h[:, None], progress=progress)
+    for message in notes:
+        note(message)
+    return Table(x, f[:, 0], h, g)

@@ -1,0 +1,59 @@
+"""Numbers as people type them, read exactly."""
+
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+
+from fpcheck.reference import BadInput
+
+MAX_CHARACTERS = 1200  # the exact decimal of any float64 fits
+_FAR = 10_000  # an exponent beyond this overflows or underflows every format alike
+
+_DECIMAL = re.compile(r"([0-9]*)(?:[.,]([0-9]*))?(?:e([+-]?[0-9]+))?")
+_HEX = re.compile(r"0x([0-9a-f]*)(?:[.,]([0-9a-f]*))?(?:p([+-]?[0-9]+))?")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([ ',.])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?")
+_EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+
+
+def _unsigned(text: str) -> tuple[bool, str]:
+    plain = text.translate(_TYPOGRAPHY).strip().lower()
+    return plain[:1] == "-", plain[1:] if plain[:1] in ("+", "-") else plain
+
+
+def _ungrouped(digits: str) -> str:
+    grouped = None if _EITHER_WAY.fullmatch(digits) else _GROUPED.fullmatch(digits)
+    return digits.replace(grouped[1], "") if grouped else digits
+
+
+def decimal_mark(cells: Iterable[str], default: str) -> str | None:
+    """The mark that a file's clear numbers use, or None if they use both. It settles 1,234."""
+    marks = set()
+    for cell in cells:
+        digits = _unsigned(cell)[1]
+        if not _EITHER_WAY.fullmatch(digits):
+            marks |= set(_ungrouped(digits)) & {".", ","}
+        elif "." in digits and default == ",":
+            default = "."
+    return None if len(marks) > 1 else marks.pop() if marks else default
+
+
+def read_number(text: str, mark: str | None = ".") -> tuple[bool, Fraction]:
+    """Whether a decimal or hex float has a minus sign, and its exact magnitude."""
+    if len(text) > MAX_CHARACTERS:
+        raise BadInput(f"has more than {MAX_CHARACTERS:,} characters")
+    negative, digits = _unsigned(text)
+    if digits in ("inf", "infinity", "∞"):
+        raise BadInput("is not finite")
+    if (either := _EITHER_WAY.fullmatch(digits)) and either[1] != mark:
+        whole, decimal = digits.replace(either[1], ""), f"{digits}0"
+        raise BadInput(f"is ambiguous in this file; write {whole} or {decimal}")
+    digits = _ungrouped(digits)
+    in_hex = digits.startswith("0x")
+    found = (_HEX if in_hex else _DECIMAL).fullmatch(digits)
+    if found is None or not (found[1] or found[2]):
+        raise BadInput("is not a number")
+    fraction, base = found[2] or "", 16 if in_hex else 10
+    exponent = max(-_FAR, min(int(found[3] or 0), _FAR))
+    size = Fraction(int(found[1] + fraction, base), base ** len(fraction))
+    return negative, size * Fraction(2 if in_hex else 10) ** exponent

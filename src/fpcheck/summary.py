@@ -1,0 +1,80 @@
+"""The table that ends a run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from fpcheck.props.results import Result
+from fpcheck.reference import THEOREM_ACTIVATIONS, get_format
+from fpcheck.reference.constructions.values import MAX_VALUE_TERMS
+
+_FIRST = ("theorem-3.1", "lemma-3.4", "lemma-3.5", "composition", "necessity", "distinguishability")
+_SHORT = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64"}
+_MOST_FORMATS_LISTED = 7
+
+
+def aligned(rows: Sequence[Sequence[str]], *, numeric: int = 0) -> list[str]:
+    """Rows as columns of text. The last `numeric` columns are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    left = len(widths) - numeric
+    return [
+        "  ".join(
+            cell.ljust(widths[k]) if k < left else cell.rjust(widths[k])
+            for k, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _formats(names: Iterable[str]) -> str:
+    fixed = sorted(
+        set(names) - {"generic"}, key=lambda it: (get_format(it).bits, get_format(it).emax, it)
+    )
+    short = [_SHORT.get(name, name.removeprefix("float8_")) for name in fixed]
+    if len(short) > _MOST_FORMATS_LISTED:
+        short = [f"{len(short)} formats"]
+    return " ".join(short + ["generic"] * ("generic" in names))
+
+
+def _activations(names: set[str]) -> str:
+    if names >= set(THEOREM_ACTIVATIONS):
+        return ", ".join(["all six", *sorted(names - set(THEOREM_ACTIVATIONS))])
+    return ", ".join(sorted(names)) or "-"
+
+
+def summarise(records: Iterable[Mapping[str, Any]], seed: int) -> list[str]:
+    """One line for the formats that share a statement, a verdict and their activations."""
+    results = [Result(**record) for record in records]
+    cells: defaultdict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        verdict: str = result.verdict
+        if not result.passed:
+            verdict = f"{verdict} (FAILED)"
+        elif verdict == "refuted":
+            verdict = "refuted, as it must be"
+        elif verdict == "exhausted" and result.note:
+            verdict = f"{verdict}: {result.note}"
+        cells[result.statement, verdict, result.format].append(result)
+    lines: defaultdict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    for (statement, verdict, _), cell in cells.items():
+        names = _activations({it.activation for it in cell if it.activation})
+        lines[statement, verdict, names] += cell
+
+    def order(key: tuple[str, str, str]) -> tuple[object, ...]:
+        place = _FIRST.index(key[0]) if key[0] in _FIRST else len(_FIRST)
+        return place, key[2] == "-", key
+
+    rows = [("statement", "formats", "activations", "verdict", "cases", "inputs")]
+    for statement, verdict, names in sorted(lines, key=order):
+        line = lines[statement, verdict, names]
+        inputs = sum(it.inputs or 0 for it in line)
+        counts = f"{sum(it.cases for it in line):,}", f"{inputs:,}" if inputs else "-"
+        rows.append((statement, _formats([it.format for it in line]), names, verdict, *counts))
+    notes = [f"Repeat this run with --fpcheck-seed {seed}."]
+    if any(result.statement in ("theorem-3.1", "lemma-3.4", "composition") for result in results):
+        notes.insert(
+            0,
+            f"Limit: a value takes at most {MAX_VALUE_TERMS:,} output units. For sigmoid and tanh "
+            "with M > 10, that caps |f*|·max|h*| near 2^11·Ω.",
+        )
+    return aligned(rows, numeric=2) + notes

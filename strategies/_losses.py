@@ -1,0 +1,42 @@
+"""Losses φ, which give a problem its upstream gradients h* = φ′(f*)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+from numpy.typing import ArrayLike
+
+from fpcheck.reference import Format, get_activation, get_format
+from fpcheck.reference.arrays import Floats, as_floats
+from fpcheck.reference.engine import add, multiply
+from fpcheck.strategies._numbers import floats
+
+_SLOPES: dict[str, Callable[[Format, Floats, float], Floats]] = {
+    "squared-error": lambda fmt, f, label: multiply(fmt, 2.0, add(fmt, f, -label)),
+    "absolute-error": lambda fmt, f, label: np.sign(add(fmt, f, -label)),
+    "huber": lambda fmt, f, label: np.clip(add(fmt, f, -label), -1.0, 1.0),
+    "logistic": lambda fmt, f, label: add(fmt, get_activation("sigmoid", fmt).value(f), -label),
+    "hinge": lambda fmt, f, label: np.where(f * label < 1, -label, 0.0),
+}
+_CLASS_LABELS = {"logistic": (0.0, 1.0), "hinge": (1.0, -1.0)}
+
+
+class Loss(NamedTuple):
+    """A loss of one output against a label."""
+
+    name: str
+    label: float
+    format: Format
+
+    def upstream(self, f: ArrayLike) -> Floats:
+        """φ′(f), with each operation rounded. It may overflow."""
+        return _SLOPES[self.name](self.format, as_floats(f), self.label)
+
+
+@st.composite
+def losses(draw: st.DrawFn, fmt: str | Format) -> Loss:
+    """Squared error, absolute error, Huber, logistic or hinge loss, with a label."""
+    name = draw(st.sampled_from(list(_SLOPES)))
+    labels = st.sampled_from(_CLASS_LABELS[name]) if name in _CLASS_LABELS else floats(fmt)
+    return Loss(name, draw(labels), get_format(fmt))

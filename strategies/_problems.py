@@ -1,0 +1,88 @@
+"""Targets, and whole problems within the theorems' ranges and the builder's stated limit."""
+
+import math
+
+import numpy as np
+from hypothesis import strategies as st
+
+from fpcheck.reference import (
+    Format,
+    Problem,
+    RoundedActivation,
+    get_format,
+    input_bound,
+    upstream_bound,
+    value_limit,
+)
+from fpcheck.reference.arrays import Floats
+from fpcheck.strategies._grids import grids
+from fpcheck.strategies._losses import losses
+from fpcheck.strategies._numbers import floats_within
+
+_MOST_DRAWN_SINGLY = 128
+
+
+def random_targets(fmt: Format, shape: tuple[int, ...], bound: float, seed: int) -> Floats:
+    """Values spread evenly over the ordinals, with 0, ±ω and ±bound each made common."""
+    rng = np.random.default_rng(seed)
+    last = fmt.ordinal_range(0, bound)[1]
+    corners = rng.choice(np.clip([0, 1, 2, last - 1, last], 0, last), shape)
+    places = np.where(
+        rng.random(shape) < 0.15, corners, rng.integers(0, last, shape, endpoint=True)
+    )
+    return fmt.round(fmt.from_ordinals(places) * rng.choice([1.0, -1.0], shape))
+
+
+def targets(
+    fmt: str | Format, shape: int | tuple[int, ...], *, bound: float = math.inf
+) -> st.SearchStrategy[Floats]:
+    """Arrays of finite values up to `bound` in magnitude. Large ones come from a drawn seed."""
+    sizes = (shape,) if isinstance(shape, int) else shape
+    count = math.prod(sizes)
+    if count > _MOST_DRAWN_SINGLY:
+        seeds = st.integers(0, 2**32 - 1)
+        return seeds.map(lambda seed: random_targets(get_format(fmt), sizes, bound, seed))
+    entries = st.lists(floats_within(fmt, bound), min_size=count, max_size=count)
+    return entries.map(lambda values: np.array(values, dtype=np.float64).reshape(sizes))
+
+
+@st.composite
+def problems(
+    draw: st.DrawFn,
+    activation: RoundedActivation | st.SearchStrategy[RoundedActivation],
+    *,
+    points: Floats | None = None,
+    max_dimensions: int = 8,
+    max_size: int = 8,
+    any_upstream: bool = False,
+) -> Problem:
+    """Problems of Theorem 3.1, on `points` or on a drawn grid. h* is free, or φ′(f*) for a loss.
+
+    |f*| stays within `value_limit` for the problem's own h*, or with `any_upstream` for Hσ, as
+    Lemma 3.4 needs. That is Ω unless σ is bounded and the format has a long mantissa.
+    """
+    if isinstance(activation, st.SearchStrategy):
+        activation = draw(activation)
+    fmt, most = activation.format, upstream_bound(activation)
+    if points is None:
+        dimensions = draw(st.just(1) | st.integers(1, max_dimensions))
+        bound = input_bound(activation)
+        points = draw(grids(fmt, bound=bound, dimensions=dimensions, max_size=max_size))
+    if draw(st.sampled_from(["free", "free", "loss"])) == "loss":
+        f = draw(targets(fmt, len(points), bound=value_limit(activation, most)))
+        h = np.clip(draw(losses(fmt)).upstream(f), -most, most)
+    else:
+        h = draw(targets(fmt, len(points), bound=most))
+        limit = value_limit(activation, most if any_upstream else np.abs(h).max())
+        f = draw(targets(fmt, len(points), bound=limit))
+    g = draw(targets(fmt, points.shape))
+    return Problem(activation, points, f, h, np.where(h[:, None] == 0, 0.0, g))
+
+
+def random_problem(activation: RoundedActivation, points: Floats, seed: int) -> Problem:
+    """Full-range targets on `points`, without Hypothesis. They suit Lemma 3.4 too."""
+    fmt, most = activation.format, upstream_bound(activation)
+    f = random_targets(fmt, (len(points),), value_limit(activation, most), 3 * seed)
+    h = random_targets(fmt, (len(points),), most, 3 * seed + 1)
+    g = random_targets(fmt, points.shape, fmt.largest, 3 * seed + 2)
+    return Problem(activation, points, f, h, np.where(h[:, None] == 0, 0.0, g))

@@ -3,6 +3,9 @@
 An argument's name says what a property ranges over.
 """
 
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
 import pytest
 
 from fpcheck.plugin import RESULT_PROPERTY, run_seed
@@ -23,7 +26,7 @@ def _scope(config: pytest.Config) -> Scope:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     scope = _scope(metafunc.config)
-    ranges = {
+    ranges: dict[str, Callable[[], Sequence[object]]] = {
         "setting": scope.theorem_settings,
         "theorem_format": lambda: scope.format_settings(theorems_only=True),
         "any_format": lambda: scope.format_settings(theorems_only=False),
@@ -43,3 +46,11 @@ def runner(request: pytest.FixtureRequest) -> Runner:
         request.config.getoption("fpcheck_effort"),
         lambda result: properties.append((RESULT_PROPERTY, result.as_json())),
     )
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Drop the placeholder of a property with nothing to range over, such as float32's whole line."""
+    here = Path(__file__).parent
+    items[:] = [
+        it for it in items if not (it.path.parent == here and it.get_closest_marker("skip"))
+    ]

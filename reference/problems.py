@@ -14,7 +14,7 @@ from fpcheck.reference.formats import Format
 
 
 def is_theorem_format(fmt: Format) -> bool:
-    """Whether the theorems are stated for `fmt`: it has ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2), or is float16."""
+    """Whether `fmt` is float16, or has ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2)."""
     in_range = fmt.exponent_bits >= 4 and 2 <= fmt.mantissa_bits <= 2 ** (fmt.exponent_bits - 2)
     return fmt.has_infinity and (in_range or fmt.name == "float16")
 

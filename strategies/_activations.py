@@ -23,7 +23,7 @@ def activation_families(draw: st.DrawFn) -> str:
     formula, least, most = draw(st.sampled_from(_FAMILIES))
     hundredths = 100 + draw(st.integers(least - 100, most - 100))
     # A limit that is exactly a tie rounds differently from the values that approach it, which
-    # leaves σ without a flat tail. No hundredth is a tie in a format with two mantissa bits or more.
+    # leaves σ without a flat tail. No hundredth is a tie with two mantissa bits or more.
     return formula.format(f"{hundredths / 100:g}")
 
 

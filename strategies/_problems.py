@@ -65,14 +65,15 @@ def problems(
         activation = draw(activation)
     fmt, most = activation.format, upstream_bound(activation)
     if points is None:
-        dimensions = draw(st.just(1) | st.integers(1, max_dimensions))
+        dimensions = draw(st.sampled_from([1, 1, *range(1, max_dimensions + 1), max_dimensions]))
         bound = input_bound(activation)
         points = draw(grids(fmt, bound=bound, dimensions=dimensions, max_size=max_size))
     if draw(st.sampled_from(["free", "free", "loss"])) == "loss":
         f = draw(targets(fmt, len(points), bound=value_limit(activation, most)))
         h = np.clip(draw(losses(fmt)).upstream(f), -most, most)
     else:
-        h = draw(targets(fmt, len(points), bound=most))
+        # Under a bounded σ, only small upstream gradients leave room for the largest values.
+        h = draw(targets(fmt, len(points), bound=draw(st.sampled_from([most, most, 1.0]))))
         limit = value_limit(activation, most if any_upstream else np.abs(h).max())
         f = draw(targets(fmt, len(points), bound=limit))
     g = draw(targets(fmt, points.shape))

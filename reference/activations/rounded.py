@@ -116,7 +116,7 @@ class RoundedActivation:
         return self._table
 
     def _compute(self, points: Floats) -> Floats:
-        """At distinct ascending points. Crowds share a polynomial, and are halved while it fails."""
+        """At distinct ascending points. Crowds share a polynomial, or are halved."""
         found = np.full((2, len(points)), np.nan)
         fraction, exponent = np.frexp(points)
         binade = np.where(np.isfinite(points), np.sign(fraction) * (exponent + 2000), 0)

@@ -57,7 +57,7 @@ def _place_carrier(points: OperatingPoints, weight: float, z: float) -> tuple[fl
 
 @lru_cache(maxsize=2**12)
 def _relay_stage(points: OperatingPoints, pre: float) -> Stage:
-    """The stage that reads a unit at `pre`. The relay stays finite when that unit hits the floor."""
+    """The stage that reads a unit at `pre`. The relay is finite with that unit at the floor."""
     largest = points.format.largest
     swing = max(abs(points.value(pre)) + abs(points.floor), 0.5)
     return Stage(power_below(min(points.room, largest) / 2 / swing), points.slope(pre))

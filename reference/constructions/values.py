@@ -1,4 +1,4 @@
-"""Lemma 3.4's gadget: output terms that add up to f*(z) at z, are 0 elsewhere, and pass no gradient.
+"""Lemma 3.4's gadget: output terms worth f*(z) at z and 0 elsewhere, which pass no gradient.
 
 A term is three units of its own, hit → miss → value, and an output weight. The output weight meets
 every upstream gradient, and so do the weights behind it until a dead unit stops it. That caps the
@@ -72,7 +72,7 @@ def _level(points: OperatingPoints, pre: float) -> Level | None:
 
 @lru_cache(maxsize=256)
 def _levels(points: OperatingPoints) -> list[Level]:
-    """Levels of many sizes and mantissas. Powers of two come first: any mantissa divides by them."""
+    """Levels of many sizes and mantissas. Powers of two, which divide exactly, come first."""
     if points.rest != 0 and points.value(0.0) != 0:
         refuse(points.activation, "it is 0 neither in its flat tail nor at 0")
     fmt, strong = points.format, _hit_bias(points)

@@ -31,6 +31,8 @@ def decimal_mark(cells: Iterable[str], default: str) -> str | None:
     marks = set()
     for cell in cells:
         digits = _unsigned(cell)[1]
+        if digits.startswith("0x"):
+            continue
         if not _EITHER_WAY.fullmatch(digits):
             marks |= set(_ungrouped(digits)) & {".", ","}
         elif "." in digits and default == ",":
@@ -46,7 +48,7 @@ def read_number(text: str, mark: str | None = ".") -> tuple[bool, Fraction]:
     if digits in ("inf", "infinity", "∞"):
         raise BadInput("is not finite")
     if (either := _EITHER_WAY.fullmatch(digits)) and either[1] != mark:
-        whole, decimal = digits.replace(either[1], ""), f"{digits}0"
+        whole, decimal = text.replace(either[1], ""), f"{text}0"
         raise BadInput(f"is ambiguous in this file; write {whole} or {decimal}")
     digits = _ungrouped(digits)
     in_hex = digits.startswith("0x")

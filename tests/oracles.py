@@ -1,0 +1,97 @@
+"""Outside oracles: MPFR through gmpy2, and the NumPy and ml_dtypes types. No fpcheck arithmetic."""
+
+import math
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpfr
+
+
+def ieee(fmt):
+    """An MPFR context that rounds as an IEEE-style format does."""
+    emax = 2 ** (fmt.exponent_bits - 1) - 1
+    least = 2 - emax - fmt.mantissa_bits
+    return gmpy2.context(
+        precision=fmt.mantissa_bits + 1, emax=emax + 1, emin=least, subnormalize=True
+    )
+
+
+def mpfr_round(fmt, number):
+    return float(ieee(fmt).mul(number, mpfr(1)))
+
+
+def _sigmoid(x):
+    return 1 / (1 + gmpy2.exp(-x))
+
+
+def _normal(x):
+    return gmpy2.erfc(-x / gmpy2.sqrt(mpfr(2))) / 2
+
+
+def _density(x):
+    return gmpy2.exp(-x * x / 2) / gmpy2.sqrt(2 * gmpy2.const_pi())
+
+
+# Derivatives as textbooks give them, not as fpcheck derives them.
+DEFINITIONS = {
+    "relu": lambda x: (x, mpfr(1)) if x > 0 else (mpfr(0), mpfr(0)),
+    "elu": lambda x: (x, mpfr(1)) if x > 0 else (gmpy2.expm1(x), gmpy2.exp(x)),
+    "gelu": lambda x: (x * _normal(x), _normal(x) + x * _density(x)),
+    "swish": lambda x: (x * _sigmoid(x), _sigmoid(x) * (1 + x * _sigmoid(-x))),
+    "sigmoid": lambda x: (_sigmoid(x), _sigmoid(x) * _sigmoid(-x)),
+    "tanh": lambda x: (gmpy2.tanh(x), gmpy2.sech(x) ** 2),
+}
+
+
+def mpfr_activation(name, fmt, x):
+    """(σ, σ′) at a finite x. Past ±4096 every tail has underflowed, and MPFR's exponents would."""
+    linear_tail = x > 4096 and name not in ("sigmoid", "tanh")
+    x = x if linear_tail else max(-4096.0, min(x, 4096.0))
+    if linear_tail:
+        return x, 1.0
+    with gmpy2.context(precision=160 + max(0, -math.frexp(x)[1])):
+        pair = DEFINITIONS[name](mpfr(x + 0.0))
+    return tuple(mpfr_round(fmt, number) for number in pair)
+
+
+def every_pattern(dtype):
+    """Every bit pattern of an 8-bit or 16-bit type."""
+    return np.arange(2 ** (8 * dtype.itemsize), dtype=f"u{dtype.itemsize}").view(dtype)
+
+
+def widen(array):
+    with np.errstate(invalid="ignore"):
+        return np.asarray(array).astype(np.float64)
+
+
+def dtype_passes(network, x, upstream):
+    """Dense forward and backward passes in the format's own NumPy or ml_dtypes type."""
+    dtype, activation = network.format.dtype, network.activation
+
+    def sums(matrix, values):
+        matrix = matrix.astype(dtype)
+        total = values[:, :1] * matrix[:, 0]
+        for column in range(1, matrix.shape[1]):
+            total = total + values[:, column, None] * matrix[:, column]
+        assert total.dtype == dtype
+        return total
+
+    with np.errstate(all="ignore"):
+        values, gradient, slopes = x.astype(dtype), upstream.astype(dtype), []
+        for index, layer in enumerate(network.layers):
+            if index:
+                slopes.append(activation.derivative(widen(values)).astype(dtype))
+                values = activation.value(widen(values)).astype(dtype)
+            values = sums(layer.dense(), values) + layer.bias.astype(dtype)
+        for layer in reversed(network.layers):
+            gradient = sums(layer.dense().T, gradient)
+            if slopes:
+                gradient = gradient * slopes.pop()
+    return widen(values), widen(gradient)
+
+
+def assert_bits(got, expected):
+    got, expected = np.broadcast_arrays(widen(got), widen(expected))
+    agree = (got.view(np.uint64) == expected.view(np.uint64)) | (np.isnan(got) & np.isnan(expected))
+    assert agree.size
+    assert agree.all(), (np.argwhere(~agree)[:3], got[~agree][:3], expected[~agree][:3])

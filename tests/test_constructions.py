@@ -1,0 +1,172 @@
+import math
+
+import numpy as np
+import pytest
+from oracles import dtype_passes
+
+from fpcheck import strategies
+from fpcheck.props import theorems
+from fpcheck.reference import (
+    THEOREM_ACTIVATIONS,
+    BadInput,
+    ExactEngine,
+    NotCovered,
+    Problem,
+    build_gradient_network,
+    build_network,
+    build_value_network,
+    compose,
+    get_activation,
+    input_bound,
+    save_network,
+    upstream_bound,
+    value_limit,
+)
+from fpcheck.reference.activations.definitions import BUILT_IN
+
+six = pytest.mark.parametrize("name", THEOREM_ACTIVATIONS)
+
+
+def corners(activation):
+    """The ends of every range, against each other."""
+    fmt, m, h = activation.format, input_bound(activation), upstream_bound(activation)
+    w, big, f = fmt.smallest, fmt.largest, min(value_limit(activation, h), 8 * (fmt.largest / h))
+    f = float(fmt.round(min(f, big)))
+    return Problem(
+        activation,
+        x=[0, w, -w, m, -m, fmt.next_down(m)],
+        f=[f, -w, w, -f, 1, 0],
+        h=[w, h, -h, -w, 1, 0],
+        g=[big, w, -big, -big, 3 * w, 0],
+    )
+
+
+@six
+@pytest.mark.parametrize("fmt", ["e4m3", "e5m2", "float16", "bfloat16", "float32", "float64"])
+def test_dense_numpy_agrees_on_the_corners(name, fmt):
+    problem = corners(get_activation(name, fmt))
+    f, g = dtype_passes(build_network(problem, 9), problem.x, problem.h[:, None])
+    assert (f[:, 0].tolist(), g.tolist()) == (problem.f.tolist(), problem.g.tolist())
+
+
+@six
+def test_the_exact_engine_agrees(name):
+    problem = corners(get_activation(name, "e4m2"))
+    network, x = build_network(problem), problem.x
+    assert ExactEngine().forward(network, x)[:, 0].tolist() == problem.f.tolist()
+    assert ExactEngine().backward(network, x, problem.h[:, None]).tolist() == problem.g.tolist()
+
+
+@six
+@pytest.mark.parametrize("exponent_bits", range(4, 12))
+def test_the_shortest_and_longest_mantissa_of_each_exponent_width(name, exponent_bits):
+    for mantissa_bits in (2, min(2 ** (exponent_bits - 2), 52)):
+        activation = get_activation(name, f"e{exponent_bits}m{mantissa_bits}")
+        assert theorems.theorem_3_1(corners(activation), 7 + exponent_bits % 2) >= 6
+
+
+@pytest.mark.parametrize("name", ["gelu", "tanh"])
+@pytest.mark.parametrize("depth", [*range(7, 17), 200, 201])
+def test_every_depth(name, depth):
+    assert theorems.theorem_3_1(corners(get_activation(name, "e4m4")), depth) >= 6
+
+
+@six
+def test_many_dimensions(name):
+    activation = get_activation(name, "e4m2")
+    points = np.random.default_rng(0).choice(activation.format.values(-32, 32), (3, 100))
+    assert theorems.theorem_3_1(strategies.random_problem(activation, points, 0), 9) >= 3
+
+
+@pytest.mark.parametrize(
+    ("formula", "fmt"),
+    [
+        ("0.94*max(x, 0)", "float64"),  # no weight takes this slope to 1
+        ("0.77*max(x, 0)", "bfloat16"),
+        ("x*sigmoid(0.5*x)", "e4m4"),  # its slope of 1/2 at 0 would round ω away
+        ("1.0507*where(x > 0, x, 1.6733*expm1(x))", "float16"),  # overflows before Ω
+        ("x*tanh(softplus(x))", "e4m3"),
+        ("x*min(max(x + 3, 0), 6)/6", "float32"),
+    ],
+)
+def test_other_activations_need_no_new_code(formula, fmt):
+    assert theorems.theorem_3_1(corners(get_activation(formula, fmt)), 9) >= 6
+
+
+@six
+def test_the_builder_is_deterministic_and_blind_to_names(name, tmp_path):
+    networks = [
+        build_network(corners(get_activation(text, "float16")))
+        for text in (name, name, f"({BUILT_IN[name]})")
+    ]
+    for index in (0, 1):
+        save_network(networks[index], tmp_path / str(index))
+    assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()
+    assert repr(networks[0].layers) == repr(networks[2].layers)
+
+
+@pytest.mark.parametrize(
+    ("name", "m", "h"),
+    [
+        ("relu", 2**13, 65504),
+        ("gelu", 2**13, 65504),
+        ("sigmoid", 2**14, 2**9),
+        ("tanh", 2**14, 2**8),
+    ],
+)
+def test_the_ranges_are_the_stated_ones(name, m, h):
+    activation = get_activation(name, "float16")
+    assert (input_bound(activation), upstream_bound(activation)) == (m, h)
+
+
+@six
+@pytest.mark.parametrize("fmt", ["e4m2", "e5m8", "float16", "bfloat16", "float32", "float64"])
+def test_the_stated_limit(name, fmt):
+    activation = get_activation(name, fmt)
+    fmt, bound = activation.format, upstream_bound(activation)
+    limit = value_limit(activation, bound)
+    if name not in ("sigmoid", "tanh") or fmt.mantissa_bits <= 10:
+        assert limit == fmt.largest
+        return
+    assert 2**10 <= limit / fmt.largest * bound <= 2**12
+    assert theorems.theorem_3_1(Problem(activation, [1], [-limit], [bound], [1]), 7)
+    with pytest.raises(NotCovered, match=r"row 0: .* over the limit of 4,096 a value"):
+        build_network(Problem(activation, [1], [fmt.next_up(limit)], [bound], [1]))
+
+
+def test_an_all_zero_table_still_has_its_depth():
+    assert theorems.theorem_3_1(Problem(get_activation("elu", "e4m3"), [1], [0], [0], [0]), 11)
+
+
+@pytest.mark.parametrize(
+    ("name", "fmt", "depth", "words"),
+    [
+        ("relu", "e4m3fn", 9, "a format with ∞"),
+        ("relu", "e3m4", 9, "E ≥ 4"),
+        ("relu", "float16", 6, "depths 7 to"),
+        ("relu", "float16", 10**9, "depths 7 to"),
+        ("sin(x)", "float16", 9, "no flat tail"),
+        ("1", "float16", 9, "does not rise"),
+    ],
+)
+def test_what_is_not_covered_is_said(name, fmt, depth, words):
+    with pytest.raises(NotCovered, match=words):
+        build_network(Problem(get_activation(name, fmt), [1], [1], [1], [1]), depth)
+
+
+def test_a_huge_network_is_refused_before_it_is_built():
+    x = np.arange(10_000.0)
+    with pytest.raises(NotCovered, match="the limit is"):
+        build_network(Problem(get_activation("relu", "float32"), x, x, x, x), 10_000)
+
+
+def test_only_matching_networks_compose():
+    problem = corners(get_activation("relu", "e4m3"))
+    with pytest.raises(BadInput):
+        compose(build_gradient_network(problem, 9), build_value_network(problem, 8))
+
+
+@pytest.mark.parametrize("x", [[math.nan], [0.1], [], [[1, 2]]])
+def test_a_malformed_problem_is_refused(x):
+    with pytest.raises(BadInput):
+        Problem(get_activation("relu", "float16"), x, [1], [1], [1])

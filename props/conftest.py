@@ -9,12 +9,15 @@ from pathlib import Path
 import pytest
 
 from fpcheck.plugin import RESULT_PROPERTY, run_seed
+from fpcheck.props.lemmas import label
 from fpcheck.props.runner import Runner, Setting
-from fpcheck.props.settings import Scope
+from fpcheck.props.settings import Instance, Scope
 from fpcheck.reference import RoundedActivation
 
 
-def _label(value: Setting | RoundedActivation) -> str:
+def _label(value: Setting | Instance | RoundedActivation) -> str:
+    if isinstance(value, Instance):
+        return f"{label(value.lemma)}-{value.format}"
     if isinstance(value, Setting):
         return f"{value.format}-{value.activation}"
     return f"{value.format}-{value.name}"
@@ -32,6 +35,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         "any_format": lambda: scope.format_settings(theorems_only=False),
         "whole_line": lambda: scope.whole_domains(1),
         "whole_square": lambda: scope.whole_domains(2),
+        "proof": scope.proofs,
+        "enumeration": scope.enumerations,
+        "sampling": scope.samplings,
     }
     for name, values in ranges.items():
         if name in metafunc.fixturenames:
@@ -49,7 +55,7 @@ def runner(request: pytest.FixtureRequest) -> Runner:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Drop the placeholder of a property with nothing to range over, such as float32's whole line."""
+    """Drop the placeholder of a property with nothing to range over, as float32's whole line."""
     here = Path(__file__).parent
     items[:] = [
         it for it in items if not (it.path.parent == here and it.get_closest_marker("skip"))

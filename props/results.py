@@ -26,5 +26,12 @@ class Result:
     witness: dict[str, str] | None = None
     note: str | None = None
 
+    def describe(self) -> str:
+        """One line, with the witness in decimal."""
+        values = [f"{key} = {float.fromhex(it)!r}" for key, it in (self.witness or {}).items()]
+        name = f"{self.statement} ({self.activation})" if self.activation else self.statement
+        at = f" at {', '.join(values)}" if values else ""
+        return f"{name} in {self.format}: {self.verdict}{at}{f'; {self.note}' if self.note else ''}"
+
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}

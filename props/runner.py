@@ -95,8 +95,23 @@ class Runner:
         def drawn(draw: st.DrawFn) -> Case:
             return cases(draw, draw(setting.activations))
 
+        self.sample_cases(
+            claim, drawn(), count, STATEMENTS[claim], setting.format, setting.activation
+        )
+
+    def sample_cases(
+        self,
+        claim: Claim,
+        cases: st.SearchStrategy[Case],
+        count: int,
+        name: str,
+        fmt: str,
+        activation: str | None,
+    ) -> None:
+        """As `sample`, from a strategy of whole cases and under any statement's name."""
+
         def run(tally: _Tally) -> None:
-            @hypothesis.seed(self.seed_for(STATEMENTS[claim], setting.format, setting.activation))
+            @hypothesis.seed(self.seed_for(name, fmt, activation))
             @hypothesis.settings(
                 max_examples=max(self.scaled(count), 2),
                 deadline=None,
@@ -107,13 +122,19 @@ class Runner:
                 suppress_health_check=list(hypothesis.HealthCheck),
                 phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
             )
-            @hypothesis.given(drawn())
+            @hypothesis.given(cases)
             def check(case: Case) -> None:
                 tally(case)
 
             check()
 
-        self._conclude(claim, setting.format, setting.activation, "sampled", run)
+        self._conclude(claim, name, fmt, activation, "sampled", run)
+
+    def expect(self, result: Result) -> None:
+        """Record a result from elsewhere, and fail unless it is the one expected."""
+        self.record(result)
+        if not result.passed:
+            pytest.fail(result.describe(), pytrace=False)
 
     def exhaust(
         self, claim: Claim, activation: RoundedActivation, cases: Iterable[Case], note: str
@@ -127,13 +148,15 @@ class Runner:
                         tally.shrink_problem(case)
                     return
 
-        self._conclude(claim, activation.format.name, activation.name, "exhausted", run, note)
+        fmt = activation.format.name
+        self._conclude(claim, STATEMENTS[claim], fmt, activation.name, "exhausted", run, note)
 
     def _conclude(
         self,
         claim: Claim,
+        name: str,
         fmt: str,
-        activation: str,
+        activation: str | None,
         success: Verdict,
         run: Callable[[_Tally], None],
         note: str | None = None,
@@ -154,7 +177,7 @@ class Runner:
             verdict, note = "unknown", f"{type(error).__name__}: {error}"
         elif tally.cases == 0:
             verdict, note = "unknown", "nothing was compared"
-        name, passed = STATEMENTS[claim], verdict == success
+        passed = verdict == success
         seconds = time.perf_counter() - started
         cases = tally.cases + bool(tally.failure)
         self.record(
@@ -163,7 +186,8 @@ class Runner:
             )
         )
         if not passed:
-            message = f"{name} in {fmt} with {activation}: {verdict}\n{note}{report}"
+            where = f"{fmt} with {activation}" if activation else fmt
+            message = f"{name} in {where}: {verdict}\n{note}{report}"
             expected = error is None or isinstance(error, Refuted | FpcheckError)
             raise pytest.fail.Exception(message, pytrace=not expected) from (
                 None if expected else error

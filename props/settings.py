@@ -1,11 +1,14 @@
 """Which formats and activations a run covers, by default and under the command-line options."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hypothesis import strategies as st
 
 from fpcheck import strategies
+from fpcheck.props.lemmas import BOOK
 from fpcheck.props.runner import Setting
+from fpcheck.props.solver import Lemma
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
     Format,
@@ -19,7 +22,16 @@ from fpcheck.reference.formats import NAMED_FORMATS
 THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
 WHOLE_LINE_FORMATS = ("e4m3", "e5m2")
 WHOLE_SQUARE_FORMATS = ("e4m2",)
+LEMMA_FORMATS = ("e4m3", "e5m2", "e4m3fn")
+WIDE_FORMATS = ("float16", "bfloat16", "float32", "float64")
 MOST_BITS = {1: 10, 2: 7}  # of a format whose whole domain is checked, by dimension
+
+
+class Instance(NamedTuple):
+    """A lemma in a format for which it is stated."""
+
+    lemma: Lemma
+    format: Format
 
 
 class Scope:
@@ -75,3 +87,26 @@ class Scope:
             if fmt.bits <= MOST_BITS[dimensions]
             for name in self.activations or THEOREM_ACTIVATIONS
         ]
+
+    def _instances(self, formats: Sequence[Format]) -> list[Instance]:
+        return [
+            Instance(entry, fmt)
+            for entry in BOOK
+            if not (self.activations and entry.activation) or entry.activation in self.activations
+            for fmt in formats
+            if entry.applies(fmt)
+        ]
+
+    def proofs(self) -> list[Instance]:
+        """Every lemma in the 8-bit formats, or in those asked for."""
+        return self._instances(self.formats_or(LEMMA_FORMATS))
+
+    def enumerations(self) -> list[Instance]:
+        """The lemmas that have at most 2^21 inputs. Those of three variables fit e4m2."""
+        instances = self._instances(self.formats_or([*LEMMA_FORMATS, "e4m2", "e6m2", "e6m3"]))
+        return [it for it in instances if it.format.bits * len(it.lemma.letters) <= 21]
+
+    def samplings(self) -> list[Instance]:
+        """The true lemmas in the wide formats."""
+        instances = self._instances(self.formats_or(WIDE_FORMATS))
+        return [it for it in instances if not (it.lemma.false or it.lemma.counterexample)]

@@ -35,6 +35,17 @@ def multiply(fmt: Format, a: float, b: float) -> float:
     return fmt.round_ratio(p * r, q * s)
 
 
+def fma(fmt: Format, a: float, b: float, c: float) -> float:
+    """a·b + c, rounded once."""
+    if not (math.isfinite(a) and math.isfinite(b)):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    if a == 0 or b == 0:
+        return add(fmt, a * b, c)
+    return fmt.round_exact(Fraction(a) * Fraction(b) + Fraction(c))
+
+
 def dot(fmt: Format, weights: Sequence[float], values: Sequence[float]) -> float:
     """(w[0]⊗v[0] ⊕ w[1]⊗v[1]) ⊕ ..."""
     products = [multiply(fmt, w, v) for w, v in zip(weights, values, strict=True)]

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+from fpcheck.reference.errors import BadInput
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Leave either the old file or all of the new one at `path`."""
@@ -44,3 +46,13 @@ def cache_lock(name: str) -> Iterator[None]:
             cache_folder().mkdir(parents=True, exist_ok=True)
             held.enter_context(FileLock(cache_folder() / f"{name}.lock"))
         yield
+
+
+def require_writable(output: Path, *inputs: Path) -> None:
+    """Refuse before the work what could not be saved after it."""
+    if output.is_dir():
+        raise BadInput(f"{output}: is a folder; name a file")
+    if not output.parent.is_dir():
+        raise BadInput(f"{output}: the folder {output.parent} does not exist")
+    if output.exists() and any(output.samefile(source) for source in inputs):
+        raise BadInput(f"{output}: the output would overwrite the input")

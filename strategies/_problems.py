@@ -73,7 +73,8 @@ def problems(
         h = np.clip(draw(losses(fmt)).upstream(f), -most, most)
     else:
         # Under a bounded σ, only small upstream gradients leave room for the largest values.
-        h = draw(targets(fmt, len(points), bound=draw(st.sampled_from([most, most, 1.0]))))
+        bound = draw(st.sampled_from([most, most, min(most, 1.0)]))
+        h = draw(targets(fmt, len(points), bound=bound))
         limit = value_limit(activation, most if any_upstream else np.abs(h).max())
         f = draw(targets(fmt, len(points), bound=limit))
     g = draw(targets(fmt, points.shape))

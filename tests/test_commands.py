@@ -44,7 +44,7 @@ BUILD = "build t.csv --activation relu --format float16 -o n"
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", " "),
         CLEAN.replace(",", ";").replace(".", ","),
-        "sep=;\nTabelle für f, g;;;\n;;;\nX; F; H; G\n\n-1,5;0,25;1;1,125\n2;-1.000,0;0,5;3\n;;;\n".encode(
+        "sep=;\nfür f, g;;\n;;;\nX; F; H; G\n\n-1,5;0,25;1;1,125\n2;-1.000,0;0,5;3\n;;;\n".encode(
             "cp1252"
         ),
         'f and g at x\nx,f,h,g,\n"-1,5","0,25",1,"1,125",\n2,\u22121e3,"0,5",+3,\n',

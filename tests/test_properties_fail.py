@@ -102,7 +102,7 @@ FAULTS = [
     (test_gadgets.test_nor, weak_gates),
     (
         test_gadgets.test_threshold,
-        wrap(detectors, "_plan_threshold", lambda it, *_: it._replace(third_weight=1.0)),
+        wrap(detectors, "plan_threshold", lambda it, *_: it._replace(third_weight=1.0)),
     ),
     (test_gadgets.test_detector, wrap(detectors.Detectors, "mismatches", lambda it, *_: it[:-1])),
     (

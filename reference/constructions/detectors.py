@@ -30,7 +30,7 @@ def _first_scale(points: OperatingPoints, gap: float) -> float:
 
 
 @lru_cache(maxsize=2**12)
-def _plan_threshold(points: OperatingPoints, gap: float, level: float) -> Threshold | None:
+def plan_threshold(points: OperatingPoints, gap: float, level: float) -> Threshold | None:
     """Weights for a t whose upper neighbour is `gap` away, with a live pre-activation ≥ `level`.
 
     In layer 1, x ≤ t gives a value in [floor, σ(0)], and x > t one of at least `high`. Layer 2
@@ -68,7 +68,7 @@ def _plan_threshold(points: OperatingPoints, gap: float, level: float) -> Thresh
 def signal_level(points: OperatingPoints) -> float:
     """The pre-activation of a live signal: the highest that the narrowest gap, ω, can drive."""
     for level in (2.0, 1.0, 0.5):
-        if _plan_threshold(points, points.format.smallest, level):
+        if plan_threshold(points, points.format.smallest, level):
             return level
     refuse(points.activation, "three layers do not tell 0 from its neighbour")
 
@@ -99,7 +99,7 @@ class Detectors:
         above = points.format.next_up(t)
         if layer > THRESHOLD_LAYERS:  # u > t is "not -u > -above"
             return circuit.nor([self.threshold(coordinate, -sign, -above, layer - 1)], self.level)
-        plan = _plan_threshold(points, above - t, self.level)
+        plan = plan_threshold(points, above - t, self.level)
         if plan is None:
             refuse(points.activation, f"three layers do not tell {t!r} from its neighbour")
         first = circuit.unit(1, [(coordinate, sign * plan.scale)], -plan.scale * t)

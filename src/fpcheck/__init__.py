@@ -1,7 +1,8 @@
 """Exact checks of floating-point networks, their gradients and the arithmetic under them.
 
-Public are the names in `__all__` of `fpcheck.reference`, `fpcheck.strategies` and
-`fpcheck.commands`. This module stays empty because every pytest run imports it.
+Public are the names in `__all__` of `fpcheck.reference`, `fpcheck.strategies`,
+`fpcheck.props.solver`, `fpcheck.commands` and `fpcheck.proofs`.
+This module stays empty because every pytest run imports it.
 """
 
 __version__ = "0.1.0"

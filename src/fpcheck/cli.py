@@ -1,6 +1,7 @@
 """The `fpcheck` command: arguments in, exit status out. Heavy imports wait for a subcommand."""
 
 import argparse
+import contextlib
 import os
 import sys
 from collections.abc import Sequence
@@ -44,6 +45,24 @@ def _run(options: argparse.Namespace) -> int:
     return 0
 
 
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a positive number of seconds")
+
+
+def _prove(options: argparse.Namespace) -> int:
+    from fpcheck.proofs import matrix, prove
+
+    formats = [name for text in options.format for name in text.split(",")]
+    outputs = {"json_file": options.json, "smt2": options.smt2}
+    results = prove(options.lemmas, formats=formats, seconds=options.timeout, **outputs)
+    print("\n".join(matrix(results)))
+    failed = {result.verdict for result in results if not result.passed}
+    return FINDING if failed - {"unknown"} else UNDECIDED if failed else 0
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="fpcheck",
@@ -75,6 +94,28 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("network", metavar="NET.safetensors", help="a network file")
     run.add_argument("table", metavar="TABLE.csv", help="columns x (or x1..xd), and h (default 1)")
     run.set_defaults(command=_run)
+
+    text = "prove lemmas for every finite input of a format"
+    prove = commands.add_parser("prove", help=text, description=text)
+    prove.add_argument(
+        "lemmas",
+        metavar="LEMMA",
+        nargs="*",
+        help="an id, or module:object (default: the whole book)",
+    )
+    prove.add_argument(
+        "--format", metavar="F", required=True, action="append", help="one, or several with commas"
+    )
+    prove.add_argument(
+        "--timeout",
+        metavar="S",
+        type=_seconds,
+        default=600.0,
+        help="the solver's limit for one lemma in one format, in seconds (default: 600)",
+    )
+    prove.add_argument("--json", metavar="FILE", help="write the results here")
+    prove.add_argument("--smt2", metavar="DIR", help="write each query here, as SMT-LIB")
+    prove.set_defaults(command=_prove)
     return parser
 
 

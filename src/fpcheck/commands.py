@@ -1,4 +1,4 @@
-"""What the command does, as Python calls. The names in `__all__` are public."""
+"""`fpcheck build` and `fpcheck run`, as Python calls. The names in `__all__` are public."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -20,6 +20,7 @@ from fpcheck.reference import (
     save_network,
 )
 from fpcheck.reference.engine import Progress
+from fpcheck.reference.files import require_writable
 from fpcheck.reference.problems import require_theorem_format
 from fpcheck.tables import Table, naming, read_inputs, read_problem
 
@@ -40,16 +41,6 @@ def _progress(action: str, total: int) -> Iterator[Progress]:
         yield bar.update
 
 
-def _require_writable(output: Path, *inputs: Path) -> None:
-    """Refuse before the work what could not be saved after it."""
-    if output.is_dir():
-        raise BadInput(f"{output}: is a folder; name a file")
-    if not output.parent.is_dir():
-        raise BadInput(f"{output}: the folder {output.parent} does not exist")
-    if output.exists() and any(output.samefile(source) for source in inputs):
-        raise BadInput(f"{output}: the output would overwrite the input")
-
-
 def build(
     table: AnyPath,
     output: AnyPath,
@@ -63,7 +54,7 @@ def build(
     table, output = Path(table), Path(output)
     rounded = get_activation(activation, format)
     require_theorem_format(rounded.format)
-    _require_writable(output, table)
+    require_writable(output, table)
     problem, notes = read_problem(table, rounded)
     with naming(table), _progress("building", len(problem.leading_rows)) as progress:
         network = build_network(problem, depth, progress=progress)

@@ -32,7 +32,7 @@ def _activation(text: str) -> str:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def _effort(text: str) -> float:
+def _positive(text: str) -> float:
     try:
         if 0 < float(text) <= 1e6:
             return float(text)
@@ -54,9 +54,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--fpcheck-effort",
         metavar="X",
-        type=_effort,
+        type=_positive,
         default=1.0,
         help="draw X times as many cases (default: 1)",
+    )
+    group.addoption(
+        "--fpcheck-timeout",
+        metavar="S",
+        type=_positive,
+        default=600.0,
+        help="the solver's limit for one lemma in one format, in seconds (default: 600)",
     )
 
 

@@ -1,0 +1,23 @@
+"""Write a lemma once; prove it on bit-vectors, enumerate it on arrays, or sample it.
+
+The names in `__all__` are public. See docs/lemmas.md.
+"""
+
+from fpcheck.props.results import Result
+from fpcheck.props.solver.numbers import Number, where
+from fpcheck.props.solver.numeric import exhaust
+from fpcheck.props.solver.prover import prove
+from fpcheck.props.solver.statements import Clauses, Implication, Lemma, Step, lemma
+
+__all__ = [
+    "Clauses",
+    "Implication",
+    "Lemma",
+    "Number",
+    "Result",
+    "Step",
+    "exhaust",
+    "lemma",
+    "prove",
+    "where",
+]

@@ -1,0 +1,89 @@
+"""Lemmas on real numbers: arrays of floats, computed by the reference engine."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from fpcheck.props.solver.numbers import Truth
+from fpcheck.reference import Format, RoundedActivation, engine, exact
+from fpcheck.reference.arrays import Floats
+
+
+def _each(function: Callable[..., Any], kind: type, *arrays: Floats) -> Any:
+    with np.errstate(all="ignore"):
+        return np.vectorize(lambda *values: function(*map(float, values)), otypes=[kind])(*arrays)
+
+
+class Arrays:
+    """The backend that enumerates, samples and replays. It shares no logic with the encoding."""
+
+    add = staticmethod(engine.add)
+    multiply = staticmethod(engine.multiply)
+
+    def constant(self, fmt: Format, value: float) -> Floats:
+        return np.array(value)
+
+    def fma(self, fmt: Format, a: Floats, b: Floats, c: Floats) -> Any:
+        return _each(lambda *values: exact.fma(fmt, *values), float, a, b, c)
+
+    def sum_is_exact(self, fmt: Format, a: Floats, b: Floats) -> Truth:
+        """A rounded sum less its larger operand is exact, so any rounding shows there."""
+        total = engine.add(fmt, a, b)
+        with np.errstate(all="ignore"):
+            return np.isfinite(total) & (total - a == b) & (total - b == a)
+
+    def product_is_exact(self, fmt: Format, a: Floats, b: Floats) -> Truth:
+        def is_exact(product: float, a: float, b: float) -> bool:
+            return math.isfinite(product) and Fraction(a) * Fraction(b) == product
+
+        return _each(is_exact, bool, engine.multiply(fmt, a, b), a, b)
+
+    def negate(self, fmt: Format, a: Floats) -> Floats:
+        return -a if fmt.has_negative_zero else 0.0 - a
+
+    def absolute(self, fmt: Format, a: Floats) -> Floats:
+        return np.abs(a)
+
+    def convert(self, fmt: Format, a: Floats, target: Format) -> Floats:
+        return target.round(a)
+
+    def next_up(self, fmt: Format, a: Floats) -> Floats:
+        above = fmt.from_ordinals(fmt.ordinals(np.where(np.isnan(a), 0, a)) + 1)
+        return np.where(np.isnan(a), a, above)
+
+    def ulp(self, fmt: Format, a: Floats) -> Floats:
+        exponent = np.frexp(np.fmax(np.abs(a), 2.0**fmt.emin))[1] - 1
+        return np.where(np.isfinite(a), np.ldexp(1.0, exponent - fmt.mantissa_bits), np.nan)
+
+    def mantissa(self, fmt: Format, a: Floats) -> Floats:
+        return np.where(np.isfinite(a), 2 * np.abs(np.frexp(a)[0]), np.nan)
+
+    def select(self, condition: Truth, a: Floats, b: Floats) -> Floats:
+        return np.where(condition, a, b)
+
+    def less(self, a: Floats, b: Floats) -> Truth:
+        return np.less(a, b)
+
+    def equal(self, a: Floats, b: Floats) -> Truth:
+        return np.equal(a, b)
+
+    def is_nan(self, a: Floats) -> Truth:
+        return np.isnan(a)
+
+    def is_finite(self, a: Floats) -> Truth:
+        return np.isfinite(a)
+
+    def sign_bit(self, a: Floats) -> Truth:
+        return np.signbit(a)
+
+    def is_even(self, fmt: Format, a: Floats) -> Truth:
+        return np.isfinite(a) & (fmt.ordinals(np.where(np.isfinite(a), a, 0)) % 2 == 0)
+
+    def is_power_of_two(self, fmt: Format, a: Floats) -> Truth:
+        return np.abs(np.frexp(a)[0]) == 0.5
+
+    def activate(self, activation: RoundedActivation, a: Floats) -> tuple[Floats, Floats]:
+        return activation.value_and_derivative(a)

@@ -1,0 +1,125 @@
+"""Lemmas in Z3's own float theory: the peer that the encoding is checked and timed against."""
+
+import math
+from typing import Any
+
+import z3
+
+from fpcheck.props.solver.numbers import Truth
+from fpcheck.reference import Format, NotCovered, RoundedActivation
+
+Term = Any
+
+
+def _sort(fmt: Format) -> Any:
+    if not fmt.has_infinity:
+        raise NotCovered(f"Z3's float theory has no {fmt}")
+    return z3.FPSort(fmt.exponent_bits, fmt.mantissa_bits + 1)
+
+
+class FloatTheory:
+    """A backend for the formats with ∞."""
+
+    logic = "ALL"
+
+    def variable(self, fmt: Format, name: str) -> tuple[Term, Truth]:
+        """A free float, and the condition under which it is finite."""
+        a = z3.FP(name, _sort(fmt))
+        return a, self.is_finite(a)
+
+    def read(self, model: z3.ModelRef, fmt: Format, a: Term) -> float:
+        bits = model.eval(z3.fpToIEEEBV(a), model_completion=True).as_long()
+        negative, ordinal = divmod(bits, 1 << (fmt.bits - 1))
+        return -fmt.from_ordinal(ordinal) if negative else fmt.from_ordinal(ordinal)
+
+    def constant(self, fmt: Format, value: float) -> Term:
+        if math.isnan(value):
+            return z3.fpNaN(_sort(fmt))
+        bits = fmt.ordinal(abs(value)) | (math.copysign(1, value) < 0) << (fmt.bits - 1)
+        return z3.fpBVToFP(z3.BitVecVal(bits, fmt.bits), _sort(fmt))
+
+    def add(self, fmt: Format, a: Term, b: Term) -> Term:
+        return z3.fpAdd(z3.RNE(), a, b)
+
+    def multiply(self, fmt: Format, a: Term, b: Term) -> Term:
+        return z3.fpMul(z3.RNE(), a, b)
+
+    def fma(self, fmt: Format, a: Term, b: Term, c: Term) -> Term:
+        return z3.fpFMA(z3.RNE(), a, b, c)
+
+    def _is_exact(self, operation: Any, a: Term, b: Term) -> Truth:
+        above, below = operation(z3.RTP(), a, b), operation(z3.RTN(), a, b)
+        return z3.And(z3.fpEQ(above, below), self.is_finite(above))
+
+    def sum_is_exact(self, fmt: Format, a: Term, b: Term) -> Truth:
+        return self._is_exact(z3.fpAdd, a, b)
+
+    def product_is_exact(self, fmt: Format, a: Term, b: Term) -> Truth:
+        return self._is_exact(z3.fpMul, a, b)
+
+    def negate(self, fmt: Format, a: Term) -> Term:
+        return z3.fpNeg(a)
+
+    def absolute(self, fmt: Format, a: Term) -> Term:
+        return z3.fpAbs(a)
+
+    def convert(self, fmt: Format, a: Term, target: Format) -> Term:
+        return z3.fpFPToFP(z3.RNE(), a, _sort(target))
+
+    def next_up(self, fmt: Format, a: Term) -> Term:
+        bits = z3.fpToIEEEBV(a)
+        stepped = z3.fpBVToFP(z3.If(z3.fpIsNegative(a), bits - 1, bits + 1), _sort(fmt))
+        stays = z3.Or(z3.fpIsNaN(a), z3.fpEQ(a, self.constant(fmt, math.inf)))
+        stepped = z3.If(z3.fpIsZero(stepped), self.constant(fmt, 0.0), stepped)
+        return z3.If(stays, a, z3.If(z3.fpIsZero(a), self.constant(fmt, fmt.smallest), stepped))
+
+    def _field(self, fmt: Format, a: Term) -> Term:
+        return z3.Extract(fmt.bits - 2, fmt.mantissa_bits, z3.fpToIEEEBV(a))
+
+    def ulp(self, fmt: Format, a: Term) -> Term:
+        size = fmt.mantissa_bits
+        field = z3.ZeroExt(size + 1, self._field(fmt, a))
+        subnormal = z3.BitVecVal(1, fmt.bits) << z3.If(field == 0, field, field - 1)
+        bits = z3.If(z3.UGT(field, size), (field - size) << size, subnormal)
+        return z3.If(self.is_finite(a), z3.fpBVToFP(bits, _sort(fmt)), z3.fpNaN(_sort(fmt)))
+
+    def mantissa(self, fmt: Format, a: Term) -> Term:
+        size, spread = fmt.mantissa_bits, fmt.exponent_bits + 6  # every value is normal there
+        bits = z3.fpToIEEEBV(z3.fpFPToFP(z3.RNE(), a, z3.FPSort(spread, size + 1)))
+        one = z3.BitVecVal(fmt.emax, fmt.exponent_bits + 1)
+        scaled = z3.fpBVToFP(z3.Concat(one, z3.Extract(size - 1, 0, bits)), _sort(fmt))
+        scaled = z3.If(z3.fpIsZero(a), z3.fpAbs(a), scaled)
+        return z3.If(self.is_finite(a), scaled, z3.fpNaN(_sort(fmt)))
+
+    def select(self, condition: Truth, a: Term, b: Term) -> Term:
+        return z3.If(condition, a, b)
+
+    def less(self, a: Term, b: Term) -> Truth:
+        return z3.fpLT(a, b)
+
+    def equal(self, a: Term, b: Term) -> Truth:
+        return z3.fpEQ(a, b)
+
+    def is_nan(self, a: Term) -> Truth:
+        return z3.fpIsNaN(a)
+
+    def is_finite(self, a: Term) -> Truth:
+        return z3.Not(z3.Or(z3.fpIsNaN(a), z3.fpIsInf(a)))
+
+    def sign_bit(self, a: Term) -> Truth:
+        return z3.fpIsNegative(a)
+
+    def is_even(self, fmt: Format, a: Term) -> Truth:
+        return z3.And(self.is_finite(a), z3.Extract(0, 0, z3.fpToIEEEBV(a)) == 0)
+
+    def is_power_of_two(self, fmt: Format, a: Term) -> Truth:
+        fraction = z3.Extract(fmt.mantissa_bits - 1, 0, z3.fpToIEEEBV(a))
+        one_bit = z3.And(fraction != 0, fraction & (fraction - 1) == 0)
+        return z3.If(self._field(fmt, a) == 0, one_bit, fraction == 0)
+
+    def activate(self, activation: RoundedActivation, a: Term) -> tuple[Term, Term]:
+        if activation.name != "relu":
+            raise NotCovered("the float-theory backend has no activation but ReLU")
+        zero, one = (self.constant(activation.format, it) for it in (0.0, 1.0))
+        flat = z3.If(z3.fpIsNaN(a), a, zero)
+        return z3.If(z3.fpGT(a, zero), a, flat), z3.If(z3.fpGT(a, zero), one, flat)

@@ -1,0 +1,199 @@
+"""The small arithmetic that lemmas are written in, and what a backend supplies to run it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from fpcheck.reference import BadInput, Format, RoundedActivation, get_format
+
+Truth = Any  # a solver formula or an array of booleans; combine with &, |, ~ and ==
+Value = Any  # whatever the backend holds a float in
+
+
+class Backend(Protocol):
+    """Floats of any format."""
+
+    def constant(self, fmt: Format, value: float) -> Value: ...
+    def add(self, fmt: Format, a: Value, b: Value) -> Value: ...
+    def multiply(self, fmt: Format, a: Value, b: Value) -> Value: ...
+    def fma(self, fmt: Format, a: Value, b: Value, c: Value) -> Value: ...
+    def sum_is_exact(self, fmt: Format, a: Value, b: Value) -> Truth: ...
+    def product_is_exact(self, fmt: Format, a: Value, b: Value) -> Truth: ...
+    def negate(self, fmt: Format, a: Value) -> Value: ...
+    def absolute(self, fmt: Format, a: Value) -> Value: ...
+    def convert(self, fmt: Format, a: Value, target: Format) -> Value: ...
+    def next_up(self, fmt: Format, a: Value) -> Value: ...
+    def ulp(self, fmt: Format, a: Value) -> Value: ...
+    def mantissa(self, fmt: Format, a: Value) -> Value: ...
+    def select(self, condition: Truth, a: Value, b: Value) -> Value: ...
+    def less(self, a: Value, b: Value) -> Truth: ...
+    def equal(self, a: Value, b: Value) -> Truth: ...
+    def is_nan(self, a: Value) -> Truth: ...
+    def is_finite(self, a: Value) -> Truth: ...
+    def sign_bit(self, a: Value) -> Truth: ...
+    def is_even(self, fmt: Format, a: Value) -> Truth: ...
+    def is_power_of_two(self, fmt: Format, a: Value) -> Truth: ...
+    def activate(self, activation: RoundedActivation, a: Value) -> tuple[Value, Value]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    """A float of one format. +, - and * round once; comparisons are IEEE's, so NaN fails them.
+
+    A Python number beside it must be a value of the format.
+    """
+
+    backend: Backend
+    format: Format
+    value: Value
+    flushes: bool = False
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __bool__(self) -> bool:
+        raise BadInput("a number in a lemma has no truth value; compare it, or use where()")
+
+    def constant(self, number: float) -> "Number":
+        """`number`, in this number's format."""
+        if not self.format.contains(number):
+            raise BadInput(f"the constant {number!r} is no {self.format} value")
+        held = float(self.format.round(number))
+        return self._like(self.backend.constant(self.format, held))
+
+    def flushing(self) -> "Number":
+        """The same number, whose arithmetic reads and writes subnormals as zeros of their sign."""
+        return replace(self, flushes=True)
+
+    def _like(self, value: Value) -> "Number":
+        return Number(self.backend, self.format, value, self.flushes)
+
+    def _lift(self, other: "Operand") -> "Number":
+        if not isinstance(other, Number):
+            return self.constant(other)
+        if other.format != self.format:
+            raise BadInput(f"{self.format} meets {other.format}; convert one with .to()")
+        return other
+
+    def _flushed(self) -> "Number":
+        zero = where(self.sign_bit(), self.constant(-0.0), 0.0)
+        return where(abs(self) < 2.0**self.format.emin, zero, self)
+
+    def _operate(self, operation: Any, *others: "Operand") -> "Number":
+        operands = [self, *map(self._lift, others)]
+        if not any(it.flushes for it in operands):
+            return self._like(operation(self.format, *(it.value for it in operands)))
+        result = self._like(operation(self.format, *(it._flushed().value for it in operands)))
+        return result._flushed().flushing()
+
+    def __add__(self, other: "Operand") -> "Number":
+        return self._operate(self.backend.add, other)
+
+    def __mul__(self, other: "Operand") -> "Number":
+        return self._operate(self.backend.multiply, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: "Operand") -> "Number":
+        return self + -self._lift(other)
+
+    def __rsub__(self, other: float) -> "Number":
+        return -self + other
+
+    def __neg__(self) -> "Number":
+        return self._like(self.backend.negate(self.format, self.value))
+
+    def __abs__(self) -> "Number":
+        return self._like(self.backend.absolute(self.format, self.value))
+
+    def fma(self, factor: "Operand", addend: "Operand") -> "Number":
+        """self·factor + addend, rounded once."""
+        return self._operate(self.backend.fma, factor, addend)
+
+    def to(self, target: str | Format) -> "Number":
+        """Rounded once into another format."""
+        fmt = get_format(target)
+        return Number(self.backend, fmt, self.backend.convert(self.format, self.value, fmt))
+
+    def next_up(self) -> "Number":
+        """The neighbour above. Past Ω it is what overflow gives."""
+        return self._like(self.backend.next_up(self.format, self.value))
+
+    def next_down(self) -> "Number":
+        return -(-self).next_up()
+
+    def ulp(self) -> "Number":
+        """The spacing of the binade that holds a finite number."""
+        return self._like(self.backend.ulp(self.format, self.value))
+
+    def mantissa(self) -> "Number":
+        """A finite number's magnitude, scaled by a power of two into [1, 2). Zero stays zero."""
+        return self._like(self.backend.mantissa(self.format, self.value))
+
+    def activate(self, activation: RoundedActivation) -> tuple["Number", "Number"]:
+        """σ and σ′. The solver takes ReLU in any format, and others as a table of up to 10 bits."""
+        if activation.format != self.format:
+            raise BadInput(f"{self.format} meets an activation in {activation.format}")
+        value, slope = self.backend.activate(activation, self.value)
+        return self._like(value), self._like(slope)
+
+    def __eq__(self, other: "Operand") -> Truth:  # type: ignore[override]
+        return self.backend.equal(self.value, self._lift(other).value)
+
+    def __ne__(self, other: "Operand") -> Truth:  # type: ignore[override]
+        return ~(self == other)
+
+    def __lt__(self, other: "Operand") -> Truth:
+        return self.backend.less(self.value, self._lift(other).value)
+
+    def __gt__(self, other: "Operand") -> Truth:
+        return self._lift(other) < self
+
+    def __le__(self, other: "Operand") -> Truth:
+        return ~(self > other) & ~self.is_nan() & ~self._lift(other).is_nan()
+
+    def __ge__(self, other: "Operand") -> Truth:
+        return self._lift(other) <= self
+
+    def is_nan(self) -> Truth:
+        return self.backend.is_nan(self.value)
+
+    def is_finite(self) -> Truth:
+        return self.backend.is_finite(self.value)
+
+    def is_normal(self) -> Truth:
+        return self.is_finite() & (abs(self) >= 2.0**self.format.emin)
+
+    def sign_bit(self) -> Truth:
+        """True for negative numbers and -0, and false for NaN."""
+        return self.backend.sign_bit(self.value) & ~self.is_nan()
+
+    def is_even(self) -> Truth:
+        """Whether a finite number's last mantissa bit is 0."""
+        return self.backend.is_even(self.format, self.value)
+
+    def is_power_of_two(self) -> Truth:
+        """Whether the magnitude is 2^k, subnormals included."""
+        return self.is_finite() & self.backend.is_power_of_two(self.format, self.value)
+
+    def matches(self, other: "Operand") -> Truth:
+        """Equal, or both NaN."""
+        return (self == other) | (self.is_nan() & self._lift(other).is_nan())
+
+    def is_identical(self, other: "Operand") -> Truth:
+        """As `matches`, but +0 is not -0."""
+        return self.matches(other) & (self.sign_bit() == self._lift(other).sign_bit())
+
+    def adds_exactly(self, other: "Operand") -> Truth:
+        """Whether self ⊕ other is finite and equal to the real sum, without flushing."""
+        return self.backend.sum_is_exact(self.format, self.value, self._lift(other).value)
+
+    def multiplies_exactly(self, other: "Operand") -> Truth:
+        """Whether self ⊗ other is finite and equal to the real product, without flushing."""
+        return self.backend.product_is_exact(self.format, self.value, self._lift(other).value)
+
+
+Operand = Number | float
+
+
+def where(condition: Truth, a: Number, b: Operand) -> Number:
+    """`a` where the condition holds, else `b`."""
+    return a._like(a.backend.select(condition, a.value, a._lift(b).value))

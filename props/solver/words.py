@@ -1,0 +1,84 @@
+"""Bit-vector circuits that know nothing of floats."""
+
+from typing import Any
+
+import z3
+
+Word = Any  # a Z3 bit-vector term
+Bit = Any  # a Z3 formula
+
+
+def word(value: int, width: int) -> Word:
+    return z3.BitVecVal(value, width)
+
+
+def bit(source: Word, place: int) -> Bit:
+    """One bit as a formula. Negative places count from the top."""
+    place %= source.size()
+    return z3.Extract(place, place, source) == word(1, 1)
+
+
+def as_word(condition: Bit, width: int = 1) -> Word:
+    return z3.If(condition, word(1, width), word(0, width))
+
+
+def top(source: Word, count: int) -> Word:
+    return z3.Extract(source.size() - 1, source.size() - count, source)
+
+
+def bottom(source: Word, count: int) -> Word:
+    return z3.Extract(count - 1, 0, source)
+
+
+def padded(source: Word, width: int) -> Word:
+    """Zeros appended below, up to `width`."""
+    missing = width - source.size()
+    return z3.Concat(source, word(0, missing)) if missing > 0 else source
+
+
+def signed_to(source: Word, width: int) -> Word:
+    """A signed number at another width, which must hold it."""
+    missing = width - source.size()
+    return (
+        z3.SignExt(missing, source) if missing > 0 else bottom(source, width) if missing else source
+    )
+
+
+def signed_width(*numbers: int) -> int:
+    return 1 + max((~it if it < 0 else it).bit_length() for it in numbers)
+
+
+def with_sticky(source: Word, width: int) -> Word:
+    """The leading `width` bits, the last of which is set if any bit from there on is."""
+    if source.size() <= width:
+        return padded(source, width)
+    return z3.Concat(
+        top(source, width - 1), as_word(bottom(source, source.size() - width + 1) != 0)
+    )
+
+
+def shift_right_sticky(source: Word, distance: Word) -> Word:
+    """A right shift by an unsigned distance, which gathers the lost bits in the last one."""
+    width = source.size()
+    stages = min((width - 1).bit_length(), distance.size())
+    lost = []
+    for stage in reversed(range(stages)):
+        step, taken = 1 << stage, bit(distance, stage)
+        lost.append(z3.And(taken, bottom(source, step) != 0))
+        source = z3.If(taken, z3.ZeroExt(step, top(source, width - step)), source)
+    if stages < distance.size():
+        gone = top(distance, distance.size() - stages) != 0
+        lost.append(z3.And(gone, source != 0))
+        source = z3.If(gone, word(0, width), source)
+    return source | as_word(z3.Or(lost), width)
+
+
+def normalise(source: Word) -> tuple[Word, Word]:
+    """A non-zero word shifted left until its top bit is set, and the unsigned distance."""
+    width, distance = source.size(), [word(0, 1)]
+    for stage in reversed(range((width - 1).bit_length())):
+        step = 1 << stage
+        empty = top(source, step) == 0
+        source = z3.If(empty, padded(bottom(source, width - step), width), source)
+        distance.append(as_word(empty))
+    return source, z3.Concat(distance)

@@ -1,0 +1,89 @@
+"""`fpcheck prove`: choosing lemmas, running them, and showing the matrix."""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from fpcheck.props import lemmas as book
+from fpcheck.props import solver
+from fpcheck.props.solver import Lemma, Result
+from fpcheck.props.solver.prover import DEFAULT_SECONDS
+from fpcheck.reference import BadInput, Format, NotCovered, get_format
+from fpcheck.reference.files import require_writable, write_atomically
+from fpcheck.summary import aligned
+
+__all__ = ["prove"]
+
+
+def _import_lemma(name: str) -> Lemma:
+    module, _, attribute = name.partition(":")
+    sys.path.insert(0, os.getcwd())
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise BadInput(f"{name} does not load: {type(error).__name__}: {error}") from None
+    finally:
+        sys.path.remove(os.getcwd())
+    if not isinstance(found, Lemma):
+        raise BadInput(f"{name} is not a lemma; decorate it with @lemma(...)")
+    return found
+
+
+def _resolve(name: str | Lemma) -> list[Lemma]:
+    if isinstance(name, Lemma):
+        return [name]
+    return [_import_lemma(name)] if ":" in name else book.look_up(name)
+
+
+def prove(
+    lemmas: Sequence[str | Lemma] = (),
+    *,
+    formats: Sequence[str | Format],
+    seconds: float = DEFAULT_SECONDS,
+    json_file: str | os.PathLike[str] | None = None,
+    smt2: str | os.PathLike[str] | None = None,
+) -> list[Result]:
+    """Prove lemmas, by default the whole book, in each of the formats for which they are stated.
+
+    The JSON file is rewritten after each result, so that an interrupted run keeps what it finished.
+    """
+    chosen = list(dict.fromkeys(map(get_format, formats)))
+    work: dict[tuple[Lemma, Format], None] = {}
+    for group in map(_resolve, lemmas) if lemmas else [list(book.BOOK)]:
+        stated = [(entry, fmt) for entry in group for fmt in chosen if entry.applies(fmt)]
+        if not stated:
+            raise NotCovered(f"{group[0].name} is not stated for {', '.join(map(str, chosen))}")
+        work |= dict.fromkeys(stated)
+    if json_file is not None:
+        require_writable(Path(json_file))
+    results: list[Result] = []
+    with tqdm(work, delay=1, leave=False, disable=None, unit="lemma") as bar:
+        for entry, fmt in bar:
+            bar.set_description(f"{entry.name} in {fmt}", refresh=bool(results))
+            results.append(solver.prove(entry, fmt, seconds=seconds, smt2=smt2))
+            if json_file is not None:
+                report = {"version": 1, "results": [result.as_json() for result in results]}
+                write_atomically(Path(json_file), json.dumps(report, indent=1).encode() + b"\n")
+    return results
+
+
+def matrix(results: Sequence[Result]) -> list[str]:
+    """Lemma by format, with each verdict and its seconds; then the witnesses and the failures."""
+    formats = sorted({it.format for it in results}, key=lambda it: (get_format(it).bits, it))
+    rows: dict[str, dict[str, str]] = {}
+    for it in results:
+        name = f"{it.statement}/{it.activation}" if it.statement == "lemma-3.4" else it.statement
+        verdict = it.verdict if it.passed else it.verdict.upper()
+        rows.setdefault(name, {})[it.format] = f"{verdict} {it.seconds:.1f}s"
+    cells = [[name, *(row.get(fmt, "-") for fmt in formats)] for name, row in rows.items()]
+    remarks = [
+        f"{'as expected' if it.passed else 'FAILED'}: {it.describe()}"
+        for it in results
+        if not it.passed or (it.witness and len(formats) == 1)
+    ]
+    return aligned([["lemma", *formats], *cells]) + [""] * bool(remarks) + remarks

@@ -43,7 +43,6 @@ UNARY = {
     "next-up": lambda a: a.next_up(),
     "next-down": lambda a: a.next_down(),
     "ulp": lambda a: a.ulp(),
-    "mantissa": lambda a: a.mantissa(),
     "is-zero": lambda a: a == 0,
     "is-even": lambda a: a.is_even(),
     "is-power-of-two": lambda a: a.is_power_of_two(),

@@ -16,7 +16,7 @@ from fpcheck.props import test_lemmas
 from fpcheck.props.lemmas import BOOK, label, look_up, networks
 from fpcheck.props.runner import Runner
 from fpcheck.props.settings import Instance
-from fpcheck.props.solver import Clauses, Implication, Number, Step, circuits, exhaust, lemma, prove
+from fpcheck.props.solver import Clauses, Implication, Number, circuits, exhaust, lemma, prove
 from fpcheck.props.solver.arrays import Arrays
 from fpcheck.reference import (
     BadInput,
@@ -90,9 +90,7 @@ def test_the_float_theory_gives_the_same_verdict(name):
     [
         (lambda x: Implication(x < x, x == 1), "unknown", "no input meets the premise"),
         (lambda x: Implication(True, x + 1 > x), "refuted", "x = "),
-        (lambda x: Implication(True, x == x, [Step(x > 1)]), "unknown", "step 1"),
-        (lambda x: Implication(True, x == x, [Step(x != 1.875, "x")]), "unknown", "step 1"),
-        (lambda x: Implication(True, x == x, [Step(x != 0, "x")]), "unknown", "step 1"),
+        (lambda x: Implication(True, x > 1, [x == x, x > 1]), "unknown", "step 2"),
         (
             lambda x: Clauses({"a": Implication(True, x == x)}, {"b": Implication(True, x == x)}),
             "proved",

@@ -1,6 +1,6 @@
 """Lemmas about ⊕ and ⊗ alone. Letters are those of docs/lemmas.md, and name the witnesses."""
 
-from fpcheck.props.solver import Clauses, Implication, Number, Step, lemma, where
+from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
 from fpcheck.props.solver.numbers import Truth
 from fpcheck.reference import Format, kernels
 
@@ -104,24 +104,6 @@ def _in_order(low: Number, high: Number) -> Truth:
     return low <= high if low.format.has_infinity else ~(low > high)
 
 
-def _holding_products(fmt: Format) -> Format:
-    """A format that holds every product of two values of `fmt`."""
-    exponent_bits = max(fmt.exponent_bits + 2, fmt.mantissa_bits.bit_length() + 3)
-    return Format(exponent_bits, 2 * fmt.mantissa_bits + 1)
-
-
-def _multiplier_steps(a: Number, b: Number, c: Number) -> list[Step]:
-    """That the multiplier keeps order, which the solver would rediscover for every exponent."""
-    if not 5 <= a.format.mantissa_bits <= 12:
-        return []
-    x, y, z = (it.mantissa().to(_holding_products(a.format)) for it in (a, b, c))
-    in_range = [Step((it == 0) | ((z <= it * z) & (it * z <= z + z))) for it in (x, y)]
-    return [
-        *in_range,
-        Step((z == 0) | (((x < y) == (x * z < y * z)) & ((x > y) == (x * z > y * z))), "c"),
-    ]
-
-
 @lemma("monotone")
 def monotone(a: Number, b: Number, c: Number) -> Clauses:
     """⊕, and ⊗ by a non-negative value, keep order."""
@@ -129,7 +111,7 @@ def monotone(a: Number, b: Number, c: Number) -> Clauses:
     return Clauses(
         {
             "sum": Implication(a <= b, _in_order(a + c, b + c)),
-            "product": Implication((a <= b) & (c >= 0), products, _multiplier_steps(a, b, c)),
+            "product": Implication((a <= b) & (c >= 0), products, c.order_steps(a, b)),
         },
         {"negative-factor": Implication(a <= b, products)},
     )
@@ -196,7 +178,8 @@ def error_model(a: Number, b: Number) -> Clauses:
     The errors are computed in floats, and each step is also claimed to be exact.
     """
     fmt = a.format
-    wide = _holding_products(fmt)
+    exponent_bits = max(fmt.exponent_bits + 2, fmt.mantissa_bits.bit_length() + 3)
+    wide = Format(exponent_bits, 2 * fmt.mantissa_bits + 1)  # holds every product
     x, y, inverse_u = a.to(wide), b.to(wide), 2.0 ** (fmt.mantissa_bits + 1)
 
     def in_range(result: Number) -> Truth:

@@ -7,7 +7,7 @@ from fpcheck.props.results import Result
 from fpcheck.props.solver.numbers import Number, where
 from fpcheck.props.solver.numeric import exhaust
 from fpcheck.props.solver.prover import prove
-from fpcheck.props.solver.statements import Clauses, Implication, Lemma, Step, lemma
+from fpcheck.props.solver.statements import Clauses, Implication, Lemma, lemma
 
 __all__ = [
     "Clauses",
@@ -15,7 +15,6 @@ __all__ = [
     "Lemma",
     "Number",
     "Result",
-    "Step",
     "exhaust",
     "lemma",
     "prove",

@@ -58,8 +58,8 @@ class Arrays:
         exponent = np.frexp(np.fmax(np.abs(a), 2.0**fmt.emin))[1] - 1
         return np.where(np.isfinite(a), np.ldexp(1.0, exponent - fmt.mantissa_bits), np.nan)
 
-    def mantissa(self, fmt: Format, a: Floats) -> Floats:
-        return np.where(np.isfinite(a), 2 * np.abs(np.frexp(a)[0]), np.nan)
+    def order_steps(self, a: Floats, b: Floats, factor: Floats) -> list[Truth]:
+        return []
 
     def select(self, condition: Truth, a: Floats, b: Floats) -> Floats:
         return np.where(condition, a, b)

@@ -1,7 +1,6 @@
 """The bit-vector backend: every operation that a lemma may use, on the circuits."""
 
 import math
-from collections.abc import Iterator
 
 import z3
 
@@ -26,6 +25,7 @@ from fpcheck.props.solver.words import (
     bit,
     bottom,
     padded,
+    partial_products,
     signed_to,
     word,
 )
@@ -51,12 +51,6 @@ class BitVectors:
         negative, exponent, significand = (model.eval(it, model_completion=True) for it in a[3:])
         size = math.ldexp(significand.as_long(), exponent.as_signed_long() - fmt.mantissa_bits)
         return -size if z3.is_true(negative) else size
-
-    def cases(self, fmt: Format, a: Float, formula: Bit) -> Iterator[Bit]:
-        """The formula with a variable at zero, and then at each significand in turn."""
-        yield z3.And(a.zero, formula)
-        for significand in range(1 << fmt.mantissa_bits, 2 << fmt.mantissa_bits):
-            yield z3.substitute(formula, (a.significand, word(significand, a.significand.size())))
 
     def constant(self, fmt: Format, value: float) -> Float:
         return constant(fmt, value.hex())
@@ -131,9 +125,14 @@ class BitVectors:
         exponent = z3.If(a.exponent < fmt.emin, fmt.emin, a.exponent) - fmt.mantissa_bits
         return Float(z3.Or(a.nan, a.infinite), FALSE, FALSE, FALSE, exponent, word(2, 2))
 
-    def mantissa(self, fmt: Format, a: Float) -> Float:
-        exponent = z3.If(a.zero, a.exponent, word(0, a.exponent.size()))
-        return Float(z3.Or(a.nan, a.infinite), FALSE, a.zero, FALSE, exponent, a.significand)
+    def order_steps(self, a: Float, b: Float, factor: Float) -> list[Bit]:
+        size = max(a.significand.size(), b.significand.size())
+        x, y = padded(a.significand, size), padded(b.significand, size)
+        rows = zip(*(partial_products(it, factor.significand) for it in (x, y)), strict=True)
+        return [
+            z3.And(z3.Implies(z3.ULE(x, y), z3.ULE(p, q)), z3.Implies(z3.ULE(y, x), z3.ULE(q, p)))
+            for p, q in rows
+        ]
 
     def select(self, condition: Bit, a: Float, b: Float) -> Float:
         size = max(a.significand.size(), b.significand.size())

@@ -19,6 +19,7 @@ from fpcheck.props.solver.words import (
     bottom,
     normalise,
     padded,
+    partial_products,
     shift_right_sticky,
     signed_to,
     signed_width,
@@ -199,8 +200,7 @@ def unrounded_sum(fmt: Format, a: Float, b: Float) -> Float:
 
 def exact_product(a: Float, b: Float) -> Float:
     """a·b, exactly."""
-    left, right = a.significand, b.significand
-    product = z3.ZeroExt(right.size(), left) * z3.ZeroExt(left.size(), right)
+    product = partial_products(a.significand, b.significand)[-1]
     carried = bit(product, -1)
     width = max(a.exponent.size(), b.exponent.size()) + 1
     exponent = signed_to(a.exponent, width) + signed_to(b.exponent, width) + as_word(carried, width)
@@ -226,4 +226,4 @@ def constant(fmt: Format, text: str) -> Float:
     *flags, exponent, significand = fields(fmt, float.fromhex(text))
     digits = f"{significand:b}".rstrip("0").ljust(2, "0")
     words = word(exponent, exponent_width(fmt)), word(int(digits, 2), len(digits))
-    return Float(*(TRUE if flag else FALSE for flag in flags), *words)
+    return Float._make([*(TRUE if flag else FALSE for flag in flags), *words])

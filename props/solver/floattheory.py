@@ -83,13 +83,8 @@ class FloatTheory:
         bits = z3.If(z3.UGT(field, size), (field - size) << size, subnormal)
         return z3.If(self.is_finite(a), z3.fpBVToFP(bits, _sort(fmt)), z3.fpNaN(_sort(fmt)))
 
-    def mantissa(self, fmt: Format, a: Term) -> Term:
-        size, spread = fmt.mantissa_bits, fmt.exponent_bits + 6  # every value is normal there
-        bits = z3.fpToIEEEBV(z3.fpFPToFP(z3.RNE(), a, z3.FPSort(spread, size + 1)))
-        one = z3.BitVecVal(fmt.emax, fmt.exponent_bits + 1)
-        scaled = z3.fpBVToFP(z3.Concat(one, z3.Extract(size - 1, 0, bits)), _sort(fmt))
-        scaled = z3.If(z3.fpIsZero(a), z3.fpAbs(a), scaled)
-        return z3.If(self.is_finite(a), scaled, z3.fpNaN(_sort(fmt)))
+    def order_steps(self, a: Term, b: Term, factor: Term) -> list[Truth]:
+        return []
 
     def select(self, condition: Truth, a: Term, b: Term) -> Term:
         return z3.If(condition, a, b)

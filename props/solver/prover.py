@@ -4,7 +4,8 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from fpcheck.props.results import Result, Verdict
 from fpcheck.props.solver.bitvectors import BitVectors
 from fpcheck.props.solver.floattheory import FloatTheory
 from fpcheck.props.solver.numbers import Truth
-from fpcheck.props.solver.statements import Lemma, Step
+from fpcheck.props.solver.statements import Lemma
 from fpcheck.reference import Format, get_format
 from fpcheck.reference.files import write_atomically
 
@@ -74,17 +75,12 @@ class Session:
         head = f"(set-logic {self.encoding.logic})\n(set-info :status {status})\n"
         write_atomically(folder / f"{name}.smt2", (head + body).encode())
 
-    def _proved_steps(self, label: str, steps: Sequence[Step]) -> list[Truth]:
-        if isinstance(self.encoding, FloatTheory):
-            return []  # steps are hints about our circuits
-        for number, (fact, letter) in enumerate(steps, start=1):
-            cases: Iterable[Truth] = [denial := z3.And(self.domain, z3.Not(fact))]
-            if letter:
-                cases = self.encoding.cases(self.format, self.variables[letter], denial)
-            for case, formula in enumerate(cases):
-                if self.check(f"{label}-step-{number}-{case}", formula) is not None:
-                    raise Undecided(f"{label}: step {number} of the proof is false")
-        return [step.fact for step in steps]
+    def _proved_steps(self, label: str, steps: Sequence[Truth]) -> Sequence[Truth]:
+        for number, (given, step) in enumerate(pairwise([True, *steps]), start=1):
+            denial = z3.And(self.domain, given, z3.Not(step))
+            if self.check(f"{label}-step-{number}", denial) is not None:
+                raise Undecided(f"{label}: step {number} of the proof is false")
+        return steps
 
     def find(self, group: str, name: str, *, holds: bool) -> Witness | None:
         """Inputs that meet a premise, and its conclusion or not. The engine replays them."""

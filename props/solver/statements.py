@@ -14,22 +14,16 @@ from fpcheck.props.solver.numbers import Backend, Number, Truth, Value
 from fpcheck.reference import BadInput, Format, FpcheckError, NotCovered
 
 
-class Step(NamedTuple):
-    """A fact for all finite inputs, which the prover first proves and then hands to the solver.
-
-    With `cases`, the letter of a variable, it is proved for each significand of that one in turn.
-    """
-
-    fact: Truth
-    cases: str | None = None
-
-
 class Implication(NamedTuple):
-    """For all finite inputs, `premise` implies `conclusion`. A premise may be plain `True`."""
+    """For all finite inputs, `premise` implies `conclusion`. A premise may be plain `True`.
+
+    `steps` help the solver. Each is proved for all finite inputs, given the one before, and only
+    then assumed.
+    """
 
     premise: Truth
     conclusion: Truth
-    steps: Sequence[Step] = ()
+    steps: Sequence[Truth] = ()
 
 
 class Clauses(NamedTuple):

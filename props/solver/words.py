@@ -82,3 +82,14 @@ def normalise(source: Word) -> tuple[Word, Word]:
         source = z3.If(empty, padded(bottom(source, width - step), width), source)
         distance.append(as_word(empty))
     return source, z3.Concat(distance)
+
+
+def partial_products(left: Word, right: Word) -> list[Word]:
+    """`left` times the last 1, 2, ... bits of `right`, each built on the one before."""
+    size = left.size()
+    rows = [z3.If(bit(right, k), left, word(0, size)) for k in range(right.size())]
+    totals = [z3.ZeroExt(1, rows[0])]
+    for settled, row in enumerate(rows[1:], start=1):
+        upper = z3.ZeroExt(1, top(totals[-1], size)) + z3.ZeroExt(1, row)
+        totals.append(z3.Concat(upper, bottom(totals[-1], settled)))
+    return totals

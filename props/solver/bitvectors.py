@@ -21,9 +21,13 @@ from fpcheck.props.solver.circuits import (
 from fpcheck.props.solver.lookups import look_up, tables
 from fpcheck.props.solver.words import (
     Bit,
+    all_of,
+    any_of,
     as_word,
     bit,
     bottom,
+    choose,
+    negated,
     padded,
     partial_products,
     signed_to,
@@ -43,7 +47,7 @@ class BitVectors:
         """Free fields, and the condition under which they are a finite float."""
         exponent = z3.BitVec(f"{name}.exponent", exponent_width(fmt))
         significand = z3.BitVec(f"{name}.significand", fmt.mantissa_bits + 1)
-        zero = z3.Not(bit(significand, -1))
+        zero = negated(bit(significand, -1))
         a = Float(FALSE, FALSE, zero, z3.Bool(f"{name}.negative"), exponent, significand)
         return a, is_well_formed(fmt, a)
 
@@ -68,8 +72,8 @@ class BitVectors:
         ends = word(2 * least_exponent(fmt) - 1, width), word(2 * fmt.emax + 2, width)
 
         def ranked(it: Float) -> Float:
-            exponent = z3.If(it.infinite, ends[1], signed_to(it.exponent, width))
-            return it._replace(exponent=z3.If(it.zero, ends[0], exponent))
+            exponent = choose(it.infinite, ends[1], signed_to(it.exponent, width))
+            return it._replace(exponent=choose(it.zero, ends[0], exponent))
 
         return rounded(fmt, unrounded_sum(fmt, ranked(product), ranked(c)))[0]
 
@@ -80,7 +84,7 @@ class BitVectors:
         return rounded(fmt, exact_product(a, b))[1]
 
     def negate(self, fmt: Format, a: Float) -> Float:
-        flipped = z3.Not(a.negative if fmt.has_negative_zero else z3.Or(a.negative, a.zero))
+        flipped = negated(a.negative if fmt.has_negative_zero else any_of(a.negative, a.zero))
         return a._replace(negative=flipped)
 
     def absolute(self, fmt: Format, a: Float) -> Float:
@@ -99,16 +103,16 @@ class BitVectors:
     def next_up(self, fmt: Format, a: Float) -> Float:
         """Step by the last kept bit, which is half as large below a power of two."""
         precision = fmt.mantissa_bits + 1
-        narrows = z3.And(a.negative, self.is_power_of_two(fmt, a))
+        narrows = all_of(a.negative, self.is_power_of_two(fmt, a))
         exponent = a.exponent - as_word(narrows, a.exponent.size())
         dropped = z3.ZeroExt(1, dropped_bits(fmt, exponent, precision))
         start = z3.ZeroExt(1, padded(a.significand, precision))
-        lower = z3.If(narrows, ~dropped, start - 1 & ~dropped)
+        lower = choose(narrows, ~dropped, start - 1 & ~dropped)
         higher = (start | dropped) + 1
-        exponent += as_word(z3.And(z3.Not(a.negative), bit(higher, -1)), exponent.size())
-        significand = bottom(z3.If(a.negative, lower, higher), precision - 1)
+        exponent += as_word(all_of(negated(a.negative), bit(higher, -1)), exponent.size())
+        significand = bottom(choose(a.negative, lower, higher), precision - 1)
         vanishes = exponent < least_exponent(fmt)
-        negative = z3.And(a.negative, z3.Not(vanishes))
+        negative = all_of(a.negative, negated(vanishes))
         stepped = Float(
             a.nan, FALSE, vanishes, negative, exponent, z3.Concat(word(1, 1), significand)
         )
@@ -116,48 +120,53 @@ class BitVectors:
         for start_at, end in (
             (a.zero, fmt.smallest),
             (self.equal(a, self.constant(fmt, fmt.largest)), fmt.overflow),
-            (z3.And(a.infinite, z3.Not(a.negative)), fmt.overflow),
+            (all_of(a.infinite, negated(a.negative)), fmt.overflow),
         ):
             result = self.select(start_at, self.constant(fmt, end), result)
-        return result._replace(nan=z3.Or(a.nan, result.nan))
+        return result._replace(nan=any_of(a.nan, result.nan))
 
     def ulp(self, fmt: Format, a: Float) -> Float:
-        exponent = z3.If(a.exponent < fmt.emin, fmt.emin, a.exponent) - fmt.mantissa_bits
-        return Float(z3.Or(a.nan, a.infinite), FALSE, FALSE, FALSE, exponent, word(2, 2))
+        exponent = (
+            choose(a.exponent < fmt.emin, word(fmt.emin, a.exponent.size()), a.exponent)
+            - fmt.mantissa_bits
+        )
+        return Float(any_of(a.nan, a.infinite), FALSE, FALSE, FALSE, exponent, word(2, 2))
 
     def order_steps(self, a: Float, b: Float, factor: Float) -> list[Bit]:
         size = max(a.significand.size(), b.significand.size())
         x, y = padded(a.significand, size), padded(b.significand, size)
         rows = zip(*(partial_products(it, factor.significand) for it in (x, y)), strict=True)
         return [
-            z3.And(z3.Implies(z3.ULE(x, y), z3.ULE(p, q)), z3.Implies(z3.ULE(y, x), z3.ULE(q, p)))
+            all_of(z3.Implies(z3.ULE(x, y), z3.ULE(p, q)), z3.Implies(z3.ULE(y, x), z3.ULE(q, p)))
             for p, q in rows
         ]
 
     def select(self, condition: Bit, a: Float, b: Float) -> Float:
         size = max(a.significand.size(), b.significand.size())
         a, b = (it._replace(significand=padded(it.significand, size)) for it in (a, b))
-        return Float(*(x if x.eq(y) else z3.If(condition, x, y) for x, y in zip(a, b, strict=True)))
+        return Float(
+            *(x if x.eq(y) else choose(condition, x, y) for x, y in zip(a, b, strict=True))
+        )
 
     def less(self, a: Float, b: Float) -> Bit:
         left, right, _ = magnitudes(a, b)
-        if_negative = z3.If(b.negative, right < left, z3.Not(z3.And(a.zero, b.zero)))
-        ordered = z3.If(a.negative, if_negative, z3.And(z3.Not(b.negative), left < right))
-        return z3.And(z3.Not(z3.Or(a.nan, b.nan)), ordered)
+        if_negative = choose(b.negative, right < left, negated(all_of(a.zero, b.zero)))
+        ordered = choose(a.negative, if_negative, all_of(negated(b.negative), left < right))
+        return all_of(negated(any_of(a.nan, b.nan)), ordered)
 
     def equal(self, a: Float, b: Float) -> Bit:
         for number, other in ((a, b), (b, a)):
             if z3.is_true(other.zero):
-                return z3.And(number.zero, z3.Not(z3.Or(a.nan, b.nan)))
+                return all_of(number.zero, negated(any_of(a.nan, b.nan)))
         left, right, _ = magnitudes(a, b)
-        signs_agree = z3.Or(a.zero, a.negative == b.negative)
-        return z3.And(z3.Not(z3.Or(a.nan, b.nan)), left == right, signs_agree)
+        signs_agree = any_of(a.zero, a.negative == b.negative)
+        return all_of(negated(any_of(a.nan, b.nan)), left == right, signs_agree)
 
     def is_nan(self, a: Float) -> Bit:
         return a.nan
 
     def is_finite(self, a: Float) -> Bit:
-        return z3.Not(z3.Or(a.nan, a.infinite))
+        return negated(any_of(a.nan, a.infinite))
 
     def sign_bit(self, a: Float) -> Bit:
         return a.negative
@@ -165,7 +174,7 @@ class BitVectors:
     def is_even(self, fmt: Format, a: Float) -> Bit:
         precision = fmt.mantissa_bits + 1
         last = dropped_bits(fmt, a.exponent, precision) << 1 | 1
-        return z3.And(self.is_finite(a), padded(a.significand, precision) & last == 0)
+        return all_of(self.is_finite(a), padded(a.significand, precision) & last == 0)
 
     def is_power_of_two(self, fmt: Format, a: Float) -> Bit:
         return a.significand == 1 << (a.significand.size() - 1)
@@ -174,7 +183,7 @@ class BitVectors:
         fmt = activation.format
         zero, one = self.constant(fmt, 0.0), self.constant(fmt, 1.0)
         if activation.name == "relu":
-            positive = z3.Not(z3.Or(a.negative, a.zero))
+            positive = negated(any_of(a.negative, a.zero))
             value, slope = self.select(positive, a, zero), self.select(positive, one, zero)
             return value._replace(nan=a.nan), slope._replace(nan=a.nan)
         if fmt.bits > MAX_TABLE_BITS:

@@ -14,9 +14,13 @@ import z3
 from fpcheck.props.solver.words import (
     Bit,
     Word,
+    all_of,
+    any_of,
     as_word,
     bit,
     bottom,
+    choose,
+    negated,
     normalise,
     padded,
     partial_products,
@@ -59,12 +63,12 @@ def exponent_width(fmt: Format) -> int:
 def canonical(fmt: Format, a: Float) -> Float:
     """Give zero and ∞ their fixed fields."""
     width, size = exponent_width(fmt), a.significand.size()
-    exponent = z3.If(a.infinite, word(fmt.emax + 1, width), signed_to(a.exponent, width))
-    exponent = z3.If(a.zero, word(least_exponent(fmt) - 1, width), exponent)
-    special = z3.Or(a.zero, a.infinite)
-    leading = as_word(z3.Not(a.zero))
-    fraction = z3.If(special, word(0, size - 1), bottom(a.significand, size - 1))
-    negative = a.negative if fmt.has_negative_zero else z3.And(a.negative, z3.Not(a.zero))
+    exponent = choose(a.infinite, word(fmt.emax + 1, width), signed_to(a.exponent, width))
+    exponent = choose(a.zero, word(least_exponent(fmt) - 1, width), exponent)
+    special = any_of(a.zero, a.infinite)
+    leading = as_word(negated(a.zero))
+    fraction = choose(special, word(0, size - 1), bottom(a.significand, size - 1))
+    negative = a.negative if fmt.has_negative_zero else all_of(a.negative, negated(a.zero))
     return a._replace(
         negative=negative, exponent=exponent, significand=z3.Concat(leading, fraction)
     )
@@ -80,9 +84,9 @@ def unpack(fmt: Format, bits: Word) -> Float:
     if fmt.has_negative_zero:
         nan = z3.UGT(magnitude, fmt.largest_ordinal + fmt.has_infinity)
     else:
-        nan, zero = z3.And(zero, negative), z3.And(zero, z3.Not(negative))
-    significand, shifted = normalise(z3.Concat(as_word(z3.Not(subnormal)), fraction))
-    exponent = z3.If(
+        nan, zero = all_of(zero, negative), all_of(zero, negated(negative))
+    significand, shifted = normalise(z3.Concat(as_word(negated(subnormal)), fraction))
+    exponent = choose(
         subnormal,
         fmt.emin - signed_to(shifted, width),
         z3.ZeroExt(width - fmt.exponent_bits, field) + (fmt.emin - 1),
@@ -100,11 +104,11 @@ def dropped_bits(fmt: Format, exponent: Word, width: int) -> Word:
 def is_well_formed(fmt: Format, a: Float) -> Bit:
     """Whether full-width fields are those of a finite value of the format."""
     unheld = a.significand & dropped_bits(fmt, a.exponent, fmt.mantissa_bits + 1)
-    signed = TRUE if fmt.has_negative_zero else z3.Not(a.negative)
-    return z3.If(
+    signed = TRUE if fmt.has_negative_zero else negated(a.negative)
+    return choose(
         a.zero,
-        z3.And(a.significand == 0, a.exponent == least_exponent(fmt) - 1, signed),
-        z3.And(unheld == 0, z3.Not(_is_beyond(fmt, a.exponent, a.significand))),
+        all_of(a.significand == 0, a.exponent == least_exponent(fmt) - 1, signed),
+        all_of(unheld == 0, negated(_is_beyond(fmt, a.exponent, a.significand))),
     )
 
 
@@ -113,13 +117,13 @@ def _largest_significand(fmt: Format) -> Word:
 
 
 def _is_beyond(fmt: Format, exponent: Word, significand: Word) -> Bit:
-    at_top = z3.And(exponent == fmt.emax, z3.UGT(significand, _largest_significand(fmt)))
-    return z3.Or(exponent > fmt.emax, at_top)
+    at_top = all_of(exponent == fmt.emax, z3.UGT(significand, _largest_significand(fmt)))
+    return any_of(exponent > fmt.emax, at_top)
 
 
 def rounds_up(guard: Bit, sticky: Bit, odd: Bit) -> Bit:
     """To nearest, ties to even."""
-    return z3.And(guard, z3.Or(sticky, odd))
+    return all_of(guard, any_of(sticky, odd))
 
 
 def rounded(fmt: Format, a: Float, *, can_underflow: bool = True) -> tuple[Float, Bit]:
@@ -135,28 +139,30 @@ def rounded(fmt: Format, a: Float, *, can_underflow: bool = True) -> tuple[Float
     kept = z3.ZeroExt(1, top(wide & ~dropped, precision))
     guard, sticky = wide & dropped & ~below_half != 0, wide & below_half != 0
     up = rounds_up(guard, sticky, kept & unit != 0)
-    total = kept + z3.If(up, unit, word(0, precision + 1))
+    total = kept + choose(up, unit, word(0, precision + 1))
 
     vanishes = FALSE
     if can_underflow:  # under ω/2, or not rounded up from there
-        vanishes = z3.Or(
-            exponent < least_exponent(fmt) - 1, z3.And(exponent < least_exponent(fmt), z3.Not(up))
+        vanishes = any_of(
+            exponent < least_exponent(fmt) - 1, all_of(exponent < least_exponent(fmt), negated(up))
         )
     exponent += as_word(bit(total, -1), exponent.size())
     significand = z3.Concat(word(1, 1), bottom(total, precision - 1))
     beyond = _is_beyond(fmt, exponent, significand)
-    overflows = z3.Or(a.infinite, z3.And(beyond, z3.Not(a.zero)))
-    zero = z3.And(z3.Or(a.zero, vanishes), z3.Not(a.infinite))
+    overflows = any_of(a.infinite, all_of(beyond, negated(a.zero)))
+    zero = all_of(any_of(a.zero, vanishes), negated(a.infinite))
     result = Float(a.nan, overflows, zero, a.negative, exponent, significand)
     if fmt.saturates:
         result = result._replace(
             infinite=FALSE,
-            exponent=z3.If(overflows, word(fmt.emax, exponent.size()), exponent),
-            significand=z3.If(overflows, _largest_significand(fmt), significand),
+            exponent=choose(overflows, word(fmt.emax, exponent.size()), exponent),
+            significand=choose(overflows, _largest_significand(fmt), significand),
         )
     elif not fmt.has_infinity:
-        result = result._replace(nan=z3.Or(a.nan, overflows), infinite=FALSE)
-    unchanged = z3.And(z3.Not(z3.Or(a.nan, overflows)), z3.Or(a.zero, z3.Not(z3.Or(guard, sticky))))
+        result = result._replace(nan=any_of(a.nan, overflows), infinite=FALSE)
+    unchanged = all_of(
+        negated(any_of(a.nan, overflows)), any_of(a.zero, negated(any_of(guard, sticky)))
+    )
     return canonical(fmt, result), unchanged
 
 
@@ -176,7 +182,7 @@ def unrounded_sum(fmt: Format, a: Float, b: Float) -> Float:
         return a._replace(exponent=z3.SignExt(1, a.exponent) + 1)
     left, right, size = magnitudes(a, b, fmt.mantissa_bits + 1)
     swap = left < right
-    large, small = z3.If(swap, right, left), z3.If(swap, left, right)
+    large, small = choose(swap, right, left), choose(swap, left, right)
     width = left.size() - size
     exponent = top(large, width)
     aligned = shift_right_sticky(
@@ -185,16 +191,16 @@ def unrounded_sum(fmt: Format, a: Float, b: Float) -> Float:
     opposed = z3.Xor(a.negative, b.negative)
     addend = z3.ZeroExt(1, aligned)
     total = z3.ZeroExt(1, padded(bottom(large, size), size + 3))
-    total = total + z3.If(opposed, ~addend, addend) + as_word(opposed, size + 4)
+    total = total + choose(opposed, ~addend, addend) + as_word(opposed, size + 4)
     significand, shifted = normalise(total)
     width = max(width, shifted.size()) + 1
     exponent = signed_to(exponent, width) + 1 - signed_to(shifted, width)
 
-    infinite = z3.Or(a.infinite, b.infinite)
+    infinite = any_of(a.infinite, b.infinite)
     # Said without the adder, so that a lemma which only asks for zero does not drag it in.
-    zero = z3.And(left == right, z3.Or(opposed, a.zero), z3.Not(infinite))
-    negative = z3.If(zero, z3.And(a.negative, b.negative), z3.If(swap, b.negative, a.negative))
-    nan = z3.Or(a.nan, b.nan, z3.And(a.infinite, b.infinite, opposed))
+    zero = all_of(left == right, any_of(opposed, a.zero), negated(infinite))
+    negative = choose(zero, all_of(a.negative, b.negative), choose(swap, b.negative, a.negative))
+    nan = any_of(a.nan, b.nan, all_of(a.infinite, b.infinite, opposed))
     return Float(nan, infinite, zero, negative, exponent, significand)
 
 
@@ -204,9 +210,9 @@ def exact_product(a: Float, b: Float) -> Float:
     carried = bit(product, -1)
     width = max(a.exponent.size(), b.exponent.size()) + 1
     exponent = signed_to(a.exponent, width) + signed_to(b.exponent, width) + as_word(carried, width)
-    infinite, zero = z3.Or(a.infinite, b.infinite), z3.Or(a.zero, b.zero)
-    nan = z3.Or(a.nan, b.nan, z3.And(infinite, zero))
-    significand = z3.If(carried, product, product << 1)
+    infinite, zero = any_of(a.infinite, b.infinite), any_of(a.zero, b.zero)
+    nan = any_of(a.nan, b.nan, all_of(infinite, zero))
+    significand = choose(carried, product, product << 1)
     return Float(nan, infinite, zero, z3.Xor(a.negative, b.negative), exponent, significand)
 
 

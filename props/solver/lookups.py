@@ -14,9 +14,11 @@ from fpcheck.props.solver.circuits import (
 )
 from fpcheck.props.solver.words import (
     Bit,
+    any_of,
     as_word,
     bit,
     bottom,
+    choose,
     padded,
     top,
 )
@@ -45,7 +47,7 @@ def follow(diagrams: Sequence[Diagram], key: Sequence[Bit]) -> list[Bit]:
     def formula(node: Diagram) -> Bit:
         if isinstance(node, bool):
             return z3.BoolVal(node)
-        return z3.If(key[node[0]], formula(node[2]), formula(node[1]))
+        return choose(key[node[0]], formula(node[2]), formula(node[1]))
 
     return [formula(it) for it in diagrams]
 
@@ -77,7 +79,7 @@ def look_up(fmt: Format, table: list[Diagram], a: Float) -> Float:
     nan, infinite, zero, negative, *bits = follow(table, key)
     found, size = z3.Concat([as_word(it) for it in bits]), fmt.mantissa_bits + 1
     return Float(
-        z3.Or(nan, a.nan),
+        any_of(nan, a.nan),
         infinite,
         zero,
         negative,

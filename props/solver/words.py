@@ -1,5 +1,6 @@
 """Bit-vector circuits that know nothing of floats."""
 
+from functools import lru_cache
 from typing import Any
 
 import z3
@@ -8,6 +9,38 @@ Word = Any  # a Z3 bit-vector term
 Bit = Any  # a Z3 formula
 
 
+# z3's own If, And, Or, Not and Extract coerce their arguments, which takes longer than solving the
+# small lemmas. These take ready terms, and Z3 still checks the sorts.
+_CONTEXT = z3.main_ctx()
+
+
+def choose(condition: Bit, a: Any, b: Any) -> Any:
+    kind = z3.BoolRef if isinstance(a, z3.BoolRef) else z3.BitVecRef
+    return kind(z3.Z3_mk_ite(_CONTEXT.ref(), condition.ast, a.ast, b.ast), _CONTEXT)
+
+
+def _gate(make: Any, bits: tuple[Bit, ...]) -> Bit:
+    operands = (z3.Ast * len(bits))(*(it.ast for it in bits))
+    return z3.BoolRef(make(_CONTEXT.ref(), len(bits), operands), _CONTEXT)
+
+
+def all_of(*bits: Bit) -> Bit:
+    return _gate(z3.Z3_mk_and, bits)
+
+
+def any_of(*bits: Bit) -> Bit:
+    return _gate(z3.Z3_mk_or, bits)
+
+
+def negated(condition: Bit) -> Bit:
+    return z3.BoolRef(z3.Z3_mk_not(_CONTEXT.ref(), condition.ast), _CONTEXT)
+
+
+def _slice(source: Word, high: int, low: int) -> Word:
+    return z3.BitVecRef(z3.Z3_mk_extract(_CONTEXT.ref(), high, low, source.ast), _CONTEXT)
+
+
+@lru_cache(maxsize=4096)
 def word(value: int, width: int) -> Word:
     return z3.BitVecVal(value, width)
 
@@ -15,19 +48,21 @@ def word(value: int, width: int) -> Word:
 def bit(source: Word, place: int) -> Bit:
     """One bit as a formula. Negative places count from the top."""
     place %= source.size()
-    return z3.Extract(place, place, source) == word(1, 1)
+    single = _slice(source, place, place)
+    return z3.BoolRef(z3.Z3_mk_eq(_CONTEXT.ref(), single.ast, word(1, 1).ast), _CONTEXT)
 
 
 def as_word(condition: Bit, width: int = 1) -> Word:
-    return z3.If(condition, word(1, width), word(0, width))
+    return choose(condition, word(1, width), word(0, width))
 
 
 def top(source: Word, count: int) -> Word:
-    return z3.Extract(source.size() - 1, source.size() - count, source)
+    size = source.size()
+    return _slice(source, size - 1, size - count)
 
 
 def bottom(source: Word, count: int) -> Word:
-    return z3.Extract(count - 1, 0, source)
+    return _slice(source, count - 1, 0)
 
 
 def padded(source: Word, width: int) -> Word:
@@ -64,13 +99,13 @@ def shift_right_sticky(source: Word, distance: Word) -> Word:
     lost = []
     for stage in reversed(range(stages)):
         step, taken = 1 << stage, bit(distance, stage)
-        lost.append(z3.And(taken, bottom(source, step) != 0))
-        source = z3.If(taken, z3.ZeroExt(step, top(source, width - step)), source)
+        lost.append(all_of(taken, bottom(source, step) != 0))
+        source = choose(taken, z3.ZeroExt(step, top(source, width - step)), source)
     if stages < distance.size():
         gone = top(distance, distance.size() - stages) != 0
-        lost.append(z3.And(gone, source != 0))
-        source = z3.If(gone, word(0, width), source)
-    return source | as_word(z3.Or(lost), width)
+        lost.append(all_of(gone, source != 0))
+        source = choose(gone, word(0, width), source)
+    return source | as_word(any_of(*lost), width)
 
 
 def normalise(source: Word) -> tuple[Word, Word]:
@@ -79,7 +114,7 @@ def normalise(source: Word) -> tuple[Word, Word]:
     for stage in reversed(range((width - 1).bit_length())):
         step = 1 << stage
         empty = top(source, step) == 0
-        source = z3.If(empty, padded(bottom(source, width - step), width), source)
+        source = choose(empty, padded(bottom(source, width - step), width), source)
         distance.append(as_word(empty))
     return source, z3.Concat(distance)
 
@@ -87,7 +122,7 @@ def normalise(source: Word) -> tuple[Word, Word]:
 def partial_products(left: Word, right: Word) -> list[Word]:
     """`left` times the last 1, 2, ... bits of `right`, each built on the one before."""
     size = left.size()
-    rows = [z3.If(bit(right, k), left, word(0, size)) for k in range(right.size())]
+    rows = [choose(bit(right, k), left, word(0, size)) for k in range(right.size())]
     totals = [z3.ZeroExt(1, rows[0])]
     for settled, row in enumerate(rows[1:], start=1):
         upper = z3.ZeroExt(1, top(totals[-1], size)) + z3.ZeroExt(1, row)

@@ -6,25 +6,35 @@ the limit, so a ratio marked > is a lower bound. A lemma on which both reach it 
 Usage: solver.py [SECONDS [FORMAT ...]]
 """
 
+import multiprocessing
 import sys
 from statistics import geometric_mean
 
-from fpcheck.props.lemmas import BOOK, label
-from fpcheck.props.solver import prove
-from fpcheck.reference import get_format
+from fpcheck.props.lemmas import BOOK, label, look_up
+from fpcheck.props.solver import Result, prove
+from fpcheck.reference import Format, get_format
+
+
+def attempt(index: int, fmt: Format, seconds: float, float_theory: bool) -> Result:
+    return prove(BOOK[index], fmt, seconds=seconds, float_theory=float_theory)
+
+
+def measure(*arguments: object) -> Result:
+    """In a process of its own, because one large query slows Z3 for all that follow it."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(attempt, arguments)
 
 
 def main(seconds: str = "20", *names: str) -> None:
-    prove(BOOK[0], "e3m2")  # loads the engine, which replays the models of both
     means = {}
-    for fmt in map(get_format, names or ("e4m3", "float16", "bfloat16", "float32")):
+    for fmt in map(get_format, names or ("e4m3", "float16", "float32")):
+        for name in ("twin", "transfer"):  # load the engine, which replays the models of both
+            prove(look_up(name)[0], fmt)
         ratios = []
-        for entry in BOOK:
+        for index, entry in enumerate(BOOK):
             if not entry.applies(fmt) or entry.activation not in (None, "relu"):
                 continue
-            ours, theirs = (
-                prove(entry, fmt, seconds=float(seconds), float_theory=it) for it in (False, True)
-            )
+            ours, theirs = (measure(index, fmt, float(seconds), it) for it in (False, True))
             if "unknown" not in (ours.verdict, theirs.verdict) and ours.verdict != theirs.verdict:
                 raise SystemExit(f"they disagree: {ours.describe()} / {theirs.describe()}")
             mark = ">" * (not theirs.passed) + "<" * (not ours.passed)

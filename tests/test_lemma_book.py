@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 from fractions import Fraction
 
-import cvc5
 import numpy as np
 import pytest
 from hypothesis import given
@@ -122,7 +121,14 @@ def test_a_model_that_the_engine_does_not_replay_is_no_refutation(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "body", [lambda x: x, lambda x: x + 0.1, lambda x: x and x, lambda x: x / x]
+    "body",
+    [
+        lambda x: x,
+        lambda x: x + 0.1,
+        lambda x: x and x,
+        lambda x: x / x,
+        lambda x: Implication(True, x + 1),
+    ],
 )
 def test_a_malformed_lemma_is_named(body):
     with pytest.raises(BadInput, match="lemma mine"):
@@ -185,6 +191,7 @@ def test_the_builder_picks_the_weights_of_the_transfer_lemma(data):
 
 
 def cvc5_answer(path):
+    cvc5 = pytest.importorskip("cvc5", reason="install the test extra")
     terms = cvc5.TermManager()
     solver, symbols = cvc5.Solver(terms), cvc5.SymbolManager(terms)
     parser = cvc5.InputParser(solver, symbols)

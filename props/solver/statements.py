@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import z3
 from numpy.typing import ArrayLike
 
 from fpcheck.props.results import Result, Verdict
@@ -36,6 +37,10 @@ class Clauses(NamedTuple):
 Body = Callable[..., Implication | Clauses]
 
 
+def _is_condition(truth: Truth) -> bool:
+    return isinstance(truth, z3.BoolRef | bool) or getattr(truth, "dtype", None) == np.bool_
+
+
 @dataclass(frozen=True)
 class Lemma:
     """Made by `@lemma`, which describes the fields."""
@@ -56,9 +61,12 @@ class Lemma:
         except Exception as error:
             raise BadInput(f"lemma {self.name} raised {type(error).__name__}: {error}") from error
         if isinstance(found, Implication):
-            return Clauses({"claim": found}, {})
+            found = Clauses({"claim": found}, {})
         if not isinstance(found, Clauses) or not found.claims:
             raise BadInput(f"lemma {self.name} must return an Implication, or Clauses with a claim")
+        for part in (*found.claims.values(), *found.variants.values()):
+            if not isinstance(part, Implication) or not all(map(_is_condition, part[:2])):
+                raise BadInput(f"lemma {self.name}: a premise or conclusion is not a condition")
         return found
 
     def on_numbers(self, fmt: Format, values: Mapping[str, ArrayLike]) -> Clauses:

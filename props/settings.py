@@ -98,8 +98,9 @@ class Scope:
         ]
 
     def proofs(self) -> list[Instance]:
-        """Every lemma in the 8-bit formats, or in those asked for."""
-        return self._instances(self.formats_or(LEMMA_FORMATS))
+        """Every lemma in the 8-bit formats, or in those asked for. Past its reach it is sampled."""
+        instances = self._instances(self.formats_or(LEMMA_FORMATS))
+        return [it for it in instances if it.lemma.is_within_reach(it.format)]
 
     def enumerations(self) -> list[Instance]:
         """The lemmas that have at most 2^21 inputs. Those of three variables fit e4m2."""

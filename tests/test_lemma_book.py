@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fpcheck import strategies
+from fpcheck import proofs, strategies
 from fpcheck.cli import main
 from fpcheck.props import test_lemmas
 from fpcheck.props.lemmas import BOOK, label, look_up, networks
@@ -253,3 +253,10 @@ def test_exit_statuses(line, status, words, tmp_path, monkeypatch, capsys):
         found = leaving.code
     assert found == status
     assert words in "".join(capsys.readouterr())
+
+
+def test_the_whole_book_says_what_it_leaves_out(monkeypatch, capsys):
+    monkeypatch.setattr(proofs.book, "BOOK", (book("sterbenz"), book("monotone")))
+    assert main(["prove", "--format", "fp32"]) == 0
+    assert "not tried: monotone in float32" in capsys.readouterr().err
+    assert main(["prove", "--format", "fp32", "--all", "--timeout", "0.5"]) == 3

@@ -104,7 +104,7 @@ def _in_order(low: Number, high: Number) -> Truth:
     return low <= high if low.format.has_infinity else ~(low > high)
 
 
-@lemma("monotone")
+@lemma("monotone", reach=10)
 def monotone(a: Number, b: Number, c: Number) -> Clauses:
     """⊕, and ⊗ by a non-negative value, keep order."""
     products = _in_order(a * c, b * c)
@@ -171,7 +171,9 @@ def double_rounding(a: Number, b: Number) -> Clauses:
     )
 
 
-@lemma("error-model", applies=lambda fmt: fmt.exponent_bits <= 9 and fmt.mantissa_bits <= 25)
+@lemma(
+    "error-model", applies=lambda fmt: fmt.exponent_bits <= 9 and fmt.mantissa_bits <= 25, reach=10
+)
 def error_model(a: Number, b: Number) -> Clauses:
     """Short of overflow, ⊕ errs by at most u·|a + b|, and ⊗ by at most u·|a·b| or ω/2; u = 2^-p.
 

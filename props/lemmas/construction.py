@@ -63,7 +63,7 @@ def _threshold(x: Number, t: Number) -> tuple[Number, list[Number]]:
     return x, factors
 
 
-@lemma("relu-detector", applies=is_theorem_format, activation="relu")
+@lemma("relu-detector", applies=is_theorem_format, activation="relu", reach=23)
 def relu_detector(x: Number, z: Number, y: Number) -> Clauses:
     """The builder's ReLU detector for z fires at x = z only, and passes no gradient |y| ≤ 1."""
     relu = get_activation("relu", x.format)

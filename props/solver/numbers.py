@@ -125,7 +125,7 @@ class Number:
         return self._like(self.backend.ulp(self.format, self.value))
 
     def order_steps(self, a: "Number", b: "Number") -> list[Truth]:
-        """Proof steps: row by row, the multipliers of `a * self` and `b * self` keep their order."""
+        """Proof steps: row by row, the multipliers of `a * self` and `b * self` keep order."""
         return self.backend.order_steps(a.value, b.value, self.value)
 
     def activate(self, activation: RoundedActivation) -> tuple["Number", "Number"]:

@@ -52,6 +52,7 @@ class Lemma:
     applies: Callable[[Format], bool]
     counterexample: Callable[[Format], dict[str, float]] | None
     activation: str | None
+    reach: int
 
     def clauses(self, backend: Backend, fmt: Format, values: Mapping[str, Value]) -> Clauses:
         try:
@@ -74,6 +75,9 @@ class Lemma:
         arrays = {letter: fmt.require(values[letter], letter) for letter in self.letters}
         with np.errstate(invalid="ignore"):
             return self.clauses(Arrays(), fmt, arrays)
+
+    def is_within_reach(self, fmt: Format) -> bool:
+        return fmt.mantissa_bits <= self.reach
 
     def require_stated(self, fmt: Format) -> None:
         if not self.applies(fmt):
@@ -120,17 +124,19 @@ def lemma(
     applies: Callable[[Format], bool] = lambda fmt: True,
     counterexample: Callable[[Format], dict[str, float]] | None = None,
     activation: str | None = None,
+    reach: int = 52,
 ) -> Callable[[Body], Lemma]:
     """Make a lemma of a function. Its arguments range over all finite values of a format.
 
     A `false` lemma must be refuted. A statement that some weights *exist* is refuted another way:
-    `counterexample` gives the case, and the body claims that all weights fail on it.
+    `counterexample` gives the case, and the body claims that all weights fail on it. `reach` is
+    the most mantissa bits at which the solver is expected to finish.
     """
 
     def define(body: Body) -> Lemma:
         letters = tuple(inspect.signature(body).parameters)
         if not letters:
             raise BadInput(f"lemma {name} has no variable")
-        return Lemma(name, body, letters, false, applies, counterexample, activation)
+        return Lemma(name, body, letters, false, applies, counterexample, activation, reach)
 
     return define

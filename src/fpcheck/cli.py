@@ -56,8 +56,15 @@ def _prove(options: argparse.Namespace) -> int:
     from fpcheck.proofs import matrix, prove
 
     formats = [name for text in options.format for name in text.split(",")]
-    outputs = {"json_file": options.json, "smt2": options.smt2}
-    results = prove(options.lemmas, formats=formats, seconds=options.timeout, **outputs)
+    results = prove(
+        options.lemmas,
+        formats=formats,
+        seconds=options.timeout,
+        json_file=options.json,
+        smt2=options.smt2,
+        beyond_reach=options.all,
+        note=_say,
+    )
     print("\n".join(matrix(results)))
     failed = {result.verdict for result in results if not result.passed}
     return FINDING if failed - {"unknown"} else UNDECIDED if failed else 0
@@ -113,6 +120,7 @@ def _parser() -> argparse.ArgumentParser:
         default=600.0,
         help="the solver's limit for one lemma in one format, in seconds (default: 600)",
     )
+    prove.add_argument("--all", action="store_true", help="also try what is known to be too hard")
     prove.add_argument("--json", metavar="FILE", help="write the results here")
     prove.add_argument("--smt2", metavar="DIR", help="write each query here, as SMT-LIB")
     prove.set_defaults(command=_prove)

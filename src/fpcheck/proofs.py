@@ -4,7 +4,7 @@ import importlib
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -47,9 +47,12 @@ def prove(
     seconds: float = DEFAULT_SECONDS,
     json_file: str | os.PathLike[str] | None = None,
     smt2: str | os.PathLike[str] | None = None,
+    beyond_reach: bool = False,
+    note: Callable[[str], object] | None = None,
 ) -> list[Result]:
     """Prove lemmas, by default the whole book, in each of the formats for which they are stated.
 
+    That default leaves out, with a note, what is known to be too hard, unless `beyond_reach`.
     The JSON file is rewritten after each result, so that an interrupted run keeps what it finished.
     """
     chosen = list(dict.fromkeys(map(get_format, formats)))
@@ -61,6 +64,11 @@ def prove(
         work |= dict.fromkeys(stated)
     if json_file is not None:
         require_writable(Path(json_file))
+    if not (lemmas or beyond_reach):
+        for entry, fmt in [pair for pair in work if not pair[0].is_within_reach(pair[1])]:
+            del work[entry, fmt]
+            if note:
+                note(f"not tried: {entry.name} in {fmt} is too hard; name it or pass --all to try")
     results: list[Result] = []
     with tqdm(work, delay=1, leave=False, disable=None, unit="lemma") as bar:
         for entry, fmt in bar:

@@ -24,7 +24,7 @@ def _label(value: Setting | Instance | RoundedActivation) -> str:
 
 
 def _scope(config: pytest.Config) -> Scope:
-    return Scope(config.getoption("fpcheck_format"), config.getoption("fpcheck_activation"))
+    return Scope(*(config.getoption(f"fpcheck_{it}") for it in ("format", "activation", "effort")))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

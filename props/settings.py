@@ -37,7 +37,8 @@ class Instance(NamedTuple):
 class Scope:
     """The run's choice. An empty list of formats or activations means the default ones."""
 
-    def __init__(self, formats: Sequence[str], activations: Sequence[str]) -> None:
+    def __init__(self, formats: Sequence[str], activations: Sequence[str], effort: float) -> None:
+        self.effort = effort
         self.formats = list(dict.fromkeys(map(get_format, formats)))
         self.activations = list(dict.fromkeys(define(text).name for text in activations))
 
@@ -79,13 +80,18 @@ class Scope:
         ]
 
     def whole_domains(self, dimensions: int) -> list[RoundedActivation]:
-        """The activations and formats whose whole domain is checked in that dimension."""
+        """The activations and formats whose whole domain is checked in that dimension.
+
+        A square is slow, so a default run takes ReLU's alone.
+        """
         formats = self.formats_or(WHOLE_LINE_FORMATS if dimensions == 1 else WHOLE_SQUARE_FORMATS)
+        quick = dimensions == 2 and self.effort <= 1 and not self.formats
+        names = self.activations or THEOREM_ACTIVATIONS[: 1 if quick else None]
         return [
             get_activation(name, fmt)
             for fmt in formats
             if fmt.bits <= MOST_BITS[dimensions]
-            for name in self.activations or THEOREM_ACTIVATIONS
+            for name in names
         ]
 
     def _instances(self, formats: Sequence[Format]) -> list[Instance]:
@@ -104,7 +110,11 @@ class Scope:
 
     def enumerations(self) -> list[Instance]:
         """The lemmas that have at most 2^21 inputs. Those of three variables fit e4m2."""
-        instances = self._instances(self.formats_or([*LEMMA_FORMATS, "e4m2", "e6m2", "e6m3"]))
+        instances = self._instances(self.formats_or(LEMMA_FORMATS))
+        if not self.formats:
+            narrow, long = self._instances([get_format("e4m2")]), map(get_format, ("e6m2", "e6m3"))
+            instances += [it for it in narrow if len(it.lemma.letters) == 3]
+            instances += [it for it in self._instances(list(long)) if it.lemma.counterexample]
         return [it for it in instances if it.format.bits * len(it.lemma.letters) <= 21]
 
     def samplings(self) -> list[Instance]:

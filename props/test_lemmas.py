@@ -14,10 +14,12 @@ def test_proof(runner: Runner, proof: Instance, pytestconfig: pytest.Config) -> 
     runner.expect(prove(*proof, seconds=pytestconfig.getoption("fpcheck_timeout")))
 
 
+@pytest.mark.fpcheck_cross_check
 def test_enumeration(runner: Runner, enumeration: Instance) -> None:
     runner.expect(exhaust(*enumeration))
 
 
+@pytest.mark.fpcheck_cross_check
 def test_sampling(runner: Runner, sampling: Instance) -> None:
     entry, fmt = sampling
     fixed = {"name": st.just(label(entry)), "fmt": st.just(fmt)}

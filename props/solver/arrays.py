@@ -39,7 +39,10 @@ class Arrays:
         def is_exact(product: float, a: float, b: float) -> bool:
             return math.isfinite(product) and Fraction(a) * Fraction(b) == product
 
-        return _each(is_exact, bool, engine.multiply(fmt, a, b), a, b)
+        product = engine.multiply(fmt, a, b)
+        if fmt.bits <= 16 and fmt.exponent_bits <= 9:  # float64 holds every product
+            return np.isfinite(product) & (product == a * b)
+        return _each(is_exact, bool, product, a, b)
 
     def negate(self, fmt: Format, a: Floats) -> Floats:
         return -a if fmt.has_negative_zero else 0.0 - a

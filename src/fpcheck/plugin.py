@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 RESULT_PROPERTY = "fpcheck"
+_CROSS_CHECK = "fpcheck_cross_check"
 _SEED = pytest.StashKey[int]()
 
 
@@ -68,6 +69,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", f"{_CROSS_CHECK}: fpcheck sums these up in its table")
     seed = getattr(config, "workerinput", {}).get("fpcheck_seed", config.getoption("fpcheck_seed"))
     config.stash[_SEED] = int.from_bytes(os.urandom(4)) if seed is None else seed
 
@@ -84,7 +86,7 @@ def run_seed(config: pytest.Config) -> int:
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     results = [
-        value
+        (value, _CROSS_CHECK in report.keywords)
         for outcome in ("passed", "failed")
         for report in terminalreporter.stats.get(outcome, [])
         for name, value in getattr(report, "user_properties", [])

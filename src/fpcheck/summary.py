@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fpcheck.props.results import Result
@@ -9,6 +10,7 @@ from fpcheck.reference import THEOREM_ACTIVATIONS, get_format
 from fpcheck.reference.constructions.values import MAX_VALUE_TERMS
 
 _FIRST = ("theorem-3.1", "lemma-3.4", "lemma-3.5", "composition", "necessity", "distinguishability")
+_CROSS_CHECKS = "the lemmas, on the engine"
 _SHORT = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64"}
 _MOST_FORMATS_LISTED = 7
 
@@ -42,9 +44,21 @@ def _activations(names: set[str]) -> str:
     return ", ".join(sorted(names)) or "-"
 
 
-def summarise(records: Iterable[Mapping[str, Any]], seed: int) -> list[str]:
-    """One line for the formats that share a statement, a verdict and their activations."""
-    results = [Result(**record) for record in records]
+def _folded(records: Sequence[tuple[Mapping[str, Any], bool]]) -> list[Result]:
+    """The results, with the cross-checks that passed gathered under one name."""
+    results = [(Result(**record), cross_check) for record, cross_check in records]
+    return [
+        replace(it, statement=_CROSS_CHECKS, activation=None) if cross_check and it.passed else it
+        for it, cross_check in results
+    ]
+
+
+def summarise(records: Sequence[tuple[Mapping[str, Any], bool]], seed: int) -> list[str]:
+    """One line for the formats that share a statement, a verdict and their activations.
+
+    Each record comes with whether it is a lemma's cross-check on the engine.
+    """
+    results = _folded(records)
     cells: defaultdict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for result in results:
         verdict: str = result.verdict
@@ -62,7 +76,7 @@ def summarise(records: Iterable[Mapping[str, Any]], seed: int) -> list[str]:
 
     def order(key: tuple[str, str, str]) -> tuple[object, ...]:
         place = _FIRST.index(key[0]) if key[0] in _FIRST else len(_FIRST)
-        return place, key[2] == "-", key
+        return place, key[0] == _CROSS_CHECKS, not key[0].startswith("gadget"), key
 
     rows = [("statement", "formats", "activations", "verdict", "cases", "inputs")]
     for statement, verdict, names in sorted(lines, key=order):

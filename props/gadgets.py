@@ -11,7 +11,7 @@ from fpcheck.reference.arrays import Floats, as_floats
 from fpcheck.reference.constructions import gradients, weights
 from fpcheck.reference.constructions.circuit import Circuit, twinned
 from fpcheck.reference.constructions.detectors import Detectors
-from fpcheck.reference.constructions.operating_points import operating_points
+from fpcheck.reference.constructions.support import operating_points
 from fpcheck.reference.engine import multiply
 
 

@@ -3,7 +3,12 @@
 The names in `__all__` are public. The modules behind them are not.
 """
 
-from fpcheck.reference.activations import THEOREM_ACTIVATIONS, RoundedActivation, get_activation
+from fpcheck.reference.activations import (
+    THEOREM_ACTIVATIONS,
+    RoundedActivation,
+    formula_of,
+    get_activation,
+)
 from fpcheck.reference.constructions.builders import (
     build_gradient_network,
     build_network,
@@ -11,13 +16,14 @@ from fpcheck.reference.constructions.builders import (
     value_limit,
 )
 from fpcheck.reference.constructions.composition import compose
+from fpcheck.reference.constructions.support import input_bound, upstream_bound
 from fpcheck.reference.engine import Evaluation, ReferenceEngine, backward, evaluate, forward
 from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered, WrongNetwork
 from fpcheck.reference.exact import ExactEngine
 from fpcheck.reference.formats import Format, get_format
 from fpcheck.reference.network_files import load_network, save_network
 from fpcheck.reference.networks import Layer, Network
-from fpcheck.reference.problems import Problem, input_bound, upstream_bound
+from fpcheck.reference.problems import Problem
 
 __all__ = [
     "THEOREM_ACTIVATIONS",
@@ -39,6 +45,7 @@ __all__ = [
     "build_value_network",
     "compose",
     "evaluate",
+    "formula_of",
     "forward",
     "get_activation",
     "get_format",

@@ -1,6 +1,5 @@
 """What Theorem 3.1 asks of a network, and the ranges in which it may ask."""
 
-import math
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -9,41 +8,9 @@ from numpy.typing import ArrayLike
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arrays import Floats, frozen_copy
+from fpcheck.reference.constructions.support import input_bound, upstream_bound
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.formats import Format
-
-
-def is_theorem_format(fmt: Format) -> bool:
-    """Whether `fmt` is float16, or has ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2)."""
-    in_range = fmt.exponent_bits >= 4 and 2 <= fmt.mantissa_bits <= 2 ** (fmt.exponent_bits - 2)
-    return fmt.has_infinity and (in_range or fmt.name == "float16")
-
-
-def require_theorem_format(fmt: Format) -> None:
-    if not is_theorem_format(fmt):
-        raise NotCovered(
-            f"the construction does not cover {fmt}: it needs float16, "
-            "or a format with ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2)"
-        )
-
-
-def _span(activation: RoundedActivation) -> float:
-    """The distance between σ's two limits; ∞ unless both exist and are finite."""
-    span = abs(activation.at(math.inf).value - activation.at(-math.inf).value)
-    return math.inf if math.isnan(span) else span
-
-
-def input_bound(activation: RoundedActivation) -> float:
-    """Mσ: 2^(emax-1) for a bounded σ, else 2^(emax-2)."""
-    return 2.0 ** (activation.format.emax - (1 if math.isfinite(_span(activation)) else 2))
-
-
-def upstream_bound(activation: RoundedActivation) -> float:
-    """Hσ: Ω for an unbounded σ, else 2^(M-1) over σ's span, taken up to a power of two ≥ 1."""
-    fmt, span = activation.format, _span(activation)
-    if math.isinf(span):
-        return fmt.largest
-    return 2.0 ** (fmt.mantissa_bits - 1 - math.ceil(math.log2(max(span, 1))))
 
 
 class Problem:

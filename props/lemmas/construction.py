@@ -6,8 +6,8 @@ from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
 from fpcheck.reference import Format, get_activation, input_bound
 from fpcheck.reference.constructions.circuit import quench_weight
 from fpcheck.reference.constructions.detectors import Threshold, plan_threshold, signal_level
-from fpcheck.reference.constructions.operating_points import operating_points
-from fpcheck.reference.problems import is_theorem_format
+from fpcheck.reference.constructions.support import operating_points
+from fpcheck.reference.ranges import is_theorem_format
 
 
 @lemma("transfer", applies=lambda fmt: fmt.emin <= -fmt.mantissa_bits - 2)

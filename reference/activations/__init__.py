@@ -2,5 +2,6 @@
 
 from fpcheck.reference.activations.definitions import THEOREM_ACTIVATIONS
 from fpcheck.reference.activations.rounded import RoundedActivation, get_activation
+from fpcheck.reference.activations.tracing import formula_of
 
-__all__ = ["THEOREM_ACTIVATIONS", "RoundedActivation", "get_activation"]
+__all__ = ["THEOREM_ACTIVATIONS", "RoundedActivation", "formula_of", "get_activation"]

@@ -1,12 +1,16 @@
 """Real activations: a formula, and the derivative that the program takes of it."""
 
+import re
 from dataclasses import dataclass, field
-from functools import lru_cache
+from difflib import get_close_matches
+from fractions import Fraction
+from functools import cached_property, lru_cache
 
-from fpcheck.reference.activations.expressions import Expression, differentiate
+from fpcheck.reference.activations.expressions import Expression, X, constant, differentiate, node
 from fpcheck.reference.activations.formulas import parse
 from fpcheck.reference.errors import BadInput
 
+THEOREM_ACTIVATIONS = ("relu", "elu", "gelu", "swish", "sigmoid", "tanh")
 BUILT_IN = {
     "relu": "max(x, 0)",
     "elu": "where(x > 0, x, expm1(x))",
@@ -14,29 +18,75 @@ BUILT_IN = {
     "swish": "x*sigmoid(x)",
     "sigmoid": "sigmoid(x)",
     "tanh": "tanh(x)",
+    "leaky_relu": "max(x, 0.01*x)",
+    "relu6": "min(max(x, 0), 6)",
+    "squared_relu": "max(x, 0)^2",
+    "selu": "1.0507009873554804934193349852946"
+    "*where(x > 0, x, 1.6732632423543772848170429916717*expm1(x))",
+    "celu": "max(x, 0) + min(expm1(x), 0)",
+    "softplus": "softplus(x)",
+    "softsign": "x/(1 + abs(x))",
+    "mish": "x*tanh(softplus(x))",
+    "hardswish": "x*min(max(x + 3, 0), 6)/6",
+    "hardsigmoid": "min(max(x + 3, 0), 6)/6",
+    "gelu_tanh": "x*(1 + tanh(sqrt(2/pi)*(x + 0.044715*x^3)))/2",
+    "sin": "sin(x)",
 }
-THEOREM_ACTIVATIONS = tuple(BUILT_IN)
-_ALIASES = {"silu": "swish"}
+# Names match whatever their case, and with or without "_", "-" and spaces.
+_NAMES = {name.replace("_", ""): name for name in BUILT_IN} | {
+    "silu": "swish",
+    "relu2": "squared_relu",
+    "relusquared": "squared_relu",
+    "hardsilu": "hardswish",
+    "tanhgelu": "gelu_tanh",
+    "gelunew": "gelu_tanh",
+}
 
 
 @dataclass(frozen=True)
 class Activation:
-    """A real function and its derivative. `name` is a built-in's name, or else the formula."""
+    """A real function and its derivative. `name` is a built-in's name, or else the formula.
+
+    `plain` is the formula without what it declares at single points.
+    """
 
     name: str
     formula: str
+    plain: Expression = field(compare=False, repr=False)
     value: Expression = field(compare=False, repr=False)
     slope: Expression = field(compare=False, repr=False)
+    declared_slopes: frozenset[Fraction] = field(compare=False, repr=False)
+
+    @cached_property
+    def sides(self) -> tuple[Expression, Expression]:
+        """The slopes just left and just right of x."""
+        return differentiate(self.plain, side=-1), differentiate(self.plain, side=1)
+
+
+def _except_at(point: Fraction, there: Expression, elsewhere: Expression) -> Expression:
+    return node("branch", X - constant(point), elsewhere, there, elsewhere)
 
 
 @lru_cache(maxsize=256)
 def define(text: str) -> Activation:
-    """A built-in by name, or a formula in x."""
-    text = " ".join(text.split())
-    name = _ALIASES.get(text.lower(), text.lower())
-    if name not in BUILT_IN and text.isidentifier() and text not in ("x", "pi"):
-        known = ", ".join(BUILT_IN)
-        raise BadInput(f"unknown activation {text[:40]!r}: use {known}, or a formula in x")
-    formula = BUILT_IN.get(name, text)
-    value = parse(formula)
-    return Activation(name if name in BUILT_IN else text, formula, value, differentiate(value))
+    """A built-in by name, or a formula in x. Either may go on with `; slope(0) = 0.5`."""
+    head, semicolon, rest = text.partition(";")
+    key = re.sub(r"[-_\s]", "", head.lower())
+    name = _NAMES.get(key) if head.strip()[:1].isalpha() else None
+    if name is None and head.strip().isidentifier() and key not in ("x", "pi"):
+        close = get_close_matches(key[:40], _NAMES, n=1)
+        known = f"did you mean {_NAMES[close[0]]}? Use" if close else "use"
+        raise BadInput(
+            f"unknown activation {head.strip()[:40]!r}: {known} {', '.join(BUILT_IN)}, "
+            "or a formula in x"
+        )
+    formula = BUILT_IN[name] + semicolon + rest if name else text
+    plain, declarations = parse(formula)
+    value, slope = plain, differentiate(plain)
+    for (quantity, point), declared in declarations.items():
+        # A slope marks the value too, so that no polynomial is fitted across the point.
+        value = _except_at(point, declared if quantity == "value" else value, value)
+        slope = _except_at(point, declared, slope) if quantity == "slope" else slope
+    formula = " ".join(formula.split())
+    sloped = frozenset(point for quantity, point in declarations if quantity == "slope")
+    return Activation(name if name and not rest else formula, formula, plain, value, slope, sloped)

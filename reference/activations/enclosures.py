@@ -33,6 +33,10 @@ def ball(number: Any, radius: Any = None) -> Ball:
     return arb(number) if radius is None else arb(number, radius)
 
 
+class Unsigned(Imprecise):
+    """The enclosure rounds to zero, but reaches to both sides of it."""
+
+
 def ball_sign(enclosure: Ball) -> int:
     if enclosure > 0:
         return 1
@@ -71,6 +75,8 @@ class Balls(Algebra[Ball]):
         return result
 
     def sign(self, number: Ball) -> int:
+        if number.is_zero():
+            raise Imprecise  # a kink, perhaps
         return ball_sign(number)
 
 
@@ -122,6 +128,8 @@ PLATEAUS = {"sigmoid": (0, 1), "tanh": (-1, 1), "erf": (-1, 1), "erfc": (2, 0)}
 class Splits(Algebra[Split]):
     """`Split` numbers: exact wherever the formula is rational."""
 
+    met_zero = False  # whether `sign` has answered 0
+
     def rational(self, number: Fraction) -> Split:
         return Split(fmpq(number.numerator, number.denominator))
 
@@ -129,7 +137,9 @@ class Splits(Algebra[Split]):
         return Split(0, arb.pi())
 
     def sign(self, number: Split) -> int:
-        return ball_sign(number.whole())
+        sign = ball_sign(number.whole())
+        self.met_zero |= sign == 0
+        return sign
 
     def apply(self, function: str, argument: Split) -> Split:
         result = self._apply(function, argument, argument.whole())
@@ -193,7 +203,8 @@ def round_enclosure(fmt: Format, rest: Ball, numerator: int = 0, denominator: in
         ends.append(fmt.round_ratio(top, denominator << down))
     low, high = ends
     if low.hex() != high.hex() or math.copysign(1, low) != math.copysign(1, high):
-        raise Imprecise  # the second test tells an overflow to NaN above from one below
+        # The second test tells an overflow to NaN above from one below.
+        raise Unsigned if low == high else Imprecise
     return math.nan if math.isnan(low) else low
 
 

@@ -1,9 +1,11 @@
 """Real functions of x as shared trees: construction, differentiation and evaluation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
+
+_MOST_FOLDED_BITS = 4096  # a tower of powers must not be worked out in integers
 
 
 class Expression:
@@ -37,12 +39,26 @@ class Expression:
         return self + -other
 
     def __mul__(self, other: "Expression") -> "Expression":
+        if self.op == other.op == "constant":
+            product = self.number * other.number
+            if (product.numerator * product.denominator).bit_length() < _MOST_FOLDED_BITS:
+                return constant(product)
         return other if self is ONE else self if other is ONE else node("multiply", self, other)
 
     def __truediv__(self, other: "Expression") -> "Expression":
         if other.op == "constant" and other.number:
             return self * constant(1 / other.number)
         return self * node("reciprocal", other)
+
+
+def parts(expression: Expression) -> Iterator[Expression]:
+    """Every node of the tree, once."""
+    pending, seen = [expression], {expression}
+    while pending:
+        yield (part := pending.pop())
+        fresh = [it for it in dict.fromkeys(part.arguments) if it not in seen]
+        seen.update(fresh)
+        pending += fresh
 
 
 _NODES: WeakValueDictionary[object, Expression] = WeakValueDictionary()
@@ -86,8 +102,8 @@ SLOPES: dict[str, Callable[[Expression], Expression]] = {
 }
 
 
-def differentiate(expression: Expression) -> Expression:
-    """The derivative in x.
+def differentiate(expression: Expression, *, side: int = 0) -> Expression:
+    """The derivative in x, or with a `side` of -1 or 1 the slope just left or right of x.
 
     At a branch it is that of the side taken. At a corner it is the value of least magnitude
     between the two one-sided slopes, so that max(x, 0) and abs(x) have slope 0 at 0.
@@ -104,6 +120,10 @@ def differentiate(expression: Expression) -> Expression:
             return -slope_of(first)
         if op == "multiply":
             return times(rest[0], slope_of(first)) + times(first, slope_of(rest[0]))
+        if side and op in ("branch", "corner"):
+            below, at, above = (slope_of(rest[k]) for k in (0, -2, -1))
+            beside = node("branch", constant(side) * slope_of(first), below, at, above)
+            return node("branch", first, below, beside, above)
         if op == "branch":
             return node("branch", first, *map(slope_of, rest))
         if op == "corner":

@@ -14,11 +14,13 @@ from fpcheck.reference.activations.expressions import (
     constant,
     node,
 )
+from fpcheck.reference.activations.identities import stable_call, stable_sum
 from fpcheck.reference.errors import BadInput, NotCovered
 
 MAX_LENGTH = 2000
 MAX_NESTING = 64
 MAX_EXPONENT = 999
+MAX_DECLARATIONS = 16
 
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE](?P<exponent>[+-]?[0-9]+))?)"
@@ -26,7 +28,11 @@ _TOKEN = re.compile(
 )
 # Whether each comparison of a with b holds when a - b is negative, zero and positive.
 _COMPARISONS = {"<": "ynn", "<=": "yyn", ">": "nny", ">=": "nyy", "==": "nyn", "!=": "yny"}
-_FUNCTIONS = sorted({*SLOPES, "abs", "min", "max", "where"} - {"reciprocal"})
+FUNCTIONS = sorted({*SLOPES, "abs", "min", "max", "where"} - {"reciprocal"})
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u00d7\u00b7\u22c5", "--***")
+
+# What `; slope(0) = 0.5` and `; value(0) = 1` say: by quantity and point, a constant.
+Declarations = dict[tuple[str, Fraction], Expression]
 
 
 class _Token(NamedTuple):
@@ -35,14 +41,14 @@ class _Token(NamedTuple):
     number: Fraction | None = None
 
 
-def parse(text: str) -> Expression:
-    """Parse a formula. A decimal in it is that exact rational."""
+def parse(text: str) -> tuple[Expression, Declarations]:
+    """Parse a formula and its declarations. A decimal in it is that exact rational."""
     if len(text) > MAX_LENGTH:
         raise NotCovered(f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
-    parser = _Parser(text)
-    expression = parser.sum()
+    parser = _Parser(text.translate(_TYPOGRAPHY))
+    expression, declarations = parser.sum(), parser.declarations()
     parser.expect("")
-    return expression
+    return expression, declarations
 
 
 def _power(base: Expression, exponent: Expression) -> Expression:
@@ -65,6 +71,7 @@ class _Parser:
     """Recursive descent, with Python's precedence."""
 
     def __init__(self, text: str) -> None:
+        self.text = text
         self.tokens = [self._token(found) for found in _TOKEN.finditer(text)]
         self.tokens.append(_Token("", len(text) + 1))
         self.tokens.reverse()
@@ -76,10 +83,14 @@ class _Parser:
             raise NotCovered(f"column {found.start() + 1}: exponents stop at {MAX_EXPONENT}")
         return _Token(found[0], found.start() + 1, Fraction(found[0]) if found["number"] else None)
 
-    def fail(self, wanted: str) -> NoReturn:
-        token = self.tokens[-1]
+    def fail(self, wanted: str, token: _Token | None = None) -> NoReturn:
+        token = token or self.tokens[-1]
+        before, after = self.text[: token.column - 1][-24:], self.text[token.column - 1 :][:16]
+        place = " ".join(f"{before} ⟨here⟩ {after}".split())
         found = repr(token.text[:40]) if token.text else "the end"
-        raise BadInput(f"column {token.column} of the formula: expected {wanted}, found {found}")
+        raise BadInput(
+            f"column {token.column} of the formula, {place!r}: expected {wanted}, found {found}"
+        )
 
     def accept(self, *texts: str) -> str | None:
         return self.tokens.pop().text if self.tokens[-1].text in texts else None
@@ -93,11 +104,28 @@ class _Parser:
             raise NotCovered(f"the formula nests deeper than {MAX_NESTING} operations")
         return expression
 
+    def declarations(self) -> Declarations:
+        found: Declarations = {}
+        while self.accept(";") and self.tokens[-1].text:
+            if len(found) == MAX_DECLARATIONS:
+                raise NotCovered(f"a formula has at most {MAX_DECLARATIONS} declarations")
+            quantity = self.accept("slope", "value") or self.fail("slope(x) = y or value(x) = y")
+            self.expect("(")
+            start, point = self.tokens[-1], self.sum()
+            if point.op != "constant" or (quantity, point.number) in found:
+                self.fail(f"a number at which no {quantity} is declared yet", start)
+            self.expect(")")
+            self.expect("=")
+            start, found[quantity, point.number] = self.tokens[-1], self.sum()
+            if found[quantity, point.number].varies:
+                self.fail("a constant", start)
+        return found
+
     def sum(self) -> Expression:
         total = self.product()
         while op := self.accept("+", "-"):
             term = self.product()
-            total = self.within_limits(total + term if op == "+" else total - term)
+            total = self.within_limits(stable_sum(total, term if op == "+" else -term))
         return total
 
     def product(self) -> Expression:
@@ -126,9 +154,10 @@ class _Parser:
         if (number := self.tokens[-1].number) is not None:
             self.tokens.pop()
             return constant(number)
-        name = self.accept("x", "pi", "(", *_FUNCTIONS)
+        name = self.accept("x", "pi", "(", *FUNCTIONS)
         if name is None:
-            self.fail(f"x, pi, a number or a function ({' '.join(_FUNCTIONS)})")
+            named = self.tokens[-1].text.isidentifier()
+            self.fail("x, pi, a number or a function" + f" ({' '.join(FUNCTIONS)})" * named)
         if name in ("x", "pi"):
             return X if name == "x" else PI
         if name != "(":
@@ -152,4 +181,4 @@ class _Parser:
             second = self.next_argument()
             below, above = (first, second) if name == "min" else (second, first)
             return node("corner", first - second, below, above)
-        return node("corner", first, -first, first) if name == "abs" else node(name, first)
+        return node("corner", first, -first, first) if name == "abs" else stable_call(name, first)

@@ -23,6 +23,7 @@ NOTHING = Order(-math.inf, 0)
 CONSTANT = Order(0, 0)
 LINEAR = Order(0, 1)
 _NEGLIGIBLE = Order(0, -(10**9))  # a bound on whatever falls faster than every power
+_VANISHING = Order(-(10**9), 0)  # and on whatever falls faster than every exp(-rate·t)
 
 
 class Growth:
@@ -101,17 +102,18 @@ class Growths(Algebra[Growth]):
         if function == "atan":
             quarter_turn = self.pi() * self.rational(Fraction(1 if rising else -1, 2))
             return quarter_turn + Growth(None, CONSTANT.times(argument.order, -1))
+        small = _VANISHING if argument.order > LINEAR else _NEGLIGIBLE
         if function in PLATEAUS:
-            return Growth(Split(PLATEAUS[function][rising]), CONSTANT, _NEGLIGIBLE)
+            return Growth(Split(PLATEAUS[function][rising]), CONSTANT, small)
         if function == "softplus" and rising:
-            return argument + Growth(None, _NEGLIGIBLE)
+            return argument + Growth(None, small)
         exactly_linear = argument.order == LINEAR and argument.error < CONSTANT
         if function == "exp" and exactly_linear and lead.is_rational():
             order = Order(Fraction(int(lead.exact.p), int(lead.exact.q)), 0)
             return Growth(Split(1), order, order.times(argument.error))
         if rising:
             raise Imprecise
-        return Growth(None, _NEGLIGIBLE)
+        return Growth(None, small)
 
 
 def rounded_limit(expression: Expression, direction: int, fmt: Format) -> float:

@@ -1,14 +1,18 @@
 """σ and σ′ at one point, correctly rounded: enclose, and raise the precision until it decides."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from enum import IntEnum
 from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
+from fpcheck.reference.activations.definitions import Activation
 from fpcheck.reference.activations.enclosures import (
     Balls,
     Splits,
+    Unsigned,
     ball,
     round_enclosure,
     round_split,
@@ -16,10 +20,25 @@ from fpcheck.reference.activations.enclosures import (
 )
 from fpcheck.reference.activations.expressions import Expression, Imprecise, Undefined
 from fpcheck.reference.activations.limits import rounded_limit
-from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.formats import Format
 
 MAX_PRECISION = 2**14
+
+
+class Status(IntEnum):
+    """What is known of an entry. Unless it is decided, its number is NaN."""
+
+    DECIDED = 0
+    UNDEFINED = 1
+    UNKNOWN = 2
+
+
+class Entry(NamedTuple):
+    number: float
+    status: Status = Status.DECIDED
+
+
+_UNDEFINED, _UNKNOWN = Entry(math.nan, Status.UNDEFINED), Entry(math.nan, Status.UNKNOWN)
 
 
 @lru_cache(maxsize=256)
@@ -28,45 +47,82 @@ def _algebras(precision: int, expression: Expression) -> tuple[Balls, Splits]:
     return Balls(), Splits()
 
 
-def _precisions(x: float) -> Iterator[int]:
-    """exp(-x²) has no correct bit until the precision passes twice the exponent of x."""
-    yield 128
-    precision = 256 + 2 * abs(math.frexp(x)[1]) // 256 * 256
-    while precision < MAX_PRECISION:
-        yield precision
-        precision *= 2
-    yield MAX_PRECISION
+def _precisions(x: float, most: int) -> Iterator[tuple[int, bool]]:
+    """Rising precisions, each with whether it is the last try at the sign of a zero.
+
+    exp(-x³) has no correct bit until the precision passes thrice the exponent of x. Past 1,024,
+    what cancels in a tail is too small for any precision.
+    """
+    exponent = math.frexp(x)[1]
+    precision = 256 + max(4 * exponent, -exponent) // 128 * 128
+    yield precision, abs(x) > 1024
+    while precision < most:
+        precision = min(4 * precision, MAX_PRECISION)
+        yield precision, True
 
 
-def round_at(value: Expression, slope: Expression, x: float, fmt: Format) -> tuple[float, float]:
-    """Both expressions at `x`, each rounded once. NaN where there is no real value."""
-    if math.isnan(x):
-        return math.nan, math.nan
-    if math.isinf(x):
-        return _limit(value, x, fmt), _limit(slope, x, fmt)
+def _round_all(
+    expressions: Sequence[Expression], x: float, fmt: Format, most: int
+) -> tuple[list[Entry], bool]:
+    """The entries, and whether x is at the edge of a selection in one of the expressions."""
     with suppress(Imprecise), working_precision(128):
-        evaluate = _algebras(128, value)[0].at(ball(x))
-        return round_enclosure(fmt, evaluate(value)), round_enclosure(fmt, evaluate(slope))
-    results: list[float] = []
-    for precision in _precisions(x):
-        splits = _algebras(precision, value)[1]
-        with suppress(Imprecise), working_precision(precision):
+        evaluate = _algebras(128, expressions[0])[0].at(ball(x))
+        return [Entry(round_enclosure(fmt, evaluate(it))) for it in expressions], False
+    entries, at_edge = [_UNKNOWN] * len(expressions), False
+    for precision, last_try in _precisions(x, most):
+        with working_precision(precision):
+            splits = _algebras(precision, expressions[0])[1]
+            splits.met_zero = False
             exactly = splits.at(splits.rational(Fraction(x)))
-            try:
-                for expression in (value, slope)[len(results) :]:
-                    results.append(round_split(fmt, exactly(expression)))
-            except Undefined:
-                return (results[0] if results else math.nan), math.nan
-            return results[0], results[1]
-    raise NotCovered(
-        f"{'σ′' if results else 'σ'}({x!r}) cannot be rounded into {fmt}: "
-        f"{MAX_PRECISION:,} bits do not tell it from a tie, a zero or a kink"
-    )
+            for place in [k for k, entry in enumerate(entries) if entry is _UNKNOWN]:
+                try:
+                    entries[place] = Entry(round_split(fmt, exactly(expressions[place])))
+                except Undefined:
+                    entries[place] = _UNDEFINED
+                except Imprecise as doubt:
+                    if last_try and isinstance(doubt, Unsigned):
+                        entries[place] = Entry(0.0)
+            at_edge |= splits.met_zero
+        if _UNKNOWN not in entries:
+            break
+    return entries, at_edge
 
 
-def _limit(expression: Expression, x: float, fmt: Format) -> float:
+def one_sided_slopes(definition: Activation, x: float, fmt: Format) -> tuple[float, float]:
+    """The slopes just left and just right of a finite x, each rounded once, or NaN."""
+    left, right = _round_all(definition.sides, x, fmt, MAX_PRECISION)[0]
+    return left.number, right.number
+
+
+def round_at(
+    definition: Activation, x: float, fmt: Format, most: int = MAX_PRECISION
+) -> tuple[Entry, Entry]:
+    """σ and σ′ at `x`, each rounded once, with about `most` bits of working precision at most."""
+    if math.isnan(x):
+        return _UNDEFINED, _UNDEFINED
+    if math.isinf(x):
+        return _limit(definition.value, x, fmt), _limit(definition.slope, x, fmt)
+    (value, slope), at_edge = _round_all((definition.value, definition.slope), x, fmt, most)
+    if value is _UNDEFINED:
+        return value, value
+    if at_edge and x not in definition.declared_slopes:
+        left, right = one_sided_slopes(definition, x, fmt)
+        if left == right != slope.number:  # the corners of its parts cancel, and σ is smooth
+            slope = Entry(left)
+    return value, slope
+
+
+def sign_at(expression: Expression, x: float) -> float:
+    """-1, 0 or 1; NaN if there is no real value, or 1,024 bits do not tell."""
+    with suppress(Imprecise, Undefined), working_precision(1024):
+        splits = _algebras(1024, expression)[1]
+        return splits.sign(splits.at(splits.rational(Fraction(x)))(expression))
+    return math.nan
+
+
+def _limit(expression: Expression, x: float, fmt: Format) -> Entry:
     try:
         with working_precision(256):
-            return rounded_limit(expression, 1 if x > 0 else -1, fmt)
+            return Entry(rounded_limit(expression, 1 if x > 0 else -1, fmt))
     except (Imprecise, Undefined):
-        return math.nan
+        return _UNDEFINED

@@ -1,22 +1,28 @@
 """An activation as a format sees it: σ and σ′, each correctly rounded."""
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fpcheck.reference.activations import tables
 from fpcheck.reference.activations.definitions import Activation, define
-from fpcheck.reference.activations.pointwise import round_at
+from fpcheck.reference.activations.intervals import round_ranges
+from fpcheck.reference.activations.pointwise import MAX_PRECISION, Entry, Status, round_at
 from fpcheck.reference.activations.taylor import round_nearby
+from fpcheck.reference.activations.tracing import formula_of
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.formats import Format, get_format
 
 MAX_TABLE_BITS = 16
 _ALWAYS_TABULATED_BITS = 8
-_WORTH_A_POLYNOMIAL = 48  # points
+_WORTH_INTERVALS = 24  # points
+_WORTH_A_POLYNOMIAL = 48
+# After this many unknown entries of one array, the others get less precision, and so less time.
+_MOST_UNKNOWN, _HASTY_PRECISION = 64, 1024
 
 
 class Response(NamedTuple):
@@ -26,17 +32,24 @@ class Response(NamedTuple):
     slope: float
 
 
+class Entries(NamedTuple):
+    """σ and σ′ at n points, and the `Status` of each, both of shape (2, n)."""
+
+    numbers: Floats
+    status: Floats
+
+
 @lru_cache(maxsize=2**16)
-def _response(activation: "RoundedActivation", x: float) -> Response:
-    definition = activation.definition
-    return Response(*round_at(definition.value, definition.slope, x, activation.format))
+def _entries_at(activation: "RoundedActivation", x: float) -> tuple[Entry, Entry]:
+    return round_at(activation.definition, x, activation.format)
 
 
 class RoundedActivation:
     """The real σ and its real derivative, each rounded once. Get one from `get_activation`.
 
     An exact zero is +0, and an underflow keeps its sign. At ±∞ each takes its limit. The result is
-    NaN where there is no real value, or no limit that leading terms establish.
+    NaN where there is no real value, or no limit that leading terms establish. An entry that
+    cannot be decided raises `NotCovered`.
     """
 
     def __init__(self, definition: Activation, fmt: Format) -> None:
@@ -62,7 +75,16 @@ class RoundedActivation:
 
     def at(self, x: float) -> Response:
         """σ and σ′ at one point, straight from the enclosures."""
-        return _response(self, x)
+        value, slope = _entries_at(self, x)
+        if value.status == Status.UNKNOWN or slope.status == Status.UNKNOWN:
+            self._refuse(int(value.status != Status.UNKNOWN), x)
+        return Response(value.number, slope.number)
+
+    def _refuse(self, order: int, x: float) -> NoReturn:
+        raise NotCovered(
+            f"σ{'′' * order}({x!r}) cannot be rounded into {self.format}: "
+            f"{MAX_PRECISION:,} bits do not tell it from a tie or a kink"
+        )
 
     def value(self, x: ArrayLike) -> Floats:
         """σ at values of the format."""
@@ -75,25 +97,32 @@ class RoundedActivation:
     def value_and_derivative(self, x: ArrayLike) -> tuple[Floats, Floats]:
         """σ and σ′ at values of the format."""
         x = self.format.require(x, "x")
-        known = ~np.isnan(x)
+        numbers, status = self.entries(x.ravel())
+        for order, place in np.argwhere(status == Status.UNKNOWN)[:1].tolist():
+            self._refuse(order, float(x.ravel()[place]))
+        return numbers[0].reshape(x.shape), numbers[1].reshape(x.shape)
+
+    def entries(self, x: Floats) -> Entries:
+        """σ and σ′ at a row of values of the format, with what cannot be decided marked."""
+        fmt, known = self.format, ~np.isnan(x)
         points, places = np.unique(x[known] + 0.0, return_inverse=True)
-        fmt = self.format
         self._points_asked += len(points)
-        worth_a_table = fmt.bits <= MAX_TABLE_BITS and self._points_asked > 2**fmt.bits // 2
+        worth_a_table = fmt.bits <= MAX_TABLE_BITS and self._points_asked > 2**fmt.bits // 64
         if worth_a_table or self.has_table():
             found = self._padded_table()[:, fmt.ordinals(points) + fmt.largest_ordinal + 1]
         else:
             found = self._compute(points)
-        result = np.full((2, *x.shape), np.nan)
+        result = np.full((4, len(x)), np.nan)
+        result[2:] = Status.UNDEFINED
         result[:, known] = found[:, places]
-        return result[0], result[1]
+        return Entries(result[:2], result[2:])
 
     def table(self) -> tuple[Floats, Floats, Floats]:
         """Every finite x in ascending order, with σ and σ′ there. Up to 16 bits."""
         if self.format.bits > MAX_TABLE_BITS:
             raise NotCovered(f"tables stop at {MAX_TABLE_BITS} bits; {self.format} is wider")
-        value, derivative = self._padded_table()[:, 1:-1].copy()
-        return self.format.values(), value, derivative
+        x = self.format.values()
+        return x, *self.value_and_derivative(x)
 
     def has_table(self) -> bool:
         """Whether the table is at hand, or so small that it might as well be."""
@@ -116,23 +145,41 @@ class RoundedActivation:
         return self._table
 
     def _compute(self, points: Floats) -> Floats:
-        """At distinct ascending points. Crowds share a polynomial, or are halved."""
-        found = np.full((2, len(points)), np.nan)
-        fraction, exponent = np.frexp(points)
-        binade = np.where(np.isfinite(points), np.sign(fraction) * (exponent + 2000), 0)
-        edges = np.flatnonzero(np.diff(binade, prepend=np.nan, append=np.nan))
-        crowded = np.flatnonzero(np.diff(edges) >= _WORTH_A_POLYNOMIAL)
-        crowds = [np.arange(edges[i], edges[i + 1]) for i in crowded]
+        """σ, σ′ and their statuses at distinct ascending points, each by the cheapest method."""
+        definition, fmt = self.definition, self.format
+        found = np.zeros((4, len(points)))
+        found[:2] = np.nan
+        if len(points) >= _WORTH_INTERVALS:
+            x = np.where(np.isfinite(points), points, np.nan)
+            found[:2] = round_ranges((definition.value, definition.slope), x, x, fmt)
+            found[:2, np.isinf(points)] = np.nan
+        self._fit_crowds(points, found[:2])
+        unknown = 0
+        for place in np.flatnonzero(np.isnan(found).any(axis=0)).tolist():
+            point = float(points[place])
+            if unknown < _MOST_UNKNOWN:
+                value, slope = _entries_at(self, point)
+            else:
+                value, slope = round_at(definition, point, fmt, _HASTY_PRECISION)
+            found[:, place] = value.number, slope.number, value.status, slope.status
+            unknown += Status.UNKNOWN in (value.status, slope.status)
+        return found
+
+    def _fit_crowds(self, points: Floats, found: Floats) -> None:
+        """Fill NaNs of `found` by polynomials. A crowd is halved while that may still pay."""
+        left = np.flatnonzero(np.isnan(found).any(axis=0) & np.isfinite(points))
+        if len(left) < _WORTH_A_POLYNOMIAL:
+            return
+        fraction, exponent = np.frexp(points[left])
+        edges = np.flatnonzero(np.diff(np.sign(fraction) * (exponent + 2000))) + 1
+        crowds = [it for it in np.split(left, edges) if len(it) >= _WORTH_A_POLYNOMIAL]
         while crowds:
             crowd = crowds.pop()
-            found[:, crowd] = round_nearby(self.definition.value, points[crowd], self.format)
+            fitted = round_nearby(self.definition.value, points[crowd], self.format)
+            found[:, crowd] = np.where(np.isnan(fitted), found[:, crowd], fitted)
             left = crowd[np.isnan(found[:, crowd]).any(axis=0)]
-            if len(left) >= 2 * _WORTH_A_POLYNOMIAL:
+            if len(left) >= 4 * _WORTH_A_POLYNOMIAL:
                 crowds += np.array_split(left, 2)
-        left = np.flatnonzero(np.isnan(found).any(axis=0))
-        if len(left):
-            found[:, left] = np.array([self.at(x) for x in points[left].tolist()]).T
-        return found
 
 
 @lru_cache(maxsize=256)
@@ -140,6 +187,7 @@ def _rounded(definition: Activation, fmt: Format) -> RoundedActivation:
     return RoundedActivation(definition, fmt)
 
 
-def get_activation(activation: str, fmt: str | Format) -> RoundedActivation:
-    """A built-in activation or a formula in x, rounded into a format."""
-    return _rounded(define(activation), get_format(fmt))
+def get_activation(activation: str | Callable[[Any], Any], fmt: str | Format) -> RoundedActivation:
+    """A built-in activation, a formula in x or a Python definition, rounded into a format."""
+    text = activation if isinstance(activation, str) else formula_of(activation)
+    return _rounded(define(text), get_format(fmt))

@@ -38,7 +38,7 @@ def read(formula: str, fmt: Format) -> Floats | None:
         return None
     if stored[:32] != hashlib.sha256(key.encode() + stored[32:]).digest():
         return None
-    return np.frombuffer(stored, "<f8", offset=32).reshape(2, -1)
+    return np.frombuffer(stored, "<f8", offset=32).reshape(4, -1)
 
 
 def read_or_compute(formula: str, fmt: Format, compute: Callable[[], Floats]) -> Floats:

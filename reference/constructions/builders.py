@@ -6,12 +6,12 @@ from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.constructions.circuit import Circuit, Term
 from fpcheck.reference.constructions.detectors import Detectors
 from fpcheck.reference.constructions.gradients import gradient_terms
-from fpcheck.reference.constructions.operating_points import operating_points
+from fpcheck.reference.constructions.support import operating_points, orientation, upstream_bound
 from fpcheck.reference.constructions.values import MAX_VALUE_TERMS, largest_term, value_terms
 from fpcheck.reference.engine import Progress
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.networks import Network
-from fpcheck.reference.problems import Problem, upstream_bound
+from fpcheck.reference.problems import Problem
 
 LEAST_DEPTH = 7
 MAX_DEPTH = 2**14
@@ -98,4 +98,4 @@ def _build(
         if values and f_z:
             output += value_terms(detectors, z, f_z, bound)
     circuit.unit(depth, output, 0.0)
-    return circuit.network()
+    return orientation(problem.activation).turn_back(circuit.network())

@@ -14,7 +14,7 @@ THRESHOLD_LAYERS = 3
 
 
 class Threshold(NamedTuple):
-    """σ(scale·(x - t)) and two inverting steps σ(-weight⊗u ⊕ bias) that widen its gap."""
+    """σ(scale·(x - t) + offset) and two inverting steps σ(-weight⊗u ⊕ bias) that widen its gap."""
 
     scale: float
     second_weight: float
@@ -26,23 +26,29 @@ class Threshold(NamedTuple):
 def _first_scale(points: OperatingPoints, gap: float) -> float:
     """A power of two that takes the gap to 2, or as near as overflow allows."""
     fmt = points.format
-    return power_below(min(2 / gap, fmt.largest, points.room / 2 / points.input_bound))
+    reach = points.input_bound + min(points.input_bound, gap * 2.0 ** (fmt.mantissa_bits + 2))
+    return power_below(min(2 / gap, fmt.largest, points.room / reach))
 
 
 @lru_cache(maxsize=2**12)
-def plan_threshold(points: OperatingPoints, gap: float, level: float) -> Threshold | None:
+def plan_threshold(
+    points: OperatingPoints, gap: float, level: float, offset: float = 0.0
+) -> Threshold | None:
     """Weights for a t whose upper neighbour is `gap` away, with a live pre-activation ≥ `level`.
 
-    In layer 1, x ≤ t gives a value in [floor, σ(0)], and x > t one of at least `high`. Layer 2
-    swaps the two cases and widens the gap. Layer 3 swaps them back and sends x ≤ t into the tail.
+    In layer 1, x ≤ t gives a value in [floor, σ(offset)], and x > t one of at least `high`.
+    Layer 2 swaps the two cases and widens the gap. Layer 3 swaps them back and sends x ≤ t into
+    the tail.
     """
-    fmt, low = points.format, points.value(0.0)
+    fmt, low = points.format, points.value(offset)
 
     def inverted(weight: float, value: float, bias: float) -> float:
         return add(fmt, multiply(fmt, -weight, value), bias)
 
     scale = _first_scale(points, gap)
-    high = points.value(multiply(fmt, scale, gap)) if scale >= fmt.smallest else low
+    if scale < fmt.smallest:
+        return None
+    high = points.value(add(fmt, multiply(fmt, scale, gap), offset))
     if high <= low:
         return None
     second = min(nearest(fmt, 4 / (high - low)), largest_weight(fmt, high, points.floor))
@@ -50,7 +56,7 @@ def plan_threshold(points: OperatingPoints, gap: float, level: float) -> Thresho
     while not stays_finite(points, inverted(second, points.floor, multiply(fmt, second, high))):
         second /= 2
     second_bias = multiply(fmt, second, high)
-    high = points.value(inverted(second, low, second_bias))
+    low, high = points.value(0.0), points.value(inverted(second, low, second_bias))
     if high <= low:
         return None
     cap = largest_weight(fmt, low, points.floor)
@@ -64,11 +70,32 @@ def plan_threshold(points: OperatingPoints, gap: float, level: float) -> Thresho
     return None
 
 
+def place_threshold(
+    points: OperatingPoints, t: float, level: float
+) -> tuple[Threshold, float] | None:
+    """A threshold at t, and its first bias. Where σ is too flat at 0, t goes a little above 0."""
+    fmt = points.format
+    gap = fmt.next_up(t) - t
+    if plan := plan_threshold(points, gap, level):
+        return plan, -plan.scale * t
+    scale = _first_scale(points, gap)
+    bias = add(fmt, nearest(fmt, scale * gap * 2.0 ** (fmt.mantissa_bits - 1)), -scale * t)
+    plan = plan_threshold(points, gap, level, add(fmt, scale * t, bias))
+    return (plan, bias) if plan else None
+
+
+def _hardest_thresholds(points: OperatingPoints) -> list[float]:
+    """The t with the narrowest gap, at each rounding of the bias; and those with the widest."""
+    fmt, bound = points.format, points.input_bound
+    last = 2 ** (fmt.mantissa_bits + 1)
+    return [*fmt.from_ordinals([0, -last, 1 - last, 2 - last, 3 - last]).tolist(), -bound, bound]
+
+
 @lru_cache(maxsize=256)
 def signal_level(points: OperatingPoints) -> float:
     """The pre-activation of a live signal: the highest that the narrowest gap, ω, can drive."""
     for level in (2.0, 1.0, 0.5):
-        if plan_threshold(points, points.format.smallest, level):
+        if all(place_threshold(points, t, level) for t in _hardest_thresholds(points)):
             return level
     refuse(points.activation, "three layers do not tell 0 from its neighbour")
 
@@ -99,10 +126,11 @@ class Detectors:
         above = points.format.next_up(t)
         if layer > THRESHOLD_LAYERS:  # u > t is "not -u > -above"
             return circuit.nor([self.threshold(coordinate, -sign, -above, layer - 1)], self.level)
-        plan = plan_threshold(points, above - t, self.level)
-        if plan is None:
+        placed = place_threshold(points, t, self.level)
+        if placed is None:
             refuse(points.activation, f"three layers do not tell {t!r} from its neighbour")
-        first = circuit.unit(1, [(coordinate, sign * plan.scale)], -plan.scale * t)
+        plan, bias = placed
+        first = circuit.unit(1, [(coordinate, sign * plan.scale)], bias)
         second = circuit.unit(2, [(first, -plan.second_weight)], plan.second_bias)
         live = points.value(self.level)
         return circuit.signal(3, [(second, -plan.third_weight)], plan.third_bias, live)

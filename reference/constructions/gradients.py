@@ -82,6 +82,11 @@ def _plan_path(points: OperatingPoints, layers: int, z: float, g: float) -> Path
     return None
 
 
+def plan_paths(points: OperatingPoints, layers: int, z: float, g: float) -> Sequence[Path]:
+    """Paths whose gradients add up to `g` exactly."""
+    return split_sum(points.format, g, partial(_plan_path, points, layers, z), MAX_CARRIERS)
+
+
 def carrier_terms(
     circuit: Circuit, layers: int, coordinate: int, z: float, g: float
 ) -> tuple[list[Term], list[float]]:
@@ -92,7 +97,7 @@ def carrier_terms(
     points, fmt = circuit.points, circuit.points.format
     terms: list[Term] = []
     bounds: list[float] = []
-    for path in split_sum(fmt, g, partial(_plan_path, points, layers, z), MAX_CARRIERS):
+    for path in plan_paths(points, layers, z, g):
         pair, bias, pre = [(coordinate, path.weight)], path.bias, path.pre
         for layer, weight in enumerate(path.relay_weights, start=1):
             unit = circuit.unit(layer, pair, bias)

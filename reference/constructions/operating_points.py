@@ -1,8 +1,8 @@
 """What the construction needs to know of σ, read off the rounded function and never its name."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise, takewhile
 from typing import NoReturn
 
@@ -10,7 +10,7 @@ from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.constructions.weights import nearest, power_below, solve
 from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.formats import Format
-from fpcheck.reference.problems import input_bound, require_theorem_format
+from fpcheck.reference.ranges import require_theorem_format, stated_input_bound
 
 QUARTERS = (1.0, 1.25, 1.5, 1.75)  # the mantissas that every theorem format has
 
@@ -47,7 +47,7 @@ def refuse(activation: RoundedActivation, cause: str) -> NoReturn:
     )
 
 
-def _ladder(fmt: Format) -> list[float]:
+def ladder_of(fmt: Format) -> list[float]:
     """Ascending positive samples: four a binade where activations bend, and a few beyond."""
     near = [mantissa * 2.0**exponent for exponent in range(-4, 13) for mantissa in QUARTERS]
     far = [2.0**exponent for exponent in (-16, -8, 16, 32, 128, 512)]
@@ -76,11 +76,24 @@ def _relay(activation: RoundedActivation, ladder: list[float]) -> float:
     return min(usable, key=lambda x: slopes[x] != power_below(slopes[x]))
 
 
-@lru_cache(maxsize=256)
-def operating_points(activation: RoundedActivation) -> OperatingPoints:
+def _room(activation: RoundedActivation, known: float) -> float:
+    """The last sample at which σ and σ′ are finite, from `known` up and at four a binade."""
+    fmt = activation.format
+    if known >= fmt.largest / 4:
+        return known
+    samples = range(fmt.ordinal(known), fmt.largest_ordinal, 2 ** (fmt.mantissa_bits - 2))
+
+    def overflows(place: int) -> bool:
+        return not all(map(math.isfinite, activation.at(fmt.from_ordinal(place))))
+
+    return fmt.from_ordinal(samples[bisect_left(samples, True, key=overflows) - 1])
+
+
+def read_points(activation: RoundedActivation) -> OperatingPoints:
+    """The shape of σ as it stands, with the stated Mσ."""
     fmt = activation.format
     require_theorem_format(fmt)
-    ladder = _ladder(fmt)
+    ladder = ladder_of(fmt)
     dead = _flat_tail(activation, ladder, -1)
     if dead is None:
         refuse(activation, "it has no flat tail toward -∞")
@@ -97,11 +110,11 @@ def operating_points(activation: RoundedActivation) -> OperatingPoints:
     lowest = min(response.value for response in left)
     # A dip, as GELU has, may bottom out between two samples.
     floor = rest if lowest == rest else fmt.next_down(nearest(fmt, lowest - (rest - lowest) / 4))
-    room = math.inf if saturation else finite[-1]
+    room = math.inf if saturation else _room(activation, finite[-1])
     relay = _relay(activation, ladder)
     # Some slopes take nothing to 1. They all take something to the value below it.
     pivot = 1.0 if solve(fmt, activation.at(relay).slope, 1.0) else fmt.next_down(1.0)
-    bound = input_bound(activation)
+    bound = stated_input_bound(activation)
     return OperatingPoints(
         activation, fmt, dead, rest, floor, saturation, room, relay, pivot, bound
     )

@@ -21,7 +21,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.engine import Progress
 from fpcheck.reference.files import require_writable
-from fpcheck.reference.problems import require_theorem_format
+from fpcheck.reference.ranges import require_theorem_format
 from fpcheck.tables import Table, naming, read_inputs, read_problem
 
 __all__ = ["Table", "build", "run"]

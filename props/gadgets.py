@@ -30,13 +30,13 @@ def _around(activation: RoundedActivation, centre: float, others: Sequence[float
 
 
 @statement("gadget-flat-tail")
-def flat_tail(activation: RoundedActivation, x: Sequence[float]) -> int:
+def flat_tail(activation: RoundedActivation, x: Sequence[float] | Floats) -> int:
     """The derived shape holds between the samples that it was read from.
 
     σ is v₀ with slope 0 from -D down, lies between the floor and σ(0) up to 0, and then rises.
     """
     points = operating_points(activation)
-    pre = np.unique([*x, points.dead, activation.format.next_down(points.dead), -math.inf, 0.0])
+    pre = np.union1d(x, [points.dead, activation.format.next_down(points.dead), -math.inf, 0.0])
     value, slope = activation.value_and_derivative(pre)
     dead = (value == points.rest) & (slope == 0)
     require_rows(dead | (pre > points.dead), "not dead", x=pre, value=value, slope=slope)

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 def as_floats(values: ArrayLike) -> Floats:
@@ -13,7 +14,7 @@ def as_floats(values: ArrayLike) -> Floats:
         return np.asarray(values, dtype=np.float64)
 
 
-def same_bits(a: ArrayLike, b: ArrayLike) -> NDArray[np.bool_]:
+def same_bits(a: ArrayLike, b: ArrayLike) -> Mask:
     """Elementwise identity: +0 differs from -0, and every NaN is the same NaN."""
     a, b = as_floats(a), as_floats(b)
     return np.asarray(((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b)))

@@ -57,11 +57,15 @@ class Format:
         return f"{name}_sat" if self.saturates else name
 
     @property
+    def dtype_name(self) -> str | None:
+        return _DTYPE_NAMES.get(self._layout)
+
+    @property
     def dtype(self) -> np.dtype[Any] | None:
         """The NumPy or ml_dtypes type that holds these values, if any."""
         import ml_dtypes
 
-        name = _DTYPE_NAMES.get(self._layout)
+        name = self.dtype_name
         return None if name is None else np.dtype(getattr(ml_dtypes, name, name))
 
     @property

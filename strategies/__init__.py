@@ -3,6 +3,7 @@
 The names in `__all__` are public. See docs/python.md.
 """
 
+from fpcheck.reference.random_tables import random_problem
 from fpcheck.strategies._activations import activation_families, activations
 from fpcheck.strategies._grids import (
     grids,
@@ -14,7 +15,7 @@ from fpcheck.strategies._grids import (
 from fpcheck.strategies._losses import Loss, losses
 from fpcheck.strategies._networks import batches, networks
 from fpcheck.strategies._numbers import floats, floats_within, formats, theorem_formats, ties
-from fpcheck.strategies._problems import problems, random_problem, targets
+from fpcheck.strategies._problems import problems, targets
 
 __all__ = [
     "Loss",

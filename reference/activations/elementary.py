@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 from flint import arb
 
-from fpcheck.reference.activations.enclosures import working_precision
+from fpcheck.reference.activations.enclosures import ball, working_precision
 from fpcheck.reference.arrays import Floats
 
 ERROR = 2.0**-37  # relative
@@ -110,7 +110,7 @@ def atan(t: Floats) -> Floats:
 def _turns_of_powers() -> tuple[np.ndarray[tuple[int], np.dtype[np.uint64]], Floats]:
     """The fraction of 2^(e-53)/2π for each exponent e ≥ 0: its first 64 bits, and the rest."""
     with working_precision(1400):
-        scaled = int((arb(2) ** 1200 / (2 * arb.pi())).floor().unique_fmpz())
+        scaled = int((ball(2) ** 1200 / (2 * arb.pi())).floor().unique_fmpz())
     bits = [scaled >> (1200 - 128 + 53 - exponent) for exponent in range(1025)]
     heads = np.array([(it >> 64) % 2**64 for it in bits], dtype=np.uint64)
     return heads, np.array([it % 2**64 / 2**128 for it in bits])

@@ -144,7 +144,7 @@ class _Intervals(Algebra[Interval]):
         self._decays: dict[Expression, Decay] = {}
 
     def rational(self, number: Fraction) -> Interval:
-        if not 2.0**-900 < abs(number or 1) < 2.0**900:
+        if number and not 2.0**-900 < abs(number) < 2.0**900:
             raise Imprecise
         near = np.array([float(number)])
         return Interval(constant(number), *_outward(near, near, _ROUNDING * (number != near[0])))
@@ -200,7 +200,9 @@ class _Intervals(Algebra[Interval]):
             decay = self._decays.setdefault((-a).name, Decay(-a))
             return Interval(name, 1, 1, {decay: 1}).nearly(name)
         if function in ("exp", "expm1") and _all(low > _FAR):
-            return Interval(name, 1, 1, {self._decays.setdefault(a.name, Decay(a)): -1}).nearly(name)
+            return Interval(name, 1, 1, {self._decays.setdefault(a.name, Decay(a)): -1}).nearly(
+                name
+            )
         if function == "softplus" and _all(low > _FAR):
             return a.nearly(name)
         if function == "log1p" and a.scale and _all(low > 1):

@@ -1,4 +1,4 @@
-"""Mirror images of an activation. Rounding is symmetric, so their networks differ in signs alone."""
+"""Mirror images of an activation. Rounding is symmetric, so their networks differ in signs."""
 
 import re
 from typing import NamedTuple

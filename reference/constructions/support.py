@@ -1,6 +1,6 @@
 """Which way round the construction takes an activation, and the largest Mσ and Hσ it supports.
 
-Neither exceeds the stated one, and for the six activations of the theorems both are the stated ones.
+Neither exceeds the stated one, and the six activations of the theorems reach both.
 """
 
 import math
@@ -62,7 +62,9 @@ def _oriented(activation: RoundedActivation) -> tuple[Mirror, OperatingPoints] |
 
 
 def _narrowed(points: OperatingPoints) -> OperatingPoints:
-    bound = _largest(points.input_bound, lambda it: _require_inputs(replace(points, input_bound=it)))
+    bound = _largest(
+        points.input_bound, lambda it: _require_inputs(replace(points, input_bound=it))
+    )
     return replace(points, input_bound=bound)
 
 

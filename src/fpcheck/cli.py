@@ -3,15 +3,21 @@
 import argparse
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from fpcheck import __version__
 
 FINDING, BAD_INPUT, UNDECIDED = 1, 2, 3
 
 _FORMAT_HELP = "float16, bfloat16, float32, float64, e4m3, e5m2, any e<E>m<M>, ..."
+_ACTIVATION_HELP = (
+    "relu, gelu, mish, ..., a formula in x, or module:function for a Python definition"
+)
+
+Commands = Any  # argparse keeps the type of its subparsers private
 
 
 class _Parser(argparse.ArgumentParser):
@@ -70,6 +76,58 @@ def _prove(options: argparse.Namespace) -> int:
     return FINDING if failed - {"unknown"} else UNDECIDED if failed else 0
 
 
+def _shard(text: str) -> tuple[int, int]:
+    if found := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text):
+        return int(found[1]), int(found[2])
+    raise argparse.ArgumentTypeError(f"{text[:40]!r} is no shard; write I/N, such as 2/8")
+
+
+def _audit(options: argparse.Namespace) -> int:
+    from fpcheck.audit import audit, summary
+
+    choices = {key: value for key, value in vars(options).items() if key != "command"}
+    found = audit(**choices)
+    print("\n".join(summary(found)))
+    return found.status
+
+
+def _add_audit(commands: Commands) -> None:
+    text = "see whether the theorems hold for an activation, and whether a kernel of it is right"
+    audit = commands.add_parser("audit", help=text, description=text)
+    add = audit.add_argument
+    add("activation", metavar="A", help=_ACTIVATION_HELP)
+    add("--format", metavar="F", required=True, help=_FORMAT_HELP)
+    add(
+        "--implementation",
+        metavar="IMPL",
+        help="torch:dotted.name, jax:dotted.name or module:function",
+    )
+    add("--max-ulps", metavar="N", type=float, default=1, help="the error allowed (default: 1)")
+    add(
+        "--sweep",
+        metavar="I/N",
+        type=_shard,
+        nargs="?",
+        const=(1, 1),
+        help="try every input of float32, or shard I of N",
+    )
+    add("--no-theorems", dest="theorems", action="store_false", help="check the kernel alone")
+    add(
+        "--timeout",
+        dest="seconds",
+        metavar="S",
+        type=_seconds,
+        default=30.0,
+        help="the limit for one call of the kernel, in seconds (default: 30)",
+    )
+    add("--baseline", metavar="FILE", help="an earlier --json: fail only on what is new or worse")
+    add("--json", dest="json_file", metavar="FILE", help="write the results here")
+    add("--html", dest="html_file", metavar="FILE", help="write a page with plots here")
+    add("--table", dest="table_file", metavar="FILE.npz", help="write x, σ and σ′ here")
+    add("--reproducers", metavar="DIR", help="write a program for each fault here")
+    audit.set_defaults(command=_audit)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="fpcheck",
@@ -89,7 +147,7 @@ def _parser() -> argparse.ArgumentParser:
         "--activation",
         metavar="A",
         required=True,
-        help="relu, elu, gelu, swish, sigmoid, tanh, or a formula in x",
+        help=_ACTIVATION_HELP,
     )
     build.add_argument("--format", metavar="F", required=True, help=_FORMAT_HELP)
     build.add_argument("--depth", metavar="L", type=_depth, help="layers (default and least: 7)")
@@ -124,6 +182,7 @@ def _parser() -> argparse.ArgumentParser:
     prove.add_argument("--json", metavar="FILE", help="write the results here")
     prove.add_argument("--smt2", metavar="DIR", help="write each query here, as SMT-LIB")
     prove.set_defaults(command=_prove)
+    _add_audit(commands)
     return parser
 
 

@@ -1,13 +1,12 @@
 """`fpcheck build` and `fpcheck run`, as Python calls. The names in `__all__` are public."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
+from fpcheck.names import AnyPath, find_activation
+from fpcheck.progress import progress_bar
 from fpcheck.reference import (
     BadInput,
     Format,
@@ -15,30 +14,20 @@ from fpcheck.reference import (
     WrongNetwork,
     build_network,
     evaluate,
-    get_activation,
     load_network,
     save_network,
 )
-from fpcheck.reference.engine import Progress
 from fpcheck.reference.files import require_writable
 from fpcheck.reference.ranges import require_theorem_format
 from fpcheck.tables import Table, naming, read_inputs, read_problem
 
 __all__ = ["Table", "build", "run"]
 
-AnyPath = str | os.PathLike[str]
 Note = Callable[[str], object]
 
 
 def _silently(message: str) -> None:
     """Drop a note."""
-
-
-@contextmanager
-def _progress(action: str, total: int) -> Iterator[Progress]:
-    """A bar on standard error, if that is a terminal and the work takes over a second."""
-    with tqdm(desc=action, total=total, delay=1, leave=False, disable=None) as bar:
-        yield bar.update
 
 
 def build(
@@ -52,13 +41,13 @@ def build(
 ) -> Network:
     """Build the network of a CSV table, check it on every row, and only then write it."""
     table, output = Path(table), Path(output)
-    rounded = get_activation(activation, format)
+    rounded = find_activation(activation, format)
     require_theorem_format(rounded.format)
     require_writable(output, table)
     problem, notes = read_problem(table, rounded)
-    with naming(table), _progress("building", len(problem.leading_rows)) as progress:
+    with naming(table), progress_bar("building", len(problem.leading_rows)) as progress:
         network = build_network(problem, depth, progress=progress)
-    with _progress("checking", len(problem)) as progress:
+    with progress_bar("checking", len(problem)) as progress:
         f, g = evaluate(network, problem.x, problem.h[:, None], progress=progress)
     for row in np.flatnonzero((f[:, 0] != problem.f) | (g != problem.g).any(axis=1)).tolist()[:1]:
         raise WrongNetwork(
@@ -81,7 +70,7 @@ def run(network: AnyPath | Network, table: AnyPath, *, note: Note = _silently) -
     if network.outputs != 1:
         raise BadInput(f"a table has one f column, but the network has {network.outputs} outputs")
     x, h, notes = read_inputs(Path(table), network.format, network.inputs)
-    with _progress("running", len(x)) as progress:
+    with progress_bar("running", len(x)) as progress:
         f, g = evaluate(network, x, h[:, None], progress=progress)
     for message in notes:
         note(message)

@@ -1,10 +1,11 @@
-"""Numbers as people type them, read exactly."""
+"""Numbers as people type them, read exactly; and as people read them."""
 
+import math
 import re
 from collections.abc import Iterable
 from fractions import Fraction
 
-from fpcheck.reference import BadInput
+from fpcheck.reference import BadInput, Format
 
 MAX_CHARACTERS = 1200  # the exact decimal of any float64 fits
 _FAR = 10_000  # an exponent beyond this overflows or underflows every format alike
@@ -59,3 +60,14 @@ def read_number(text: str, mark: str | None = ".") -> tuple[bool, Fraction]:
     exponent = max(-_FAR, min(int(found[3] or 0), _FAR))
     size = Fraction(int(found[1] + fraction, base), base ** len(fraction))
     return negative, size * Fraction(2 if in_hex else 10) ** exponent
+
+
+def shortest(fmt: Format, value: float) -> str:
+    """The shortest decimal that rounds to `value` in the format, or all of a short exact one."""
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "-∞" if value < 0 else "∞"
+    text = f"{value:.6g}"
+    if Fraction(text) != value:
+        texts = (f"{value:.{digits}g}" for digits in range(3, 18))
+        text = next(it for it in texts if fmt.round_exact(Fraction(it)) == value)
+    return re.sub(r"e\+?(-?)0*", r"e\1", text)

@@ -25,10 +25,11 @@ def _format(text: str) -> str:
 
 
 def _activation(text: str) -> str:
-    from fpcheck.reference import FpcheckError, get_activation
+    from fpcheck.names import find_activation
+    from fpcheck.reference import FpcheckError
 
     try:
-        return get_activation(text, "float64").name
+        return find_activation(text, "float64").name
     except FpcheckError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 

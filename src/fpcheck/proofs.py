@@ -1,34 +1,26 @@
 """`fpcheck prove`: choosing lemmas, running them, and showing the matrix."""
 
-import importlib
-import json
 import os
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
+from fpcheck.documents import document, write_document
+from fpcheck.names import find_object
 from fpcheck.props import lemmas as book
 from fpcheck.props import solver
 from fpcheck.props.solver import Lemma, Result
 from fpcheck.props.solver.prover import DEFAULT_SECONDS
 from fpcheck.reference import BadInput, Format, NotCovered, get_format
-from fpcheck.reference.files import require_writable, write_atomically
+from fpcheck.reference.files import require_writable
 from fpcheck.summary import aligned
 
 __all__ = ["prove"]
 
 
 def _import_lemma(name: str) -> Lemma:
-    module, _, attribute = name.partition(":")
-    sys.path.insert(0, os.getcwd())
-    try:
-        found = getattr(importlib.import_module(module), attribute)
-    except Exception as error:
-        raise BadInput(f"{name} does not load: {type(error).__name__}: {error}") from None
-    finally:
-        sys.path.remove(os.getcwd())
+    found = find_object(name)
     if not isinstance(found, Lemma):
         raise BadInput(f"{name} is not a lemma; decorate it with @lemma(...)")
     return found
@@ -75,8 +67,7 @@ def prove(
             bar.set_description(f"{entry.name} in {fmt}", refresh=bool(results))
             results.append(solver.prove(entry, fmt, seconds=seconds, smt2=smt2))
             if json_file is not None:
-                report = {"version": 1, "results": [result.as_json() for result in results]}
-                write_atomically(Path(json_file), json.dumps(report, indent=1).encode() + b"\n")
+                write_document(Path(json_file), document(results))
     return results
 
 

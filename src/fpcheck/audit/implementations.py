@@ -1,0 +1,92 @@
+"""The kernel under audit, as its caller sees it: results in the format, or one clear error."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fpcheck.hosts.isolation import Host, Inline, Isolated, Misbehaved
+from fpcheck.hosts.kernels import FRAMEWORKS, SHORT, Kernel
+from fpcheck.reference import BadInput, Format, FpcheckError
+from fpcheck.reference.arrays import Floats
+
+_SHORT_RUNS_A_CALL = 256
+
+
+class KernelFailed(FpcheckError):
+    """The kernel under audit raised, crashed or hung. The command exits 1."""
+
+
+class Implementation:
+    """An IMPL, which runs in a child process, or a NumPy function, which runs in this one."""
+
+    def __init__(self, kernel: str | Callable[..., Any], fmt: Format, seconds: float) -> None:
+        self.format, self.was_rounded, self._rows = fmt, False, 0
+        dtype = fmt.dtype_name or "float64"
+        if isinstance(kernel, str):
+            if fmt.dtype_name is None and kernel.partition(":")[0] in FRAMEWORKS:
+                raise BadInput(f"{kernel.partition(':')[0]} has no type for {fmt}")
+            self.name = kernel
+            self._host: Host = Isolated("fpcheck.hosts.kernels:Kernel", [kernel, dtype], seconds)
+        else:
+            hosted = Kernel(kernel, dtype)
+            self.name, self._host = hosted.facts["attributes"][0], Inline(hosted)
+
+    def close(self) -> None:
+        self._host.close()
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        try:
+            return self._host.call("describe")[0]
+        except Misbehaved as mishap:
+            framework = self.name.partition(":")[0]
+            missing = framework in FRAMEWORKS and f"No module named {framework!r}" in str(mishap)
+            hint = f"; install fpcheck's {framework} extra" * missing
+            raise BadInput(f"{self.name} does not load: it {mishap}{hint}") from None
+
+    def __call__(self, x: Floats, layout: str = "contiguous") -> Floats:
+        """The row of values and, if the kernel gives it, the row of derivatives."""
+        size = SHORT * _SHORT_RUNS_A_CALL if layout == "short" else len(x)
+        pieces = [self._run(x[start : start + size], layout) for start in range(0, len(x), size)]
+        got = np.hstack(pieces)
+        rounded = self.format.round(got)
+        if not self.format.has_infinity:
+            rounded = np.where(np.isinf(got), got, rounded)
+        self.was_rounded |= bool(((rounded != got) & ~np.isnan(got)).any())
+        return rounded
+
+    def _run(self, x: Floats, layout: str) -> Floats:
+        where = "" if layout == "contiguous" else f" on {layout} inputs"
+        try:
+            (got,) = self._host.call("run", x, layout=layout)[1]
+        except Misbehaved as mishap:
+            if mishap.kind == "misshapen":
+                raise BadInput(f"{self.name} {mishap}{where}") from None
+            if mishap.kind == "hung":
+                raise KernelFailed(
+                    f"{self.name} hangs: it {mishap}{where}; see --timeout"
+                ) from None
+            where += self._culprit(x) if mishap.kind == "raised" and not where else ""
+            raise KernelFailed(f"{self.name} {mishap}{where}") from None
+        self._rows = self._rows or len(got)
+        if len(got) != self._rows:
+            raise BadInput(f"{self.name} returns derivatives for some inputs only")
+        return got
+
+    def _raises(self, x: Floats) -> bool:
+        with suppress(Misbehaved):
+            self._host.call("run", x)
+            return False
+        return True
+
+    def _culprit(self, x: Floats) -> str:
+        """An input that makes the kernel raise, unless an ordinary one does too."""
+        if self._raises(np.ones(2)):
+            return ""
+        while len(x) > 1:
+            halves = np.array_split(x, 2)
+            x = halves[0] if self._raises(halves[0]) else halves[1]
+        return f" (at x = {float(x[0])!r}, for one)" if self._raises(x) else ""

@@ -1,0 +1,142 @@
+"""An audit in words. The terminal prints these lines, and the page shows the same ones."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+
+from fpcheck.audit.baselines import subject_of
+from fpcheck.audit.faults import Fault, Range, ranges_of
+from fpcheck.audit.findings import Audit
+from fpcheck.numerals import shortest
+from fpcheck.reference import Format
+from fpcheck.summary import aligned
+
+SYMBOLS = {"value": "σ", "derivative": "σ′"}
+_WIDTH = 100
+_MOST_LISTED = 3
+
+
+def spans(fmt: Format, ranges: Sequence[Range], most: int = 2) -> str:
+    """The ranges, joined into at most `most`. Two that mirror each other are written once."""
+    ranges = ranges_of(fmt, fmt.ordinals(np.reshape(ranges, (-1, 2))), most)
+    mirrored = len(ranges) == 2 and ranges[0] == (-ranges[1][1], -ranges[1][0])
+    texts = [
+        shortest(fmt, low) if low == high else f"[{shortest(fmt, low)}, {shortest(fmt, high)}]"
+        for low, high in ranges[mirrored:]
+    ]
+    return "±" * mirrored + " ".join(texts)
+
+
+def _listed(texts: Sequence[str]) -> str:
+    more = len(texts) - _MOST_LISTED
+    return ", ".join(texts[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
+
+
+def features(audit: Audit) -> list[str]:
+    """The kinks, the poles, and where there is no answer."""
+    fmt, lines = audit.activation.format, []
+    if audit.kinks:
+        kinks = [f"σ′({shortest(fmt, it.x)}) = {shortest(fmt, it.slope)}" for it in audit.kinks]
+        lines.append(f"Kinks: {_listed(kinks)}")
+    if audit.poles:
+        pairs = [f"{shortest(fmt, low)} and {shortest(fmt, high)}" for low, high in audit.poles]
+        lines.append(f"Poles: a denominator passes through 0 between {_listed(pairs)}")
+    for gap in audit.gaps:
+        cause = "undefined (a pole, or no real value)" if gap.status == "undefined" else gap.status
+        count = f"{gap.inputs:,} input{'s' * (gap.inputs > 1)}"
+        lines.append(f"{SYMBOLS[gap.of]} is {cause} at {count}: {spans(fmt, gap.ranges, 3)}")
+    return lines
+
+
+def theorem_outcome(audit: Audit) -> str | None:
+    theorem = next((it for it in audit.results if it.statement == "theorem-3.1"), None)
+    if theorem is None:
+        return None
+    if audit.bounds:
+        m, h = (_bound(audit.activation.format, it) for it in audit.bounds)
+        return f"Theorem 3.1 holds, for |x| ≤ Mσ = {m} and |h| ≤ Hσ = {h}."
+    if theorem.verdict == "refuted":
+        return "Theorem 3.1 is impossible for this activation."
+    return "Theorem 3.1 is undecided: our construction does not cover this activation."
+
+
+def _bound(fmt: Format, bound: float) -> str:
+    if bound < 1e6:
+        return f"{bound:g}"
+    return "Ω" if bound == fmt.largest else f"2^{int(np.log2(bound))}"
+
+
+def kernel_outcome(audit: Audit) -> str | None:
+    if (comparison := audit.comparison) is None:
+        return None
+    result = next(it for it in audit.results if it.statement == "kernel-value")
+    count = len(audit.faults)
+    found = f"{count} fault{'s' * (count > 1)}" if count else "no fault"
+    return f"{comparison.implementation} has {found} on {result.note}."
+
+
+def kernel_notes(audit: Audit) -> list[str]:
+    notes = []
+    if audit.remarks:
+        remarks = [f"{it.kind} {it.count:,} in {SYMBOLS[it.of]}" for it in audit.remarks]
+        notes.append(f"Not failing: {', '.join(remarks)}.")
+    if audit.comparison and len(audit.comparison.compared) == 1:
+        notes.append("The kernel gives no derivative, so σ′ was not checked.")
+    if audit.comparison and audit.comparison.was_rounded:
+        notes.append(
+            f"Its results came in a wider type, and were rounded to {audit.activation.format}."
+        )
+    return notes
+
+
+def baseline_notes(audit: Audit) -> list[str]:
+    if audit.changes is None:
+        return []
+    lines = []
+    for state in ("new", "worse", "better", "fixed"):
+        chosen = [it for it in audit.changes if it.state == state]
+        if texts := [it.subject + f" ({it.detail})" * bool(it.detail) for it in chosen]:
+            lines.append(f"{state.capitalize()}: {'; '.join(texts)}.")
+    return lines + ["Nothing is new or worse than in the baseline."] * (audit.status == 0)
+
+
+def example(fmt: Format, fault: Fault) -> list[str]:
+    return [shortest(fmt, it) for it in (fault.x, fault.got, fault.expected)]
+
+
+def state_of(audit: Audit, fault: Fault) -> str:
+    subject = subject_of(fault.kind, fault.of)
+    return next((it.state for it in audit.changes or [] if it.subject == subject), "")
+
+
+def _wrapped(lines: Sequence[str]) -> list[str]:
+    return [
+        piece
+        for line in lines
+        for piece in textwrap.wrap(
+            line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False, max_lines=4
+        )
+    ]
+
+
+def summary(audit: Audit) -> list[str]:
+    """The lines for a terminal."""
+    activation, fmt = audit.activation, audit.activation.format
+    formula = activation.definition.formula
+    title = f"{activation.name} in {fmt}" + f": {formula}" * (formula != activation.name)
+    lines = _wrapped([title, *features(audit)])
+    if outcome := theorem_outcome(audit):
+        theory = [it for it in audit.results if it.statement.startswith(("condition", "theorem"))]
+        rows = aligned([(it.statement, it.verdict, it.note or "") for it in theory])
+        lines += ["", outcome, *_wrapped([f"  {row}" for row in rows])]
+    if outcome := kernel_outcome(audit):
+        lines += ["", *_wrapped([outcome])]
+        table = [
+            (it.kind, SYMBOLS[it.of], f"{it.count:,}", spans(fmt, it.ranges), *example(fmt, it))
+            for it in audit.faults
+        ]
+        heading = "kind", "of", "count", "inputs", "worst x", "got", "expected"
+        lines += [f"  {row}" for row in aligned([heading, *table], numeric=3) if table]
+        lines += _wrapped(kernel_notes(audit))
+    return lines + [""] * (audit.changes is not None) + _wrapped(baseline_notes(audit))

@@ -119,7 +119,7 @@ def separation(activation: RoundedActivation, x: Sequence[float] | Floats) -> in
             if (np.abs(at_zero - beside) > 0).any():
                 raise NotCovered("the witness that no unit tells 0 from ω does not replay")
         raise Refuted(
-            f"no first-layer unit tells 0 from ω, because σ is constant on [-{reach:g}, {reach:g}]",
+            f"no first-layer unit tells 0 from ω: σ is constant on [-{reach:g}, {reach:g}]",
             x=[0.0, fmt.smallest],
         )
     points = as_floats(x)

@@ -4,7 +4,7 @@ import math
 
 import gmpy2
 import numpy as np
-from gmpy2 import mpfr
+from gmpy2 import mpfr, mpq
 
 
 def ieee(fmt):
@@ -32,6 +32,21 @@ def _density(x):
     return gmpy2.exp(-x * x / 2) / gmpy2.sqrt(2 * gmpy2.const_pi())
 
 
+def _softplus(x):
+    return gmpy2.log1p(gmpy2.exp(x))
+
+
+def _mish(x):
+    gate = gmpy2.tanh(_softplus(x))
+    return x * gate, gate + x * gmpy2.sech(_softplus(x)) ** 2 * _sigmoid(x)
+
+
+def _gelu_tanh(x):
+    scale, cubic = gmpy2.sqrt(8 / gmpy2.const_pi()), mpfr("0.044715")
+    gate = _sigmoid(scale * (x + cubic * x**3))
+    return x * gate, gate * (1 + x * (1 - gate) * scale * (1 + 3 * cubic * x * x))
+
+
 # Derivatives as textbooks give them, not as fpcheck derives them.
 DEFINITIONS = {
     "relu": lambda x: (x, mpfr(1)) if x > 0 else (mpfr(0), mpfr(0)),
@@ -40,15 +55,41 @@ DEFINITIONS = {
     "swish": lambda x: (x * _sigmoid(x), _sigmoid(x) * (1 + x * _sigmoid(-x))),
     "sigmoid": lambda x: (_sigmoid(x), _sigmoid(x) * _sigmoid(-x)),
     "tanh": lambda x: (gmpy2.tanh(x), gmpy2.sech(x) ** 2),
+    "selu": lambda x: tuple(
+        it
+        * mpfr("1.0507009873554804934193349852946")
+        * (1 if x > 0 else mpfr("1.6732632423543772848170429916717"))
+        for it in DEFINITIONS["elu"](x)
+    ),
+    "celu": lambda x: DEFINITIONS["elu"](x),
+    "softplus": lambda x: (_softplus(x), _sigmoid(x)),
+    "mish": _mish,
+    "gelu_tanh": _gelu_tanh,
+    "sin": lambda x: (gmpy2.sin(x), gmpy2.cos(x)),
+}
+# These are rational, and exact ties among their values must stay exact.
+RATIONAL = {
+    "leaky_relu": lambda x: (x, 1) if x > 0 else (x / 100, mpq(1, 100)),
+    "relu6": lambda x: (min(max(x, 0), 6), int(0 < x < 6)),
+    "squared_relu": lambda x: (x * x, 2 * x) if x > 0 else (0, 0),
+    "softsign": lambda x: (x / (1 + abs(x)), 1 / (1 + abs(x)) ** 2),
+    "hardsigmoid": lambda x: (x / 6 + mpq(1, 2), mpq(1, 6)) if abs(x) < 3 else (int(x > 0), 0),
+    "hardswish": lambda x: (
+        (x * (x + 3) / 6, (2 * x + 3) / 6) if abs(x) < 3 else (x, 1) if x > 0 else (0, 0)
+    ),
 }
 
 
 def mpfr_activation(name, fmt, x):
     """(σ, σ′) at a finite x. Past ±4096 every tail has underflowed, and MPFR's exponents would."""
-    linear_tail = x > 4096 and name not in ("sigmoid", "tanh")
-    x = x if linear_tail else max(-4096.0, min(x, 4096.0))
-    if linear_tail:
+    if name in RATIONAL:
+        with ieee(fmt):
+            return tuple(float(mpfr(mpq(it))) for it in RATIONAL[name](mpq(x)))
+    if x > 4096 and name not in ("sigmoid", "tanh", "sin", "selu"):
         return x, 1.0
+    if name != "sin" and (x < 0 or name != "selu"):
+        x = max(-4096.0, min(x, 4096.0))
+    x = max(-512.0, x) if name == "gelu_tanh" else x
     with gmpy2.context(precision=160 + max(0, -math.frexp(x)[1])):
         pair = DEFINITIONS[name](mpfr(x + 0.0))
     return tuple(mpfr_round(fmt, number) for number in pair)

@@ -12,13 +12,15 @@ from oracles import assert_bits, mpfr_activation, mpfr_round
 from fpcheck import strategies
 from fpcheck.reference import THEOREM_ACTIVATIONS, BadInput, NotCovered, get_activation, get_format
 from fpcheck.reference.activations import tables
+from fpcheck.reference.activations.definitions import BUILT_IN
 from fpcheck.reference.activations.taylor import round_nearby
 
 INF = math.inf
+built_in = pytest.mark.parametrize("name", BUILT_IN)
 six = pytest.mark.parametrize("name", THEOREM_ACTIVATIONS)
 
 
-@six
+@built_in
 @pytest.mark.parametrize("fmt", ["e4m3", "e5m2", "e3m4", "float16", "bfloat16"])
 def test_every_table_entry_is_mpfr_rounded_once(name, fmt):
     activation = get_activation(name, fmt)
@@ -27,8 +29,8 @@ def test_every_table_entry_is_mpfr_rounded_once(name, fmt):
     assert_bits(np.stack([value, slope], axis=1), expected)
 
 
-@six
-@settings(max_examples=150)
+@built_in
+@settings(max_examples=60)
 @given(data=st.data())
 def test_wide_formats_are_mpfr_rounded_once(name, data):
     fmt = data.draw(strategies.theorem_formats())
@@ -65,6 +67,8 @@ def test_the_polynomial_path_settles_most_points_and_is_right(name, fmt):
         ("x/(1+abs(x))", (-1, 0), (1, 0)),
         ("x/sqrt(4+x^2)", (-1, 0), (1, 0)),
         ("max(x, x/4)", (-INF, 0.25), (INF, 1)),
+        ("x*exp(-exp(-x))", (0, 0), (INF, 1)),
+        ("log(sigmoid(x))", (-INF, 1), (0, 0)),
         ("atan(x)", (-1.5703125, 0), (1.5703125, 0)),
         ("sin(x)", (math.nan, math.nan), (math.nan, math.nan)),
     ],
@@ -99,6 +103,17 @@ def test_limits(name, below, above):
         ("exp(x)", "e4m3fn", 7.0, math.nan, math.nan),
         ("exp(x)", "e4m3fn_sat", 7.0, 448.0, 448.0),
         ("gelu", "e4m3fnuz", -64.0, 0.0, 0.0),
+        ("x/(1+exp(-x))", "float64", -1e38, -0.0, -0.0),
+        ("1.5*log(1+exp(x))", "e8m2", 1.5 * 2.0**100, 1.25 * 2.0**101, 1.5),  # a hair above a tie
+        ("max(x, 0) + min(x, 0)", "float16", 0.0, 0.0, 1.0),  # two corners, and no kink
+        ("where(x == 1, 2, 2*x)", "float16", 1.0, 2.0, 2.0),
+        ("relu; slope(0) = 1/2", "float16", 0.0, 0.0, 0.5),
+        ("hardswish; slope(-3) = -0.5; slope(3) = 1.5", "float16", -3.0, 0.0, -0.5),
+        ("sin(x)/x; value(0) = 1; slope(0) = 0", "float16", 0.0, 1.0, 0.0),
+        ("sin(x)/x; value(0) = 1", "float16", 0.0, 1.0, math.nan),
+        ("sin(pi*x)", "float16", 1.0, 0.0, -3.140625),
+        ("Leaky-ReLU", "float16", -100.0, -1.0, 0.01000213623046875),
+        ("2 \u00d7 x \u2212 1", "float16", 1.0, 1.0, 2.0),
     ],
 )
 def test_ties_kinks_and_tails(formula, fmt, x, value, slope):
@@ -129,7 +144,9 @@ def test_each_function_and_its_derivative_against_a_difference_quotient(function
 
 def test_what_cannot_be_decided_is_not_guessed():
     with pytest.raises(NotCovered, match="cannot be rounded"):
-        get_activation("sin(pi*x)", "float16").at(1.0)
+        get_activation("1.5*exp(log(x))", "e5m2").at(1.5)  # a tie, 2.25, in disguise
+    with pytest.raises(NotCovered, match=r"σ\(.*\) cannot be rounded"):
+        get_activation("1.5*exp(log(x))", "e5m2").table()
 
 
 @pytest.mark.parametrize(
@@ -137,7 +154,13 @@ def test_what_cannot_be_decided_is_not_guessed():
     [
         ("relux", BadInput, "unknown activation"),
         ("x +", BadInput, "column 4"),
-        ("2x", BadInput, "column 2"),
+        ("2x", BadInput, "column 2 .*2 ⟨here⟩ x"),
+        ("gleu", BadInput, "did you mean gelu"),
+        ("x*softplsu(x)", BadInput, "column 3 .* softplus"),
+        ("x; slope(x) = 1", BadInput, "column 10 .* a number"),
+        ("x; slope(0) = x", BadInput, "a constant"),
+        ("x; slope(0) = 1; slope(0) = 2", BadInput, "no slope is declared yet"),
+        ("x" + "".join(f"; slope({k}) = 0" for k in range(17)), NotCovered, "at most 16"),
         ("where(x, 1, 2)", BadInput, "a comparison"),
         ("__import__('os')", BadInput, "column 1"),
         ("", BadInput, "the end"),
@@ -167,7 +190,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("damage", [lambda b: b[:100], lambda b: b"", lambda b: b[:-1] + b"\1"])
 def test_a_damaged_table_is_rebuilt(cache, damage):
-    fmt, table = get_format("e5m4"), np.arange(20.0).reshape(2, -1)
+    fmt, table = get_format("e5m4"), np.arange(20.0).reshape(4, -1)
     tables.read_or_compute("x", fmt, lambda: table)
     assert_bits(tables.read_or_compute("x", fmt, lambda: 1 / 0), table)
     (file,) = cache.glob("*.table")
@@ -179,7 +202,7 @@ def test_a_damaged_table_is_rebuilt(cache, damage):
 def test_an_unwritable_cache_is_no_obstacle(cache, monkeypatch):
     (cache / "file").touch()
     monkeypatch.setenv("FPCHECK_CACHE", str(cache / "file" / "below"))
-    assert tables.read_or_compute("x", get_format("e5m4"), lambda: np.ones((2, 2))).sum() == 4
+    assert tables.read_or_compute("x", get_format("e5m4"), lambda: np.ones((4, 1))).sum() == 4
 
 
 def test_parallel_workers_compute_a_table_once(cache):
@@ -190,7 +213,7 @@ from fpcheck.reference.activations import tables
 def compute():
     print("computed")
     time.sleep(0.5)
-    return numpy.ones((2, 5))
+    return numpy.ones((4, 5)) / 2
 print(tables.read_or_compute("x", get_format("e5m4"), compute).sum())
 """
     command = [sys.executable, "-c", program]

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 from oracles import dtype_passes
 
 from fpcheck import strategies
@@ -23,6 +24,8 @@ from fpcheck.reference import (
     value_limit,
 )
 from fpcheck.reference.activations.definitions import BUILT_IN
+from fpcheck.reference.constructions.support import operating_points
+from fpcheck.reference.ranges import stated_input_bound, stated_upstream_bound
 
 six = pytest.mark.parametrize("name", THEOREM_ACTIVATIONS)
 
@@ -36,7 +39,7 @@ def corners(activation):
         activation,
         x=[0, w, -w, m, -m, fmt.next_down(m)],
         f=[f, -w, w, -f, 1, 0],
-        h=[w, h, -h, -w, 1, 0],
+        h=[w, h, -h, -w, min(h, 1), 0],
         g=[big, w, -big, -big, 3 * w, 0],
     )
 
@@ -93,6 +96,30 @@ def test_other_activations_need_no_new_code(formula, fmt):
     assert theorems.theorem_3_1(corners(get_activation(formula, fmt)), 9) >= 6
 
 
+@pytest.mark.parametrize("fmt", ["e4m2", "e4m4", "float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "name", sorted(BUILT_IN.keys() - {*THEOREM_ACTIVATIONS, "sin", "leaky_relu"})
+)
+def test_every_built_in_with_a_flat_tail_is_covered(name, fmt):
+    assert theorems.theorem_3_1(corners(get_activation(name, fmt)), 7 + len(name) % 2) >= 6
+
+
+@pytest.mark.parametrize(
+    "formula", ["log(sigmoid(x))", "-max(x, 0)", "sigmoid(-x)", "min(x, 0); slope(0) = 1"]
+)
+def test_mirror_images_are_covered(formula):
+    problem = corners(get_activation(formula, "float16"))
+    f, g = dtype_passes(build_network(problem, 8), problem.x, problem.h[:, None])
+    assert (f[:, 0].tolist(), g.tolist()) == (problem.f.tolist(), problem.g.tolist())
+
+
+@settings(max_examples=300)
+@given(strategies.activations(strategies.theorem_formats()))
+def test_the_six_and_their_families_are_never_narrowed(activation):
+    stated = stated_input_bound(activation), stated_upstream_bound(activation)
+    assert (operating_points(activation).input_bound, upstream_bound(activation)) == stated
+
+
 @six
 def test_the_builder_is_deterministic_and_blind_to_names(name, tmp_path):
     networks = [
@@ -112,9 +139,12 @@ def test_the_builder_is_deterministic_and_blind_to_names(name, tmp_path):
         ("gelu", 2**13, 65504),
         ("sigmoid", 2**14, 2**9),
         ("tanh", 2**14, 2**8),
+        ("relu6", 2**12, 2**6),
+        ("softplus", 2, 65504),
+        ("squared_relu", 1, 2**10),
     ],
 )
-def test_the_ranges_are_the_stated_ones(name, m, h):
+def test_the_ranges(name, m, h):
     activation = get_activation(name, "float16")
     assert (input_bound(activation), upstream_bound(activation)) == (m, h)
 

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from fpcheck.props import claims, gadgets, test_gadgets, test_theorems, theorems
+from fpcheck.props import (
+    claims,
+    gadgets,
+    test_conditions,
+    test_gadgets,
+    test_theorems,
+    theorems,
+)
 from fpcheck.props.runner import Runner, Setting
 from fpcheck.reference import Layer, Network, NotCovered, engine, get_activation, kernels
 from fpcheck.reference.constructions import builders, circuit, detectors, gradients, weights
@@ -58,6 +65,12 @@ def unsigned_products(monkeypatch):
     monkeypatch.setattr(kernels, "multiply_into", multiply_into)
 
 
+def flattened(monkeypatch):
+    flat = get_activation("1", ELU.format)
+    monkeypatch.setattr(ELU, "entries", flat.entries)
+    monkeypatch.setattr(ELU, "at", flat.at)
+
+
 no_gradients = wrap(builders, "gradient_terms", lambda terms, *_: [])
 halved_values = wrap(
     builders, "value_terms", lambda terms, *_: [(u, w / 2) for u, w in terms if abs(w) > 0.1]
@@ -94,6 +107,9 @@ FAULTS = [
         wrap(theorems, "forward", lambda f, n, x: f + np.sum(x, 1)[:, None]),
     ),
     (test_theorems.test_engines_agree, reversed_sums),
+    (test_conditions.test_separation, flattened),
+    (test_conditions.test_gain, flattened),
+    (test_conditions.test_delivery, flattened),
     (
         test_gadgets.test_flat_tail,
         wrap(gadgets, "operating_points", lambda it, _: dataclasses.replace(it, dead=-4.0)),
@@ -102,7 +118,7 @@ FAULTS = [
     (test_gadgets.test_nor, weak_gates),
     (
         test_gadgets.test_threshold,
-        wrap(detectors, "plan_threshold", lambda it, *_: it._replace(third_weight=1.0)),
+        wrap(detectors, "plan_threshold", lambda it, *_: it and it._replace(third_weight=1.0)),
     ),
     (test_gadgets.test_detector, wrap(detectors.Detectors, "mismatches", lambda it, *_: it[:-1])),
     (
@@ -152,7 +168,7 @@ def test_the_property_is_refuted(test, fault, monkeypatch):
 
 
 def test_every_property_has_a_fault():
-    modules = (test_theorems, test_gadgets)
+    modules = (test_theorems, test_gadgets, test_conditions)
     properties = {
         getattr(it, name) for it in modules for name in dir(it) if name.startswith("test_")
     }

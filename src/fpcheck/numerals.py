@@ -62,12 +62,15 @@ def read_number(text: str, mark: str | None = ".") -> tuple[bool, Fraction]:
     return negative, size * Fraction(2 if in_hex else 10) ** exponent
 
 
-def shortest(fmt: Format, value: float) -> str:
-    """The shortest decimal that rounds to `value` in the format, or all of a short exact one."""
+def shortest(fmt: Format, value: float, most: int = 17) -> str:
+    """The shortest decimal that rounds to `value` in the format, cut at `most` digits.
+
+    An exact decimal of up to six digits is written in full.
+    """
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "-∞" if value < 0 else "∞"
     text = f"{value:.6g}"
     if Fraction(text) != value:
-        texts = (f"{value:.{digits}g}" for digits in range(3, 18))
-        text = next(it for it in texts if fmt.round_exact(Fraction(it)) == value)
+        texts = [f"{value:.{digits}g}" for digits in range(3, most + 1)]
+        text = next((it for it in texts if fmt.round_exact(Fraction(it)) == value), texts[-1])
     return re.sub(r"e\+?(-?)0*", r"e\1", text)

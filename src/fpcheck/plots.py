@@ -67,24 +67,24 @@ def ordinal_axis(fmt: Format, values: Floats) -> Axis:
 
 
 def _pixels(series: Series, across: Axis, up: Axis) -> Floats:
-    """Rows of (x, y) in whole pixels, NaN where off the plot."""
+    """Rows of (x, y) in pixels, NaN where off the plot."""
     with np.errstate(all="ignore"):
         shares = np.stack([across.place(series.x), 1 - up.place(series.y)], axis=1)
     inside = ((shares >= -1e-9) & (shares <= 1 + 1e-9)).all(axis=1, keepdims=True)
-    return np.where(inside, np.rint(shares * [WIDTH, HEIGHT]), np.nan)
+    return np.where(inside, np.round(shares * [WIDTH, HEIGHT], 1), np.nan)
 
 
 def _line(pixels: Floats) -> str:
     """In each column of pixels: from the first point through the extremes to the last."""
     drawn = np.flatnonzero(~np.isnan(pixels[:, 0]))
     steps, previous = [], -2
-    for column in np.split(drawn, np.flatnonzero(np.diff(pixels[drawn, 0])) + 1):
+    for column in np.split(drawn, np.flatnonzero(np.diff(pixels[drawn, 0] // 1)) + 1):
         if len(column):
             x, heights = pixels[column[0], 0], pixels[column, 1]
             pen = "L" if column[0] == previous + 1 else "M"
-            turns = dict.fromkeys([heights.min(), heights.max()])
+            turns = heights.min(), heights.max()
             steps.append(f"{pen}{x:g} {heights[0]:g}")
-            steps += [f"V{it:g}" for it in (*turns, heights[-1])] if len(turns) > 1 else []
+            steps += [f"V{it:g}" for it in (*turns, heights[-1])] if turns[1] - turns[0] > 2 else []
             previous = column[-1]
     return "".join(steps)
 

@@ -53,6 +53,11 @@ class Audit:
     changes: list[Change] | None
 
     @property
+    def theory(self) -> list[Result]:
+        """The results of the three conditions, and of Theorem 3.1."""
+        return [it for it in self.results if it.statement.startswith(("condition", "theorem"))]
+
+    @property
     def faults(self) -> list[Fault]:
         """The kernel's differences that fail, gravest first."""
         return [it for it in self.comparison.faults if it.fails] if self.comparison else []

@@ -80,5 +80,5 @@ def page(audit: Audit, x: Floats) -> str:
         fmt=fmt,
         shortest=shortest,
         plots=list(_plots(audit, seen)),
-        theory=[it for it in audit.results if it.statement.startswith(("condition", "theorem"))],
+        theory=audit.theory,
     )

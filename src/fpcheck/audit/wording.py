@@ -10,21 +10,21 @@ from fpcheck.audit.faults import Fault, Range, ranges_of
 from fpcheck.audit.findings import Audit
 from fpcheck.numerals import shortest
 from fpcheck.reference import Format
+from fpcheck.reference.ranges import stated_input_bound, stated_upstream_bound
 from fpcheck.summary import aligned
 
 SYMBOLS = {"value": "σ", "derivative": "σ′"}
 _WIDTH = 100
 _MOST_LISTED = 3
+_BRIEF = 5  # digits, which is all of them up to 16 bits
 
 
 def spans(fmt: Format, ranges: Sequence[Range], most: int = 2) -> str:
     """The ranges, joined into at most `most`. Two that mirror each other are written once."""
     ranges = ranges_of(fmt, fmt.ordinals(np.reshape(ranges, (-1, 2))), most)
     mirrored = len(ranges) == 2 and ranges[0] == (-ranges[1][1], -ranges[1][0])
-    texts = [
-        shortest(fmt, low) if low == high else f"[{shortest(fmt, low)}, {shortest(fmt, high)}]"
-        for low, high in ranges[mirrored:]
-    ]
+    ends = [[shortest(fmt, it, _BRIEF) for it in pair] for pair in ranges[mirrored:]]
+    texts = [low if low == high else f"[{low}, {high}]" for low, high in ends]
     return "±" * mirrored + " ".join(texts)
 
 
@@ -50,13 +50,14 @@ def features(audit: Audit) -> list[str]:
 
 
 def theorem_outcome(audit: Audit) -> str | None:
-    theorem = next((it for it in audit.results if it.statement == "theorem-3.1"), None)
-    if theorem is None:
+    if not audit.theory:
         return None
     if audit.bounds:
         m, h = (_bound(audit.activation.format, it) for it in audit.bounds)
-        return f"Theorem 3.1 holds, for |x| ≤ Mσ = {m} and |h| ≤ Hσ = {h}."
-    if theorem.verdict == "refuted":
+        stated = stated_input_bound(audit.activation), stated_upstream_bound(audit.activation)
+        less = ", which is less than for the paper's six" * (audit.bounds != stated)
+        return f"Theorem 3.1 holds, for |x| ≤ Mσ = {m} and |h| ≤ Hσ = {h}{less}."
+    if audit.theory[-1].verdict == "refuted":
         return "Theorem 3.1 is impossible for this activation."
     return "Theorem 3.1 is undecided: our construction does not cover this activation."
 
@@ -101,8 +102,12 @@ def baseline_notes(audit: Audit) -> list[str]:
     return lines + ["Nothing is new or worse than in the baseline."] * (audit.status == 0)
 
 
-def example(fmt: Format, fault: Fault) -> list[str]:
-    return [shortest(fmt, it) for it in (fault.x, fault.got, fault.expected)]
+def example(fmt: Format, fault: Fault, digits: int = 17) -> list[str]:
+    """x, got and expected, in more than `digits` only where the last two would look alike."""
+    x = shortest(fmt, fault.x, max(digits, 9))
+    while digits < 17 and shortest(fmt, fault.got, digits) == shortest(fmt, fault.expected, digits):
+        digits += 1
+    return [x, shortest(fmt, fault.got, digits), shortest(fmt, fault.expected, digits)]
 
 
 def state_of(audit: Audit, fault: Fault) -> str:
@@ -110,12 +115,12 @@ def state_of(audit: Audit, fault: Fault) -> str:
     return next((it.state for it in audit.changes or [] if it.subject == subject), "")
 
 
-def _wrapped(lines: Sequence[str]) -> list[str]:
+def _wrapped(lines: Sequence[str], indent: int = 2) -> list[str]:
     return [
         piece
         for line in lines
         for piece in textwrap.wrap(
-            line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False, max_lines=4
+            line, _WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False, max_lines=4
         )
     ]
 
@@ -127,13 +132,18 @@ def summary(audit: Audit) -> list[str]:
     title = f"{activation.name} in {fmt}" + f": {formula}" * (formula != activation.name)
     lines = _wrapped([title, *features(audit)])
     if outcome := theorem_outcome(audit):
-        theory = [it for it in audit.results if it.statement.startswith(("condition", "theorem"))]
-        rows = aligned([(it.statement, it.verdict, it.note or "") for it in theory])
-        lines += ["", outcome, *_wrapped([f"  {row}" for row in rows])]
+        rows = [f"  {it.statement:22}{it.verdict:11}{it.note}" for it in audit.theory]
+        lines += ["", *_wrapped([outcome]), *_wrapped(rows, indent=35)]
     if outcome := kernel_outcome(audit):
         lines += ["", *_wrapped([outcome])]
         table = [
-            (it.kind, SYMBOLS[it.of], f"{it.count:,}", spans(fmt, it.ranges), *example(fmt, it))
+            (
+                it.kind,
+                SYMBOLS[it.of],
+                f"{it.count:,}",
+                spans(fmt, it.ranges),
+                *example(fmt, it, _BRIEF),
+            )
             for it in audit.faults
         ]
         heading = "kind", "of", "count", "inputs", "worst x", "got", "expected"

@@ -20,7 +20,10 @@ Floats = NDArray[np.float64]
 
 def dtype_named(name: str) -> np.dtype[Any]:
     """ml_dtypes takes a second to import, so NumPy's own types go without it."""
-    return np.dtype(getattr(np, name, None) or getattr(import_module("ml_dtypes"), name))
+    scalar: type[np.generic] = getattr(
+        np if hasattr(np, name) else import_module("ml_dtypes"), name
+    )
+    return np.dtype(scalar)
 
 
 def _split_options(text: str) -> tuple[str, dict[str, Any]]:

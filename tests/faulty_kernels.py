@@ -1,0 +1,172 @@
+"""Activation kernels in NumPy, each with a fault that a real framework has had."""
+
+import math
+import os
+import time
+
+import numpy as np
+
+erf, erfc = (np.vectorize(it, otypes=[float]) for it in (math.erf, math.erfc))
+
+
+def kernel(function):
+    """Compute in float64, and round each result to the input's type."""
+
+    def run(x):
+        with np.errstate(all="ignore"):
+            return tuple(it.astype(x.dtype) for it in function(x.astype(np.float64), x.dtype))
+
+    return run
+
+
+def _tanh(x):
+    return np.tanh(x), 1 / np.cosh(x) ** 2
+
+
+def _hardswish(x):
+    inside = np.where(x < 3, x / 3 + 0.5, 1)
+    return x * (np.clip(x + 3, 0, 6) / 6), np.where(x <= -3, 0, inside)
+
+
+good_tanh = kernel(lambda x, _: _tanh(x))
+
+
+def tanh_values(x):
+    return good_tanh(x)[0]
+
+
+@kernel
+def gelu_by_one_plus_erf(x, dtype):
+    gate = (1 + erf(x / 2**0.5).astype(dtype)) / 2
+    return x * gate, erfc(-x / 2**0.5) / 2 + x * np.exp(-x * x / 2) / math.tau**0.5
+
+
+@kernel
+def tanh_slope_from_output(x, dtype):
+    value = np.tanh(x).astype(dtype).astype(np.float64)
+    return value, 1 - value * value
+
+
+@kernel
+def elu_slope_by_expm1(x, _):
+    return np.where(x > 0, x, np.expm1(x)), np.where(x > 0, 1, np.expm1(x) + 1)
+
+
+@kernel
+def elu_with_both_branches(x, dtype):
+    return np.where(x > 0, x, np.expm1(x)), (x > 0) + (x <= 0) * np.exp(x).astype(dtype)
+
+
+@kernel
+def gelu_tanh_by_exponentials(x, _):
+    twice = np.exp(2 * (2 / math.pi) ** 0.5 * (x + 0.044715 * x**3)).astype(np.float32)
+    return (x * (1 + (twice - 1) / (twice + 1)) / 2,) * 2
+
+
+@kernel
+def gelu_tanh_with_a_narrow_square(x, dtype):
+    scale, square = (8 / math.pi) ** 0.5, (3 * (x * x).astype(dtype)).astype(np.float64)
+    gate = 1 / (1 + np.exp(-scale * (x + 0.044715 * x**3)))
+    return x * gate, gate + x * gate * (1 - gate) * scale * (1 + 0.044715 * square)
+
+
+@kernel
+def hardswish_dividing_last(x, _):
+    return (x * np.clip(x + 3, 0, 6)).astype(np.float32) / 6, _hardswish(x)[1]
+
+
+@kernel
+def hardswish_with_a_scalar_tail(x, _):
+    value, slope = _hardswish(x)
+    return value, np.where((np.arange(len(x)) >= len(x) // 16 * 16) & (x == 3), 1.5, slope)
+
+
+@kernel
+def hardswish_with_inner_slopes(x, _):
+    value, slope = _hardswish(x)
+    return value, np.select([x == -3, x == 3], [-0.5, 1.5], slope)
+
+
+@kernel
+def relu_keeping_minus_zero(x, _):
+    return np.where(x < 0, 0, x), x > 0
+
+
+@kernel
+def relu_with_a_wild_kink(x, _):
+    return np.maximum(x, 0), (x > 0) + 7.0 * (x == 0)
+
+
+@kernel
+def relu_flushing_inputs(x, _):
+    return np.where(x >= 2.0**-126, x, 0), x >= 2.0**-126
+
+
+@kernel
+def tanh_flushing_outputs(x, _):
+    return (np.where(np.abs(it) < 2.0**-14, 0, it) for it in _tanh(x))
+
+
+@kernel
+def tanh_with_a_flipped_slope(x, _):
+    return _tanh(x)[0], np.where(x == -2, -1, 1) * _tanh(x)[1]
+
+
+@kernel
+def tanh_above_one(x, _):
+    return np.where(x > 100, 1 + 2.0**-10, np.tanh(x)), _tanh(x)[1]
+
+
+@kernel
+def tanh_with_a_seam(x, _):
+    """Two pieces, each within an ulp, that do not meet."""
+    nudge = np.select([(x > 2) & (x < 3), (x >= 3) & (x < 3.5)], [2.0**-11, -(2.0**-11)], 0)
+    return np.tanh(x) + nudge, _tanh(x)[1]
+
+
+@kernel
+def tanh_with_a_narrow_bump(x, _):
+    return np.tanh(x) * (1 + 1e-5 / (1 + ((x - 0.7) * 1e5) ** 2) ** 0.25), _tanh(x)[1]
+
+
+def tanh_by_stride(x):
+    value, slope = good_tanh(x)
+    return (value if x.flags.c_contiguous else np.where(x == 0.25, x, value)), slope
+
+
+def raises(x):
+    if (x == 1000).any():
+        raise ZeroDivisionError("bad\nluck")
+    return good_tanh(x)
+
+
+def finite_only(x):
+    return good_tanh(np.asarray_chkfinite(x))
+
+
+def chatty_and_destructive(x):
+    print("hello")
+    os.write(1, b"from C\n")
+    results = good_tanh(x)
+    x[:] = 0
+    return results
+
+
+def hangs(x):
+    time.sleep(600)
+
+
+def crashes(x):
+    os.abort()
+
+
+def exits(x):
+    raise SystemExit(0)
+
+
+def too_short(x):
+    return x[1:]
+
+
+def nothing(x):
+    pass

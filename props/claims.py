@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fpcheck import reference
 from fpcheck.reference import Network, evaluate
-from fpcheck.reference.arrays import as_floats
+from fpcheck.reference.arrays import Floats, as_floats
 
 Claim = Callable[..., int]
 _Claim = TypeVar("_Claim", bound=Claim)
@@ -52,12 +52,19 @@ def require_rows(holds: ArrayLike, message: str, **columns: ArrayLike) -> int:
     return len(rows)
 
 
-def require_table(network: Network, x: ArrayLike, y: ArrayLike, f: ArrayLike, g: ArrayLike) -> int:
+def require_table(
+    network: Network,
+    x: ArrayLike,
+    y: ArrayLike,
+    f: ArrayLike,
+    g: ArrayLike,
+    passes: Callable[[Network, Floats, Floats], tuple[Floats, Floats]] = evaluate,
+) -> int:
     """The network has f(x) = f and D(x, y) = g on every row, exactly: +0 is -0, NaN is nothing."""
     x = as_floats(x)
     y, f = (np.broadcast_to(as_floats(column), len(x)) for column in (y, f))
     g = np.broadcast_to(as_floats(g), x.shape)
-    values, gradients = evaluate(network, x, y[:, None])
+    values, gradients = passes(network, x, y[:, None])
     require_rows(values[:, 0] == f, "wrong value", x=x, got=values[:, 0], expected=f)
     return require_rows(gradients == g, "wrong gradient", x=x, y=y, got=gradients, expected=g)
 

@@ -17,7 +17,7 @@ from fpcheck.reference.activations.features import is_constant
 from fpcheck.reference.arrays import Floats, Mask, as_floats
 from fpcheck.reference.constructions.gradients import MAX_CARRIERS
 from fpcheck.reference.constructions.support import orientation
-from fpcheck.reference.engine import add, multiply
+from fpcheck.reference.operations import add, multiply
 
 
 def _unit(activation: RoundedActivation, w: Floats, b: Floats, x: Floats | float) -> Floats:

@@ -3,16 +3,20 @@
 An argument's name says what a property ranges over.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from fpcheck.plugin import RESULT_PROPERTY, run_seed
+from fpcheck.engines.subjects import Engine
+from fpcheck.plugin import RESULT_PROPERTY, cases_folder, engine_terms, run_seed, saved_at_start
+from fpcheck.props.engines.conformance import Rig
+from fpcheck.props.engines.families import FAMILIES, small_problems
 from fpcheck.props.lemmas import label
 from fpcheck.props.runner import Runner, Setting
 from fpcheck.props.settings import Instance, Scope
-from fpcheck.reference import RoundedActivation
+from fpcheck.reference import Format, RoundedActivation
 
 
 def _label(value: Setting | Instance | RoundedActivation) -> str:
@@ -42,6 +46,51 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     for name, values in ranges.items():
         if name in metafunc.fixturenames:
             metafunc.parametrize(name, values(), ids=_label)
+    if "rig" in metafunc.fixturenames:
+        _parametrize_engine(metafunc)
+
+
+def _parametrize_engine(metafunc: pytest.Metafunc) -> None:
+    config, names = metafunc.config, metafunc.fixturenames
+    terms = engine_terms(config)
+    formats = terms.formats
+    if not config.getoption("fpcheck_engine"):
+        formats = [] if "survival" in metafunc.function.__name__ else formats
+    if "saved_case" in names:
+        cases = [
+            (fmt, Path(it))
+            for fmt in formats
+            for it in saved_at_start(config)
+            if f"-{fmt}-" in Path(it).name
+        ]
+        metafunc.parametrize(
+            ("engine_format", "saved_case"), cases, ids=[it.stem for _, it in cases]
+        )
+    elif "family" in names:
+        rng = np.random.default_rng(0)
+        pairs = [
+            (fmt, name)
+            for name, family in FAMILIES.items()
+            for fmt in formats
+            if name != "theorems" or any(small_problems(terms.activations(fmt), rng))
+        ]
+        metafunc.parametrize(("engine_format", "family"), pairs, ids=str)
+    else:
+        metafunc.parametrize("engine_format", formats, ids=str)
+
+
+@pytest.fixture(scope="session")
+def engine_under_test(pytestconfig: pytest.Config) -> Iterator[Engine]:
+    name, seconds = (pytestconfig.getoption(f"fpcheck_{it}") for it in ("engine", "engine_timeout"))
+    with Engine(name or "reference", seconds) as engine:
+        yield engine
+
+
+@pytest.fixture
+def rig(pytestconfig: pytest.Config, engine_under_test: Engine, engine_format: Format) -> Rig:
+    terms, folder = engine_terms(pytestconfig), cases_folder(pytestconfig)
+    arithmetic, activations = terms.arithmetic(engine_format), terms.activations(engine_format)
+    return Rig(engine_under_test, arithmetic, activations, folder)
 
 
 @pytest.fixture
@@ -54,8 +103,16 @@ def runner(request: pytest.FixtureRequest) -> Runner:
     )
 
 
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Drop the placeholder of a property with nothing to range over, as float32's whole line."""
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Drop the placeholder of a property with nothing to range over, as float32's whole line.
+
+    Saved cases go first. With an engine named, what does not run on it is left out.
+    """
+    if config.getoption("fpcheck_engine"):
+        ours = [it for it in items if it.path.parent == Path(__file__).parent]
+        if ours:
+            items[:] = [it for it in ours if "rig" in getattr(it, "fixturenames", ())]
+    items.sort(key=lambda it: "saved_case" not in getattr(it, "fixturenames", ()))
     here = Path(__file__).parent
     items[:] = [
         it for it in items if not (it.path.parent == here and it.get_closest_marker("skip"))

@@ -12,7 +12,7 @@ from fpcheck.reference.constructions import gradients, weights
 from fpcheck.reference.constructions.circuit import Circuit, twinned
 from fpcheck.reference.constructions.detectors import Detectors
 from fpcheck.reference.constructions.support import operating_points
-from fpcheck.reference.engine import multiply
+from fpcheck.reference.operations import multiply
 
 
 def _reading(circuit: Circuit, layer: int, unit: int) -> Network:

@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import hypothesis
 import pytest
@@ -15,6 +15,7 @@ from fpcheck.props.results import Result, Verdict
 from fpcheck.reference import FpcheckError, Problem, RoundedActivation
 
 Case = dict[str, Any]
+Drawn = TypeVar("Drawn")
 
 
 class Setting(NamedTuple):
@@ -111,24 +112,41 @@ class Runner:
         """As `sample`, from a strategy of whole cases and under any statement's name."""
 
         def run(tally: _Tally) -> None:
-            @hypothesis.seed(self.seed_for(name, fmt, activation))
-            @hypothesis.settings(
-                max_examples=max(self.scaled(count), 2),
-                deadline=None,
-                database=None,
-                derandomize=False,
-                print_blob=False,
-                report_multiple_bugs=False,
-                suppress_health_check=list(hypothesis.HealthCheck),
-                phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-            )
-            @hypothesis.given(cases)
-            def check(case: Case) -> None:
-                tally(case)
-
-            check()
+            self._given(cases, count, (name, fmt, activation), tally)
 
         self._conclude(claim, name, fmt, activation, "sampled", run)
+
+    def examples(
+        self, strategy: st.SearchStrategy[Drawn], count: int, *names: object
+    ) -> list[Drawn]:
+        """About `count` examples, for a check that shrinks in its own way."""
+        drawn: list[Drawn] = []
+        self._given(strategy, count, names, drawn.append)
+        return drawn
+
+    def _given(
+        self,
+        strategy: st.SearchStrategy[Drawn],
+        count: int,
+        names: tuple[object, ...],
+        use: Callable[[Drawn], None],
+    ) -> None:
+        @hypothesis.seed(self.seed_for(*names))
+        @hypothesis.settings(
+            max_examples=max(self.scaled(count), 2),
+            deadline=None,
+            database=None,
+            derandomize=False,
+            print_blob=False,
+            report_multiple_bugs=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        )
+        @hypothesis.given(strategy)
+        def check(example: Drawn) -> None:
+            use(example)
+
+        check()
 
     def expect(self, result: Result) -> None:
         """Record a result from elsewhere, and fail unless it is the one expected."""

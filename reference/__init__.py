@@ -17,6 +17,8 @@ from fpcheck.reference.constructions.builders import (
 )
 from fpcheck.reference.constructions.composition import compose
 from fpcheck.reference.constructions.support import input_bound, upstream_bound
+from fpcheck.reference.declared.arithmetic import Arithmetic
+from fpcheck.reference.declared.engine import DeclaredEngine
 from fpcheck.reference.engine import Evaluation, ReferenceEngine, backward, evaluate, forward
 from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered, WrongNetwork
 from fpcheck.reference.exact import ExactEngine
@@ -27,7 +29,9 @@ from fpcheck.reference.problems import Problem
 
 __all__ = [
     "THEOREM_ACTIVATIONS",
+    "Arithmetic",
     "BadInput",
+    "DeclaredEngine",
     "Evaluation",
     "ExactEngine",
     "Format",

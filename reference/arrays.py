@@ -1,10 +1,13 @@
 """Array types and exact comparisons."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Carried = NDArray[Any]  # float32 or float64
 Mask = NDArray[np.bool_]
 
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpcheck.reference import kernels
 from fpcheck.reference.activations import RoundedActivation
-from fpcheck.reference.arrays import Floats
+from fpcheck.reference.arrays import Carried, Floats
 from fpcheck.reference.formats import Format
-from fpcheck.reference.kernels import Carried, rule_chooser
+from fpcheck.reference.lazy import lazy_module
 from fpcheck.reference.networks import Layer, Network
+
+if TYPE_CHECKING:
+    from fpcheck.reference import kernels
+else:
+    kernels = lazy_module("fpcheck.reference.kernels")  # numba takes a second to start
 
 Progress = Callable[[int], object]
 
@@ -92,7 +96,10 @@ def _affine(fmt: Format, layer: Layer) -> Callable[[Carried, Carried], Carried]:
     """The layer as a function of (inputs, lanes) values and an (outputs, lanes) array to fill."""
     carrier, rule = kernels.carrier_and_rule(fmt)
     weights, bias = layer.weights.astype(carrier), layer.bias.astype(carrier)
-    stored, choose = (layer.indptr, layer.indices, weights, bias), rule_chooser(rule, weights, bias)
+    stored, choose = (
+        (layer.indptr, layer.indices, weights, bias),
+        kernels.rule_chooser(rule, weights, bias),
+    )
 
     def apply(values: Carried, sums: Carried) -> Carried:
         kernels.ordered_sums(*stored, values, sums, choose(values), fmt.has_negative_zero)

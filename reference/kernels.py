@@ -16,12 +16,11 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, overload, register_jitable
-from numpy.typing import NDArray
 
+from fpcheck.reference.arrays import Carried
 from fpcheck.reference.files import cache_lock
 from fpcheck.reference.formats import Format
 
-Carried = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 

@@ -208,7 +208,7 @@ def test_odd_but_right_kernels_pass(audit, kernel):
         ("hangs", 1, "gave no answer in 2 s"),
         ("crashes", 1, "crashed its process (Aborted"),
         ("exits", 1, "raised SystemExit"),
-        ("too_short", 2, "returned shape (63487,) for shape (63488,)"),
+        ("too_short", 2, "returned shape (63487,) in place of (63488,)"),
         ("nothing", 2, "returned NoneType"),
         ("absent", 2, "does not load: it raised AttributeError"),
         ("math", 2, "not a function"),

@@ -29,6 +29,10 @@ def _say(message: str) -> None:
     print(f"fpcheck: {' '.join(message.splitlines())}", file=sys.stderr)
 
 
+def _choices(options: argparse.Namespace) -> dict[str, Any]:
+    return {key: value for key, value in vars(options).items() if key != "command"}
+
+
 def _depth(text: str) -> int:
     if not text.isdecimal() or len(text) > 18 or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a positive whole number")
@@ -85,8 +89,7 @@ def _shard(text: str) -> tuple[int, int]:
 def _audit(options: argparse.Namespace) -> int:
     from fpcheck.audit import audit, summary
 
-    choices = {key: value for key, value in vars(options).items() if key != "command"}
-    found = audit(**choices)
+    found = audit(**_choices(options))
     print("\n".join(summary(found)))
     return found.status
 
@@ -126,6 +129,92 @@ def _add_audit(commands: Commands) -> None:
     add("--table", dest="table_file", metavar="FILE.npz", help="write x, σ and σ′ here")
     add("--reproducers", metavar="DIR", help="write a program for each fault here")
     audit.set_defaults(command=_audit)
+
+
+def _probe(options: argparse.Namespace) -> int:
+    from fpcheck.engines import probe
+
+    found = probe(**_choices(options))
+    print("\n".join(found.summary()))
+    return found.status
+
+
+def _baseline(options: argparse.Namespace) -> int:
+    from fpcheck.engines import compare_baseline, record_baseline
+    from fpcheck.reference import BadInput
+
+    engine, file, seconds = options.engine, options.file, options.seconds
+    if options.record:
+        formats = [name for text in options.format for name in text.split(",")]
+        count = record_baseline(engine, file, formats=formats, seconds=seconds)
+        _say(f"wrote {file}: {count:,} trials")
+        return 0
+    if options.format:
+        raise BadInput("--format goes with --record; a comparison runs what the file holds")
+    differences = compare_baseline(engine, file, seconds=seconds)
+    for it in differences:
+        print(f"{it.trial}: {it.part}: {it.results:,} {it.detail}")
+    print(
+        f"{sum(it.results for it in differences):,} results changed."
+        if differences
+        else "No bit has changed."
+    )
+    return FINDING if differences else 0
+
+
+def _export(options: argparse.Namespace) -> int:
+    from fpcheck.commands import export
+
+    export(options.network, options.output)
+    return 0
+
+
+def _add_engine_commands(commands: Commands) -> None:
+    text = "infer an engine's arithmetic, check it, and print it as a declaration"
+    probe = commands.add_parser("probe", help=text, description=text)
+    text = "see which bits of an engine's results have changed since they were recorded"
+    baseline = commands.add_parser("baseline", help=text, description=text)
+    for command in (probe, baseline):
+        command.add_argument(
+            "engine",
+            metavar="ENGINE",
+            help="reference, torch, jax, jax-jit, onnxruntime or module:object",
+        )
+        command.add_argument(
+            "--timeout",
+            dest="seconds",
+            metavar="S",
+            type=_seconds,
+            default=20.0,
+            help="the limit for one call of the engine, in seconds (default: 20)",
+        )
+    probe.add_argument("--format", metavar="F", required=True, help=_FORMAT_HELP)
+    probe.add_argument(
+        "--activation",
+        dest="activations",
+        metavar="A",
+        action="append",
+        default=[],
+        help="measure this activation in place of the six; may be repeated",
+    )
+    probe.add_argument("--json", dest="json_file", metavar="FILE", help="write the results here")
+    probe.set_defaults(command=_probe)
+    baseline.add_argument("file", metavar="FILE.json", help="the recorded trials and results")
+    baseline.add_argument("--record", action="store_true", help="write the file")
+    baseline.add_argument(
+        "--format",
+        metavar="F",
+        action="append",
+        default=[],
+        help="one, or several with commas (default: the engine's)",
+    )
+    baseline.set_defaults(command=_baseline)
+
+    text = "write a network as an ONNX model"
+    export = commands.add_parser("export", help=text, description=text)
+    export.add_argument("network", metavar="NET.safetensors", help="a network file")
+    export.add_argument("-o", "--output", metavar="NET.onnx", required=True, help="to write")
+    export.set_defaults(command=_export)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -183,6 +272,7 @@ def _parser() -> argparse.ArgumentParser:
     prove.add_argument("--smt2", metavar="DIR", help="write each query here, as SMT-LIB")
     prove.set_defaults(command=_prove)
     _add_audit(commands)
+    _add_engine_commands(commands)
     return parser
 
 

@@ -1,4 +1,4 @@
-"""`fpcheck build` and `fpcheck run`, as Python calls. The names in `__all__` are public."""
+"""`fpcheck build`, `run` and `export`, as Python calls. The names in `__all__` are public."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,11 +17,11 @@ from fpcheck.reference import (
     load_network,
     save_network,
 )
-from fpcheck.reference.files import require_writable
+from fpcheck.reference.files import require_writable, write_atomically
 from fpcheck.reference.ranges import require_theorem_format
 from fpcheck.tables import Table, naming, read_inputs, read_problem
 
-__all__ = ["Table", "build", "run"]
+__all__ = ["Table", "build", "export", "run"]
 
 Note = Callable[[str], object]
 
@@ -75,3 +75,15 @@ def run(network: AnyPath | Network, table: AnyPath, *, note: Note = _silently) -
     for message in notes:
         note(message)
     return Table(x, f[:, 0], h, g)
+
+
+def export(network: AnyPath | Network, output: AnyPath) -> None:
+    """Write a network as an ONNX model. It needs the onnx extra."""
+    try:
+        from fpcheck.adapters.onnx_export import to_onnx
+    except ImportError:
+        raise BadInput("ONNX is not installed; install fpcheck's onnx extra") from None
+    sources = [] if isinstance(network, Network) else [Path(network)]
+    loaded = network if isinstance(network, Network) else load_network(network)
+    require_writable(Path(output), *sources)
+    write_atomically(Path(output), to_onnx(loaded).SerializeToString())

@@ -6,13 +6,17 @@ and prints only when a property has run.
 
 import argparse
 import os
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+if TYPE_CHECKING:
+    from fpcheck.engines.subjects import Terms
+
 RESULT_PROPERTY = "fpcheck"
 _CROSS_CHECK = "fpcheck_cross_check"
-_SEED = pytest.StashKey[int]()
+_SHARED = pytest.StashKey[dict[str, Any]]()  # what all workers must agree on
 
 
 def _format(text: str) -> str:
@@ -67,22 +71,89 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=600.0,
         help="the solver's limit for one lemma in one format, in seconds (default: 600)",
     )
+    group.addoption(
+        "--fpcheck-engine",
+        metavar="ENGINE",
+        help="check this engine alone: torch, jax, jax-jit, onnxruntime or module:object",
+    )
+    group.addoption(
+        "--fpcheck-arithmetic",
+        metavar="FILE",
+        type=Path,
+        help="hold the engine to the declaration that `fpcheck probe --json` wrote here",
+    )
+    group.addoption(
+        "--fpcheck-engine-timeout",
+        metavar="S",
+        type=_positive,
+        default=20.0,
+        help="the limit for one call of the engine, in seconds (default: 20)",
+    )
+    group.addoption(
+        "--fpcheck-cases",
+        metavar="DIR",
+        type=Path,
+        default=Path(".fpcheck/cases"),
+        help="where failing cases are saved, and replayed from (default: .fpcheck/cases)",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"{_CROSS_CHECK}: fpcheck sums these up in its table")
-    seed = getattr(config, "workerinput", {}).get("fpcheck_seed", config.getoption("fpcheck_seed"))
-    config.stash[_SEED] = int.from_bytes(os.urandom(4)) if seed is None else seed
+    shared = getattr(config, "workerinput", {}).get("fpcheck")
+    config.stash[_SHARED] = shared or _settle(config)
+    if not shared and (
+        config.getoption("fpcheck_engine") or config.getoption("fpcheck_arithmetic")
+    ):
+        _meet_engine(config)
+
+
+def _settle(config: pytest.Config) -> dict[str, Any]:
+    seed = config.getoption("fpcheck_seed")
+    return {
+        "seed": int.from_bytes(os.urandom(4)) if seed is None else seed,
+        "cases": sorted(map(str, cases_folder(config).glob("*.json"))),
+        "engine": dict.fromkeys(("formats", "activations", "arithmetic")),
+    }
+
+
+def _meet_engine(config: pytest.Config) -> None:
+    """Learn what the engine offers, and refuse what it does not, before any worker starts."""
+    from fpcheck.engines.subjects import Engine
+    from fpcheck.reference import FpcheckError
+
+    name, seconds = config.getoption("fpcheck_engine"), config.getoption("fpcheck_engine_timeout")
+    try:
+        with Engine(name or "reference", seconds) as engine:
+            config.stash[_SHARED]["engine"] = engine.facts
+        engine_terms(config)
+    except (FpcheckError, OSError) as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    node.workerinput["fpcheck_seed"] = run_seed(node.config)
+    node.workerinput["fpcheck"] = node.config.stash[_SHARED]
 
 
 def run_seed(config: pytest.Config) -> int:
     """The one seed of this run, on every worker."""
-    return config.stash[_SEED]
+    return int(config.stash[_SHARED]["seed"])
+
+
+def cases_folder(config: pytest.Config) -> Path:
+    return Path(config.invocation_params.dir, config.getoption("fpcheck_cases"))
+
+
+def saved_at_start(config: pytest.Config) -> list[str]:
+    return list(config.stash[_SHARED]["cases"])
+
+
+def engine_terms(config: pytest.Config) -> "Terms":
+    from fpcheck.engines.subjects import Terms
+
+    asked = (config.getoption(f"fpcheck_{it}") for it in ("format", "activation", "arithmetic"))
+    return Terms(config.stash[_SHARED]["engine"], *asked)
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from fpcheck.documents import document, write_document
 from fpcheck.names import find_object
 from fpcheck.props import lemmas as book
 from fpcheck.props import solver
+from fpcheck.props.documents import document, write_document
 from fpcheck.props.solver import Lemma, Result
 from fpcheck.props.solver.prover import DEFAULT_SECONDS
 from fpcheck.reference import BadInput, Format, NotCovered, get_format

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fpcheck.props.engines import survival
 from fpcheck.props.results import Result
 from fpcheck.reference import THEOREM_ACTIVATIONS, get_format
 from fpcheck.reference.constructions.values import MAX_VALUE_TERMS
@@ -64,9 +65,11 @@ def summarise(records: Sequence[tuple[Mapping[str, Any], bool]], seed: int) -> l
         verdict: str = result.verdict
         if not result.passed:
             verdict = f"{verdict} (FAILED)"
+        elif verdict == "refuted" and result.statement.startswith(survival.PREFIX):
+            verdict = "refuted: our networks need other arithmetic"
         elif verdict == "refuted":
             verdict = "refuted, as it must be"
-        elif verdict == "exhausted" and result.note:
+        elif result.note and (verdict == "exhausted" or result.statement.startswith("engine-")):
             verdict = f"{verdict}: {result.note}"
         cells[result.statement, verdict, result.format].append(result)
     lines: defaultdict[tuple[str, str, str], list[Result]] = defaultdict(list)
@@ -84,7 +87,11 @@ def summarise(records: Sequence[tuple[Mapping[str, Any], bool]], seed: int) -> l
         inputs = sum(it.inputs or 0 for it in line)
         counts = f"{sum(it.cases for it in line):,}", f"{inputs:,}" if inputs else "-"
         rows.append((statement, _formats([it.format for it in line]), names, verdict, *counts))
-    notes = [f"Repeat this run with --fpcheck-seed {seed}."]
+    causes = {
+        it.note for it in results if it.statement.startswith("engine-") and it.verdict == "refuted"
+    }
+    notes = [f"Likely cause: {cause}" for cause in sorted(map(str, causes))]
+    notes += [f"Repeat this run with --fpcheck-seed {seed}."]
     if any(result.statement in ("theorem-3.1", "lemma-3.4", "composition") for result in results):
         notes.insert(
             0,

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fpcheck.audit.faults import Extent, Fault
-from fpcheck.documents import read_document
+from fpcheck.props.documents import read_document
 from fpcheck.props.results import Result
 from fpcheck.reference import BadInput
 

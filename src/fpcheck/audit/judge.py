@@ -71,8 +71,8 @@ class Judge:
         self.ranges: list[list[float]] = []
         self.habits = np.zeros((2, 4), np.int8)
         for order, got in enumerate(survey.got):
-            expected = survey.expected[order][~np.isnan(survey.expected[order])]
-            extremes = expected.min(initial=np.inf), expected.max(initial=-np.inf)
+            expected = survey.expected[order][np.isfinite(survey.expected[order])]
+            extremes = (expected.min(), expected.max()) if len(expected) else (np.nan, np.nan)
             self.ranges.append([it if it in self.limits[order] else np.nan for it in extremes])
             self._learn_habits(order, survey.x, got, survey.expected[order])
 

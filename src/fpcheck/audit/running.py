@@ -16,8 +16,8 @@ from fpcheck.audit.findings import Audit, gaps_of
 from fpcheck.audit.implementations import Implementation
 from fpcheck.audit.judge import QUANTITIES
 from fpcheck.audit.theory import check_theory
-from fpcheck.documents import write_document
 from fpcheck.names import AnyPath, find_activation
+from fpcheck.props.documents import write_document
 from fpcheck.props.results import Result, Verdict
 from fpcheck.reference import (
     BadInput,

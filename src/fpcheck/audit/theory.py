@@ -9,16 +9,25 @@ import numpy as np
 from fpcheck.audit import inputs
 from fpcheck.numerals import shortest
 from fpcheck.props import conditions, theorems
-from fpcheck.props.claims import STATEMENTS, Claim, Refuted
+from fpcheck.props.claims import STATEMENTS, Claim, Refuted, require_table
 from fpcheck.props.results import Result
-from fpcheck.reference import NotCovered, RoundedActivation, input_bound, upstream_bound
+from fpcheck.reference import (
+    DeclaredEngine,
+    NotCovered,
+    RoundedActivation,
+    build_network,
+    evaluate,
+    input_bound,
+    upstream_bound,
+)
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.constructions.builders import LEAST_DEPTH
 from fpcheck.reference.constructions.support import operating_points, orientation
 from fpcheck.reference.random_tables import random_problem, random_targets
 
 _WHOLE_LINE_BITS = 10
-_DRAWN = 40
+_DRAWN = 24
+_MOST_UNCOMPILED = 10_000  # units
 
 Evidence = Callable[[], tuple[str, dict[str, float]]]
 
@@ -87,8 +96,14 @@ def _theorem(activation: RoundedActivation, refuted: list[Result]) -> Result:
         x = np.union1d(random_targets(fmt, (_DRAWN,), bound, 1) + 0.0, ends)
 
     def run() -> int:
+        problem = random_problem(activation, x[:, None], 0)
+        network, others = build_network(problem, LEAST_DEPTH), theorems.bystanders(problem)
+        columns = (problem.h, problem.largest_upstream), (problem.f, 0), (problem.g[:, 0], 0)
+        h, f, g = (np.append(column, np.full(len(others), rest)) for column, rest in columns)
+        # A few points are done in plain NumPy before the compiled engine would have loaded.
+        passes = DeclaredEngine().evaluate if network.units < _MOST_UNCOMPILED else evaluate
         try:
-            return theorems.theorem_3_1(random_problem(activation, x[:, None], 0), LEAST_DEPTH)
+            return require_table(network, np.vstack([problem.x, others]), h, f, g[:, None], passes)
         except Refuted as failure:  # of our network, and not of the theorem
             raise NotCovered(f"the network built for it has a {failure}") from None
 

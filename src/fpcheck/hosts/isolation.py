@@ -22,7 +22,7 @@ from fpcheck.hosts.loading import describe, import_object
 
 Arrays = Sequence[NDArray[np.float64]]
 Message = tuple[dict[str, Any], Arrays]
-Mishap = Literal["raised", "crashed", "hung", "misshapen"]
+Mishap = Literal["raised", "crashed", "hung", "misshapen", "meddled"]
 
 
 class Misbehaved(Exception):

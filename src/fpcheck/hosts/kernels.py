@@ -130,12 +130,16 @@ def _name_of(function: Callable[..., Any]) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def real_array(answer: Any, shape: tuple[int, ...]) -> Floats:
+    """The answer as float64, if it is an array of real numbers of that shape."""
+    array = np.asarray(answer)
+    if array.dtype.kind in "OUSc":
+        kind = f"an array of {array.dtype}" if array.ndim else type(answer).__name__
+        raise Misbehaved("misshapen", f"returned {kind}, not an array of real numbers")
+    if array.shape != shape:
+        raise Misbehaved("misshapen", f"returned shape {array.shape} in place of {shape}")
+    return array.astype(np.float64)
+
+
 def _rows(answers: Any, x: Floats) -> Floats:
-    arrays = [np.asarray(it) for it in answers]
-    for answer, array in zip(answers, arrays, strict=True):
-        if array.dtype.kind in "OUSc":
-            kind = f"an array of {array.dtype}" if array.ndim else type(answer).__name__
-            raise Misbehaved("misshapen", f"returned {kind}, not an array of real numbers")
-        if array.shape != x.shape:
-            raise Misbehaved("misshapen", f"returned shape {array.shape} for shape {x.shape}")
-    return np.array([it.astype(np.float64) for it in arrays])
+    return np.array([real_array(it, x.shape) for it in answers])

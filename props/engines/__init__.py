@@ -1,0 +1,1 @@
+"""Conformance of an engine: trials, the check, and what happens to a trial that fails."""

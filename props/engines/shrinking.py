@@ -1,0 +1,144 @@
+"""From a trial that fails to the smallest and plainest one that fails in the same way."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fpcheck.props.engines.checks import Failure, Subject, check
+from fpcheck.props.engines.trials import Trial
+from fpcheck.reference import Arithmetic, DeclaredEngine, Network
+from fpcheck.reference.arrays import Floats, same_bits
+
+SECONDS = 15.0
+
+Arrays = list[Floats]  # x, upstream, and then each layer's weights and bias
+
+
+def _arrays(trial: Trial) -> Arrays:
+    layers = trial.network.layers
+    return [
+        trial.x,
+        trial.upstream,
+        *(it for layer in layers for it in (layer.dense(), layer.bias)),
+    ]
+
+
+def _rebuilt(trial: Trial, arrays: Arrays) -> Trial:
+    layers = list(zip(arrays[2::2], arrays[3::2], strict=True))
+    return Trial.of(trial.network.activation, layers, *arrays[:2])
+
+
+def _fewer_layers(trial: Trial) -> Iterator[Trial]:
+    """Runs of one layer, of two, and of all but one, fed what they had in the whole network."""
+    (network, x, upstream), engine = trial, DeclaredEngine()
+    fmt, depth = network.format, network.depth
+    pre = engine.pre_activations(network, x)
+    inputs, upstreams = [x, *map(network.activation.value, pre[:-1])], [upstream]
+    for layer, below in zip(network.layers[:0:-1], pre[-2::-1], strict=True):
+        summed = engine.sums(fmt, "backward", layer.transposed, upstreams[0])
+        with np.errstate(all="ignore"):
+            upstreams.insert(0, fmt.round(summed * network.activation.derivative(below)))
+    for length in sorted({1, 2, depth - 1} & set(range(1, depth))):
+        for start in range(depth - length + 1):
+            part = Network(network.activation, network.layers[start : start + length])
+            yield Trial(part, inputs[start], upstreams[start + length - 1])
+
+
+def _without(trial: Trial, boundary: int | None, gone: slice) -> Trial:
+    """Without some rows of the batch, or else some units between two layers."""
+    arrays, last = _arrays(trial), trial.network.depth
+    if boundary is None:
+        cuts = [(0, 0), (1, 0)]
+    else:
+        cuts = [(2 * boundary, 0), (2 * boundary + 1, 0)] if boundary else [(0, 1)]
+        cuts.append((2 * boundary + 2, 1) if boundary < last else (1, 1))
+    for place, axis in cuts:
+        arrays[place] = np.delete(arrays[place], gone, axis)
+    return _rebuilt(trial, arrays)
+
+
+def _short(bits: int) -> Callable[[Floats], Floats]:
+    def cut(values: Floats) -> Floats:
+        fraction, exponent = np.frexp(values)
+        return np.asarray(np.ldexp(np.trunc(fraction * 2**bits), exponent - bits))
+
+    return cut
+
+
+class _Shrinker:
+    def __init__(self, subject: Subject, arithmetic: Arithmetic, failure: Failure) -> None:
+        self.subject, self.arithmetic, self.failure = subject, arithmetic, failure
+        self.deadline = time.monotonic() + SECONDS
+
+    @property
+    def trial(self) -> Trial:
+        return self.failure.trial
+
+    @property
+    def has_time(self) -> bool:
+        return time.monotonic() < self.deadline
+
+    def takes(self, trial: Trial) -> bool:
+        found = self.has_time and check(
+            self.subject, self.arithmetic, trial, [self.failure.direction]
+        )
+        if is_alike := isinstance(found, Failure) and found.kind == self.failure.kind:
+            self.failure = found
+        return is_alike
+
+    def drop(self, boundary: int | None) -> None:
+        """Runs of halving length, from the end. A wide fault would take too long one by one."""
+
+        def size() -> int:
+            return len(self.trial.x) if boundary is None else self.trial.widths[boundary]
+
+        run = size() // 2
+        while run and self.has_time:
+            stop, misses = size(), 0
+            while stop > 0 and misses < 8:
+                gone = slice(max(stop - run, 0), stop)
+                taken = stop - gone.start < size() and self.takes(
+                    _without(self.trial, boundary, gone)
+                )
+                stop, misses = gone.start, 0 if taken else misses + 1
+            run //= 2
+
+    def simplify(
+        self, place: int, plainer: Callable[[Floats], Floats], start: int, stop: int
+    ) -> None:
+        """Make a run of one array's entries plainer, or else its halves."""
+        arrays = _arrays(self.trial)
+        flat = arrays[place].flatten()
+        now = flat[start:stop].copy()
+        flat[start:stop] = (
+            np.where(now == 0, 0, plainer(now)) if plainer is not np.zeros_like else 0
+        )
+        if same_bits(now, flat[start:stop]).all() or not self.has_time:
+            return
+        arrays[place] = flat.reshape(arrays[place].shape)
+        if not self.takes(_rebuilt(self.trial, arrays)) and stop - start > 1:
+            self.simplify(place, plainer, start, (start + stop) // 2)
+            self.simplify(place, plainer, (start + stop) // 2, stop)
+
+    def shrink_shape(self) -> None:
+        before = None
+        while before != (before := (self.trial.widths, len(self.trial.x))):
+            self.drop(None)
+            any(map(self.takes, _fewer_layers(self.trial)))
+            for boundary in range(self.trial.network.depth + 1):
+                self.drop(boundary)
+
+
+def shrink(subject: Subject, arithmetic: Arithmetic, failure: Failure) -> Failure:
+    """Fewer layers, units and rows; then zeros, ones and short mantissas. It stops at `SECONDS`."""
+    if failure.kind == "hung":
+        return failure
+    shrinker = _Shrinker(subject, arithmetic, failure)
+    for plainer in (np.zeros_like, np.ones_like, _short(1), _short(2), _short(4)):
+        if plainer in (np.zeros_like, np.ones_like):
+            shrinker.shrink_shape()
+        for place, array in enumerate(_arrays(shrinker.trial)):
+            shrinker.simplify(place, plainer, 0, array.size)
+    shrinker.shrink_shape()
+    return shrinker.failure

@@ -1,0 +1,87 @@
+"""A trial: one network with its inputs and upstream gradients. And its form in a JSON file."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fpcheck.reference import BadInput, Layer, Network, RoundedActivation, get_activation
+from fpcheck.reference.arrays import Floats
+
+MAX_DENSE_WEIGHTS = 2**24
+
+
+class Trial(NamedTuple):
+    network: Network
+    x: Floats
+    upstream: Floats
+
+    @classmethod
+    def of(
+        cls,
+        activation: RoundedActivation,
+        layers: Sequence[tuple[Floats, Floats]],
+        x: Floats,
+        upstream: Floats,
+    ) -> "Trial":
+        """From dense (weights, bias) pairs. Every number is rounded, and weights stay finite."""
+        fmt = activation.format
+
+        def finite(values: Floats) -> Floats:
+            return fmt.round(np.clip(np.nan_to_num(values), -fmt.largest, fmt.largest))
+
+        network = Network(activation, [Layer.from_dense(*map(finite, it)) for it in layers])
+        return cls(network, fmt.round(x), fmt.round(upstream))
+
+    @property
+    def widths(self) -> list[int]:
+        return [self.network.inputs, *(layer.outputs for layer in self.network.layers)]
+
+    def describe(self) -> str:
+        widths = (
+            self.widths if len(self.widths) <= 8 else [*self.widths[:6], "...", self.widths[-1]]
+        )
+        name = f", {self.network.activation.name}" * (self.network.depth > 1)
+        return f"widths {'-'.join(map(str, widths))}{name}, batch {len(self.x)}"
+
+    def as_json(self) -> dict[str, Any]:
+        layers = [
+            {"weights": matrix_text(it.dense()), "bias": row_text(it.bias)}
+            for it in self.network.layers
+        ]
+        return {
+            "format": self.network.format.name,
+            "activation": self.network.activation.name,
+            "layers": layers,
+            "x": matrix_text(self.x),
+            "upstream": matrix_text(self.upstream),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Trial":
+        try:
+            layers = [
+                Layer.from_dense(read_matrix(it["weights"]), read_matrix([it["bias"]])[0])
+                for it in stored["layers"]
+            ]
+            network = Network(get_activation(str(stored["activation"]), stored["format"]), layers)
+            x = network.as_inputs(read_matrix(stored["x"]))
+            return cls(network, x, network.as_upstream(read_matrix(stored["upstream"]), x))
+        except BadInput:
+            raise
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise BadInput(f"a trial is malformed ({type(error).__name__}: {error})") from None
+
+
+def row_text(row: Floats) -> str:
+    """Hex floats without their trailing zeros. +0 is "0"."""
+    return " ".join(re.sub(r"\.?0+p", "p", it.hex()).replace("0x0p+0", "0") for it in row.tolist())
+
+
+def matrix_text(matrix: Floats) -> list[str]:
+    return [row_text(row) for row in matrix]
+
+
+def read_matrix(rows: Sequence[str]) -> Floats:
+    return np.array([[float.fromhex(it) for it in row.split()] for row in rows])

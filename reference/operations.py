@@ -1,0 +1,59 @@
+"""⊕, ⊗ and FMA on NumPy arrays, for any format. Nothing here is compiled, so it starts at once.
+
+Each `near_` function gives a float64 that rounds into the format as the exact result does.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpcheck.reference import exact
+from fpcheck.reference.arrays import Floats, as_floats
+from fpcheck.reference.formats import Format
+
+
+def _is_narrow(fmt: Format) -> bool:
+    """Whether float64 holds every product of two values."""
+    return fmt.mantissa_bits <= 25 and fmt.exponent_bits <= 9
+
+
+def _one_by_one(operation: Callable[..., float], fmt: Format, *operands: Floats) -> Floats:
+    return as_floats(np.frompyfunc(lambda *it: operation(fmt, *it), len(operands), 1)(*operands))
+
+
+def _sum_to_odd(a: Floats, b: Floats) -> Floats:
+    """a + b, with the last bit set if any was lost. That survives any shorter rounding."""
+    total = a + b
+    share = total - a
+    lost = (a - (total - share)) + (b - share)
+    even = as_floats(total).view(np.int64) & 1 == 0
+    return np.where(even & (np.abs(lost) > 0), np.nextafter(total, lost * np.inf), total)
+
+
+def near_sum(fmt: Format, a: Floats, b: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        if fmt.name == "float64":
+            return a + b
+        return _sum_to_odd(a, b) if fmt.mantissa_bits <= 50 else _one_by_one(exact.add, fmt, a, b)
+
+
+def near_product(fmt: Format, a: Floats, b: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        is_held = _is_narrow(fmt) or fmt.name == "float64"
+        return a * b if is_held else _one_by_one(exact.multiply, fmt, a, b)
+
+
+def near_fma(fmt: Format, a: Floats, b: Floats, c: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return _sum_to_odd(a * b, c) if _is_narrow(fmt) else _one_by_one(exact.fma, fmt, a, b, c)
+
+
+def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
+    """a ⊕ b elementwise."""
+    return fmt.round(near_sum(fmt, as_floats(a), as_floats(b)))
+
+
+def multiply(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
+    """a ⊗ b elementwise."""
+    return fmt.round(near_product(fmt, as_floats(a), as_floats(b)))

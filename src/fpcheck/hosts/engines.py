@@ -1,0 +1,65 @@
+"""An engine plug-in as its own process sees it: loaded by name, fed arrays, and watched."""
+
+import inspect
+import json
+from typing import Any
+
+from fpcheck.hosts.isolation import Message, Misbehaved
+from fpcheck.hosts.kernels import real_array
+from fpcheck.hosts.loading import import_object
+from fpcheck.reference import Arithmetic, Format, Layer, Network, get_activation
+from fpcheck.reference.arrays import Floats, same_bits
+
+BUILT_IN = {
+    "reference": "fpcheck.reference:ReferenceEngine",
+    "torch": "fpcheck.adapters.torch_engine:TorchEngine",
+    "jax": "fpcheck.adapters.jax_engine:JaxEngine",
+    "jax-jit": "fpcheck.adapters.jax_engine:JitEngine",
+    "onnxruntime": "fpcheck.adapters.onnx_engine:OnnxRuntimeEngine",
+}
+
+
+def _plain(value: object) -> object:
+    """For JSON: a declaration or a format as what it stands for."""
+    if isinstance(value, Arithmetic):
+        return value.as_dict()
+    return (
+        value.name
+        if isinstance(value, Format)
+        else list(value)
+        if isinstance(value, set | frozenset)
+        else str(value)
+    )
+
+
+class HostedEngine:
+    """`engine` is an ENGINE, or the object itself. A class is instantiated."""
+
+    def __init__(self, engine: Any) -> None:
+        if isinstance(engine, str):
+            engine = import_object(BUILT_IN.get(engine, engine))
+        self.engine = engine() if inspect.isclass(engine) else engine
+        if not callable(getattr(self.engine, "forward", None)):
+            raise TypeError("it has no method forward(network, x)")
+
+    def describe(self) -> Message:
+        facts = {
+            key: getattr(self.engine, key, None) for key in ("formats", "activations", "arithmetic")
+        }
+        facts["has_backward"] = callable(getattr(self.engine, "backward", None))
+        return json.loads(json.dumps(facts, default=_plain)), []
+
+    def run(self, *arrays: Floats, direction: str, activation: str, format: str) -> Message:
+        """`arrays` are x, the upstream gradient, and each layer's dense weights and bias."""
+        x, upstream, *stored = arrays
+        layers = list(map(Layer.from_dense, stored[::2], stored[1::2]))
+        network = Network(get_activation(activation, format), layers)
+        given = {"x": x} | ({"upstream": upstream} if direction == "backward" else {})
+        copies = [it.copy() for it in given.values()]
+        answer = getattr(self.engine, direction)(network, *copies)
+        after = [*copies, *(it for layer in network.layers for it in (layer.dense(), layer.bias))]
+        names = [*given, *["weights", "bias"] * network.depth]
+        for name, was, now in zip(names, [*given.values(), *stored], after, strict=True):
+            if was.shape != now.shape or not same_bits(was, now).all():
+                raise Misbehaved("meddled", f"changed the {name} that it was given")
+        return {}, [real_array(answer, (upstream if direction == "forward" else x).shape)]

@@ -6,13 +6,11 @@ An argument's name says what a property ranges over.
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from fpcheck.engines.subjects import Engine
 from fpcheck.plugin import RESULT_PROPERTY, cases_folder, engine_terms, run_seed, saved_at_start
-from fpcheck.props.engines.conformance import Rig
-from fpcheck.props.engines.families import FAMILIES, small_problems
+from fpcheck.props.engines.conformance import Rig, families_for
 from fpcheck.props.lemmas import label
 from fpcheck.props.runner import Runner, Setting
 from fpcheck.props.settings import Instance, Scope
@@ -67,12 +65,10 @@ def _parametrize_engine(metafunc: pytest.Metafunc) -> None:
             ("engine_format", "saved_case"), cases, ids=[it.stem for _, it in cases]
         )
     elif "family" in names:
-        rng = np.random.default_rng(0)
         pairs = [
             (fmt, name)
-            for name, family in FAMILIES.items()
             for fmt in formats
-            if name != "theorems" or any(small_problems(terms.activations(fmt), rng))
+            for name in families_for(terms.arithmetic(fmt), terms.activations(fmt))
         ]
         metafunc.parametrize(("engine_format", "family"), pairs, ids=str)
     else:

@@ -19,7 +19,10 @@ def _require(runner: Runner, rig: Rig, family: str, trials: Iterable[Trial]) -> 
     runner.record(outcome.result)
     if not outcome.result.passed:
         failure, cause = outcome.failure, outcome.result.note or ""
-        saved = failure and save_case(rig.cases, rig.subject.name, failure, cause)
+        is_new = family != "saved"
+        saved = (
+            save_case(rig.cases, rig.subject.name, failure, cause) if failure and is_new else None
+        )
         pytest.fail(outcome.report(saved), pytrace=False)
 
 

@@ -404,7 +404,7 @@ class ReluSlopeOneAtZero(Plain):
         return np.where((pre == 0) & (self.activation.name == "relu"), 1, super().slope(pre))
 
 
-@broken("suspect σ", "float32")
+@broken("turns NaN into 0", "float32")
 class ReluThatLosesNan(Plain):
     def value(self, pre):
         return np.where(pre > 0, pre, 0.0) if self.activation.name == "relu" else super().value(pre)
@@ -437,7 +437,7 @@ class NoRemainderBackwardOfBlas(Blas):
         return super().transposed(weights[:kept], gradient[:, :kept])
 
 
-@broken("width of 1025")
+@broken("run of 1024.*width of 1025")
 class WrongAboveAWidth(Plain):
     def total(self, terms):
         return super().total(terms[:1024])

@@ -1,6 +1,6 @@
 """The likely cause of a failure: the suspect engine that gives the same wrong results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -18,6 +18,8 @@ from fpcheck.reference.formats import get_format
 from fpcheck.reference.operations import multiply
 
 _FLOAT32 = get_format("float32")
+
+Suspects = list[tuple[str, DeclaredEngine]]
 
 
 class _Truncating(DeclaredEngine):
@@ -45,7 +47,7 @@ class _RoundingTwice(DeclaredEngine):
     def _round(self, fmt: Format, values: Floats) -> Floats:
         if fmt.mantissa_bits < _FLOAT32.mantissa_bits:
             return fmt.round(_FLOAT32.round(values))
-        return fmt.round((np.array(values).view(np.int64) & ~1).view(np.float64))
+        return fmt.round((np.array(values).view(np.int64) + 2 & ~3).view(np.float64))
 
 
 class _SlopeFromOutput(DeclaredEngine):
@@ -70,6 +72,13 @@ class _RightSlope(DeclaredEngine):
 
     def _slopes(self, network: Network, pre: Floats) -> Floats:
         return network.activation.derivative(np.where(pre == 0, network.format.smallest, pre))
+
+
+class _LosingNan(DeclaredEngine):
+    cause = "σ turns NaN into 0"
+
+    def _values(self, network: Network, pre: Floats) -> Floats:
+        return np.where(np.isnan(pre), 0.0, super()._values(network, pre))
 
 
 class _Masking(DeclaredEngine):
@@ -181,18 +190,26 @@ def _suspects(
     for cause, change in habits.items():
         yield cause, DeclaredEngine(replace(arithmetic, **change))
     rounding = _TiesAway, _Truncating, _RoundingTwice, _SkippingZeros
-    slopes = _RightSlope, _SlopeFromOutput, _SlopeAtOutput, _Masking
+    slopes = _RightSlope, _SlopeFromOutput, _SlopeAtOutput, _Masking, _LosingNan
     for suspect in (*rounding, *slopes, _SlopeFirst, _SlopeOnUpstream, _SlopeOnProducts):
         yield suspect.cause, suspect(arithmetic)
     yield "the bias is left out", _Dropping(arithmetic, "forward", 0)
-    for lanes in (2**k for k in range(1, 11)):
+    for lanes in (2**k for k in range(10, 0, -1)):
         cause = f"the {direction} sum drops the terms after its last whole run of {lanes}"
         yield cause, _Dropping(arithmetic, direction, lanes)
 
 
-def _evidence(failure: Failure) -> Iterator[Trial]:
+def _same_shape(trial: Trial) -> list[Trial]:
+    rng = np.random.default_rng(0)
+    activation, batch = trial.network.activation, len(trial.x)
+    return [families.plain(activation, rng, trial.widths, batch) for _ in range(6)]
+
+
+def _evidence(trial: Trial) -> Iterator[Trial]:
     """Fresh trials, on which suspects that agree on the failure part ways."""
-    chosen, rng = [failure.trial.network.activation], np.random.default_rng(0)
+    chosen, rng = [trial.network.activation], np.random.default_rng(0)
+    wider = [2 * it + 3 for it in trial.widths]
+    yield families.plain(chosen[0], rng, wider, len(trial.x))
     yield from islice(families.random(chosen, rng), 8)
     for family in (families.cancellation, families.subnormals, families.ties):
         yield from islice(family(chosen, rng), 1, None, 7)
@@ -206,25 +223,34 @@ def _agrees(suspect: DeclaredEngine, trial: Trial, direction: Direction, got: Fl
     return bool(((theirs == got) | same_bits(theirs, got)).all())
 
 
-def _likeliest(subject: Subject, arithmetic: Arithmetic, failures: Sequence[Failure]) -> str | None:
-    (trial, direction, *_), fmt = failures[0], failures[0].trial.network.format
+def _likeliest(
+    subject: Subject, arithmetic: Arithmetic, shrunk: Failure, original: Failure
+) -> str | None:
+    trial, direction, declared = shrunk.trial, shrunk.direction, arithmetic
     if not is_fixed(arithmetic, trial, direction):  # any one reading will do for a small trial
-        is_open = {"order": "left-to-right", "bias": "last", "fma": False}
-        fixed = {key: it for key, it in is_open.items() if getattr(arithmetic, key) == UNSPECIFIED}
-        arithmetic = replace(arithmetic, excess_precision=False, when=(), **fixed)  # type: ignore[arg-type]
-    suspects = list(_suspects(arithmetic, fmt, direction))
-    trials = [*(it.trial for it in failures), *_evidence(failures[0])]
-    for turn, trial in enumerate(trials):
+        plainest: dict[str, Any] = {"order": "left-to-right", "bias": "last", "fma": False}
+        fixed = {key: it for key, it in plainest.items() if getattr(arithmetic, key) == UNSPECIFIED}
+        arithmetic = replace(arithmetic, excess_precision=False, when=(), **fixed)
+
+    def agreeing(suspects: Suspects, trial: Trial) -> Suspects:
         got = subject.run(trial, direction)
         if isinstance(got, Mishap):
-            return None
-        left = [it for it in suspects if _agrees(it[1], trial, direction, got)]
-        if not left and turn < len(failures):
-            return None
-        suspects = left or suspects
-        if len({cause for cause, _ in suspects}) == 1 and turn >= len(failures) - 1:
+            return []
+        return [it for it in suspects if _agrees(it[1], trial, direction, got)]
+
+    suspects = agreeing(list(_suspects(arithmetic, trial.network.format, direction)), trial)
+    for other in _same_shape(trial):
+        left = agreeing(suspects, other)
+        suspects = left if is_fixed(declared, other, direction) else left or suspects
+    if not suspects:
+        return None
+    left = agreeing(suspects, original.trial)
+    suspects, doubt = left or suspects, "" if left else " (judged on the shrunk case alone)"
+    for other in _evidence(trial):
+        if len({cause for cause, _ in suspects}) == 1:
             break
-    return suspects[0][0]
+        suspects = agreeing(suspects, other) or suspects
+    return suspects[0][0] + doubt
 
 
 def _symptom(failure: Failure) -> str:
@@ -241,11 +267,8 @@ def name_cause(subject: Subject, arithmetic: Arithmetic, shrunk: Failure, origin
     """In words. Sizes that shrinking could not reduce are part of the cause."""
     if shrunk.mishap:
         cause = f"the engine {shrunk.mishap.message}"
-    elif found := _likeliest(subject, arithmetic, [shrunk, original]):
-        cause = found
     else:
-        found = _likeliest(subject, arithmetic, [shrunk])
-        cause = _symptom(shrunk) + (f"; on the shrunk case alone, {found}" if found else "")
+        cause = _likeliest(subject, arithmetic, shrunk, original) or _symptom(shrunk)
     widest, batch = max(shrunk.trial.widths), len(shrunk.trial.x)
     needs = [f"a width of {widest}"] * (widest > 4) + [f"a batch of {batch}"] * (batch > 1)
     return cause + f" (it takes {' and '.join(needs)})" * bool(needs and shrunk.kind != "hung")

@@ -56,6 +56,14 @@ class Failure(NamedTuple):
     def kind(self) -> str:
         return self.mishap.kind if self.mishap else "wrong"
 
+    @property
+    def witness(self) -> dict[str, str] | None:
+        is_one = same_bits(self.low, self.high)
+        numbers = {"expected": self.low} if is_one else {"low": self.low, "high": self.high}
+        return (
+            None if self.mishap else {k: it.hex() for k, it in {"got": self.got, **numbers}.items()}
+        )
+
     def describe(self) -> str:
         if self.mishap:
             return f"{self.direction}: the engine {self.mishap.message}"

@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +13,11 @@ import numpy as np
 
 from fpcheck.props.documents import VERSION, read_document, write_document
 from fpcheck.props.engines.causes import name_cause
-from fpcheck.props.engines.checks import Failure, Subject, Tally, check
-from fpcheck.props.engines.families import FAMILIES, Activations
+from fpcheck.props.engines.checks import Failure, Subject, Tally, check, is_fixed
+from fpcheck.props.engines.families import FAMILIES, Activations, small_problems, trial_of
 from fpcheck.props.engines.shrinking import shrink
 from fpcheck.props.engines.trials import Trial
-from fpcheck.props.results import Result, Verdict
+from fpcheck.props.results import Result
 from fpcheck.reference import Arithmetic, BadInput, Format
 
 PREFIX = "engine-"
@@ -66,51 +67,47 @@ def drawn_trials(
         effort -= 1
 
 
+def families_for(arithmetic: Arithmetic, activations: Activations) -> list[str]:
+    """All, but theorem networks only where they exist and the declaration fixes their results."""
+    problems = small_problems(activations, np.random.default_rng(0))
+    has_theorems = any(is_fixed(arithmetic, trial_of(it), "forward") for it in problems)
+    return [name for name in FAMILIES if name != "theorems" or has_theorems]
+
+
 def conform(
-    subject: Subject, arithmetic: Arithmetic, fmt: Format, family: str, trials: Iterable[Trial]
+    subject: Subject,
+    arithmetic: Arithmetic,
+    fmt: Format,
+    family: str,
+    trials: Iterable[Trial],
+    *,
+    explain: bool = True,
 ) -> Outcome:
-    started, total, cases = time.perf_counter(), Tally(), 0
-    for cases, trial in enumerate(trials, start=1):
-        found = check(subject, arithmetic, trial)
+    """Stop at the first failure. To `explain` it is to shrink it and name its cause."""
+    started, total, cases, failure = time.perf_counter(), Tally(), 0, None
+    for trial in trials:
+        found, cases = check(subject, arithmetic, trial), cases + 1
         if isinstance(found, Failure):
-            shrunk = shrink(subject, arithmetic, found)
-            numbers = {"got": shrunk.got, "low": shrunk.low, "high": shrunk.high}
-            if shrunk.low.hex() == shrunk.high.hex():
-                numbers = {"got": shrunk.got, "expected": shrunk.low}
-            witness = None if shrunk.mishap else {key: it.hex() for key, it in numbers.items()}
-            cause, seconds = (
-                name_cause(subject, arithmetic, shrunk, found),
-                time.perf_counter() - started,
-            )
-            result = Result(
-                PREFIX + family,
-                fmt.name,
-                "refuted",
-                cases,
-                seconds,
-                False,
-                witness=witness,
-                note=cause,
-            )
-            return Outcome(result, shrunk)
+            failure = found
+            break
         total = total.plus(found)
-    compared, seconds = total.bits + total.bounded, time.perf_counter() - started
-    ways = ["bits"] * bool(total.bits) + ["bounds"] * bool(total.bounded)
-    note = f"by {' and '.join(ways)}" if ways else "nothing was compared"
-    note += "; some zeros have the other sign" * bool(total.other_zeros)
-    verdict: Verdict = "sampled" if compared else "unknown"
-    return Outcome(
-        Result(
-            PREFIX + family,
-            fmt.name,
-            verdict,
-            cases,
-            seconds,
-            compared > 0,
-            inputs=compared,
-            note=note,
-        )
+    result = Result(
+        PREFIX + family, fmt.name, "unknown", cases, 0, False, note="nothing was compared"
     )
+    if failure:
+        shrunk = shrink(subject, arithmetic, failure) if explain else failure
+        cause = name_cause(subject, arithmetic, shrunk, failure) if explain else None
+        failure, result = (
+            shrunk,
+            replace(result, verdict="refuted", witness=shrunk.witness, note=cause),
+        )
+    elif total.bits or total.bounded or family == "saved":  # it may be saved for a crash alone
+        ways = ["bits"] * bool(total.bits) + ["bounds"] * bool(total.bounded or not total.bits)
+        note = f"by {' and '.join(ways)}" + "; some zeros have the other sign" * bool(
+            total.other_zeros
+        )
+        result = replace(result, verdict="sampled", passed=True, inputs=sum(total[:2]), note=note)
+    return Outcome(replace(result, seconds=time.perf_counter() - started), failure)
 
 
 def save_case(folder: Path, engine: str, failure: Failure, cause: str) -> Path | None:

@@ -62,7 +62,7 @@ def _layers(
     ]
 
 
-def _plain(
+def plain(
     activation: RoundedActivation, rng: Generator, widths: Sequence[int], batch: int
 ) -> Trial:
     layers = _layers(widths, lambda shape: ordinary(rng, shape))
@@ -95,7 +95,7 @@ def random(activations: Activations, rng: Generator) -> Iterator[Trial]:
         widths = rng.integers(1, 9, rng.integers(2, 6) if turn < 34 else 24).tolist()
         batch = int(rng.integers(1, 5))
         if turn >= 34 or rng.random() < 0.7:
-            yield _plain(activation, rng, widths, batch)
+            yield plain(activation, rng, widths, batch)
         else:
             layers = _layers(widths, lambda shape: _anywhere(fmt, rng, shape), scaled=False)
             x, upstream = (_anywhere(fmt, rng, (batch, it)) for it in (widths[0], widths[-1]))
@@ -166,6 +166,8 @@ def subnormals(activations: Activations, rng: Generator) -> Iterator[Trial]:
             (zeros, _sprinkled(rng, zeros[::-1], [1.0, -1.0], 0.5)),
         ):
             yield from _both_ways(activations[0], rng, *pair)
+    # A library may turn to hardware that flushes only once the product is large enough.
+    yield from _both_ways(activations[0], rng, np.eye(40) * 2.0 ** (fmt.emax // 2), tiny((40, 40)))
     for activation in activations:
         layers = [(ordinary(rng, (3, 2)), tiny((3,))), (ordinary(rng, (2, 3)), np.zeros(2))]
         yield Trial.of(activation, layers, tiny((8, 2)), tiny((8, 2)))
@@ -214,15 +216,15 @@ def widths(activations: Activations, rng: Generator) -> Iterator[Trial]:
         counts = _sprinkled(rng, _signs(rng, (3, size)), [0], 1 - 2.0**fmt.mantissa_bits / size)
         counts[:, -1], counts[0] = 1, 1
         yield from _both_ways(activation, rng, counts, np.ones((few % 2 + 1, size)))
-        yield _plain(activation, rng, [int(rng.integers(1, 4)), size, 2], few)
-    yield _plain(activation, rng, [130, 70, 9], 9)
+        yield plain(activation, rng, [int(rng.integers(1, 4)), size, few], int(rng.choice([1, 6])))
+    yield plain(activation, rng, [130, 70, 9], 9)
 
 
 def batches(activations: Activations, rng: Generator) -> Iterator[Trial]:
     """Each size as the size of the batch."""
     for turn, size in enumerate((*SIZES, *rng.integers(19, 1400, 3).tolist())):
         activation = activations[turn % len(activations) if size < 64 else 0]
-        yield _plain(activation, rng, [4, 4, 3], size)
+        yield plain(activation, rng, [4, 4, 3], size)
 
 
 def small_problems(activations: Activations, rng: Generator) -> Iterator[Problem]:

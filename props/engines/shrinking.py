@@ -11,6 +11,7 @@ from fpcheck.reference import Arithmetic, DeclaredEngine, Network
 from fpcheck.reference.arrays import Floats, same_bits
 
 SECONDS = 15.0
+_WIDE = 32
 
 Arrays = list[Floats]  # x, upstream, and then each layer's weights and bias
 
@@ -33,9 +34,8 @@ def _fewer_layers(trial: Trial) -> Iterator[Trial]:
     """Runs of one layer, of two, and of all but one, fed what they had in the whole network."""
     (network, x, upstream), engine = trial, DeclaredEngine()
     fmt, depth = network.format, network.depth
-    pre = engine.pre_activations(network, x)
-    inputs, upstreams = [x, *map(network.activation.value, pre[:-1])], [upstream]
-    for layer, below in zip(network.layers[:0:-1], pre[-2::-1], strict=True):
+    (pre, inputs), upstreams = engine.hidden(network, x), [upstream]
+    for layer, below in zip(network.layers[:0:-1], pre[::-1], strict=True):
         summed = engine.sums(fmt, "backward", layer.transposed, upstreams[0])
         with np.errstate(all="ignore"):
             upstreams.insert(0, fmt.round(summed * network.activation.derivative(below)))
@@ -69,6 +69,7 @@ def _short(bits: int) -> Callable[[Floats], Floats]:
 class _Shrinker:
     def __init__(self, subject: Subject, arithmetic: Arithmetic, failure: Failure) -> None:
         self.subject, self.arithmetic, self.failure = subject, arithmetic, failure
+        self.stuck: set[tuple[int | None, int]] = set()
         self.deadline = time.monotonic() + SECONDS
 
     @property
@@ -93,16 +94,19 @@ class _Shrinker:
         def size() -> int:
             return len(self.trial.x) if boundary is None else self.trial.widths[boundary]
 
+        if size() > _WIDE and (boundary, size()) in self.stuck:
+            return
         run = size() // 2
         while run and self.has_time:
             stop, misses = size(), 0
-            while stop > 0 and misses < 8:
+            while stop > 0 and misses < (2 if size() > _WIDE else 8):
                 gone = slice(max(stop - run, 0), stop)
                 taken = stop - gone.start < size() and self.takes(
                     _without(self.trial, boundary, gone)
                 )
                 stop, misses = gone.start, 0 if taken else misses + 1
             run //= 2
+        self.stuck.add((boundary, size()))
 
     def simplify(
         self, place: int, plainer: Callable[[Floats], Floats], start: int, stop: int

@@ -50,7 +50,7 @@ def _oddness(subject: Subject, trial: Trial) -> int:
 def survival(subject: Subject, activations: Activations, seed: int) -> Iterator[Result]:
     """A refutation here is news and no failure: conformance says whether the engine is right."""
     rng, fmt = np.random.default_rng(seed), activations[0].format.name
-    problems = list(small_problems(activations, rng))
+    problems = list(small_problems([*activations] * -(-6 // len(activations)), rng))
 
     def decide(name: str, claim: Callable[..., int], cases: Sequence[object]) -> Result:
         verdict: Verdict

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from fpcheck.reference import BadInput, Layer, Network, RoundedActivation, get_activation
 from fpcheck.reference.arrays import Floats
 
-MAX_DENSE_WEIGHTS = 2**24
+MAX_NUMBERS = 2**22
 
 
 class Trial(NamedTuple):
@@ -75,8 +76,10 @@ class Trial(NamedTuple):
 
 
 def row_text(row: Floats) -> str:
-    """Hex floats without their trailing zeros. +0 is "0"."""
-    return " ".join(re.sub(r"\.?0+p", "p", it.hex()).replace("0x0p+0", "0") for it in row.tolist())
+    """Hex floats without their trailing zeros. A run of equal numbers is written as in 0*12."""
+    texts = (re.sub(r"\.?0+p", "p", it.hex()).replace("0x0p+0", "0") for it in row.tolist())
+    runs = ((text, len(list(run))) for text, run in groupby(texts))
+    return " ".join(text + f"*{count}" * (count > 1) for text, count in runs)
 
 
 def matrix_text(matrix: Floats) -> list[str]:
@@ -84,4 +87,9 @@ def matrix_text(matrix: Floats) -> list[str]:
 
 
 def read_matrix(rows: Sequence[str]) -> Floats:
-    return np.array([[float.fromhex(it) for it in row.split()] for row in rows])
+    runs = [[it.partition("*") for it in row.split()] for row in rows]
+    counts = [[int(count or 1) for _, _, count in row] for row in runs]
+    if sum(abs(it) for row in counts for it in row) > MAX_NUMBERS:
+        raise BadInput(f"a matrix has over {MAX_NUMBERS:,} numbers")
+    numbers = ([float.fromhex(text) for text, _, _ in row] for row in runs)
+    return np.array([np.repeat(*it) for it in zip(numbers, counts, strict=True)])

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from fpcheck.reference.arrays import Floats, Integers, Mask
 from fpcheck.reference.declared.arithmetic import Arithmetic, Direction
-from fpcheck.reference.declared.orders import paths
+from fpcheck.reference.declared.orders import is_in_lane_or_block, paths
 from fpcheck.reference.errors import BadInput
 from fpcheck.reference.formats import Format
 from fpcheck.reference.networks import Layer, Network
@@ -24,32 +24,30 @@ class DeclaredEngine:
 
     def forward(self, network: Network, x: ArrayLike) -> Floats:
         """(batch, inputs) -> (batch, outputs)."""
-        return self.pre_activations(network, network.as_inputs(x))[-1]
+        values = self.hidden(network, network.as_inputs(x))[1][-1]
+        return self.sums(network.format, "forward", network.layers[-1], values)
 
     def backward(self, network: Network, x: ArrayLike, upstream: ArrayLike) -> Floats:
         """(batch, inputs) and (batch, outputs) -> (batch, inputs)."""
-        return self.evaluate(network, x, upstream)[1]
-
-    def evaluate(
-        self, network: Network, x: ArrayLike, upstream: ArrayLike
-    ) -> tuple[Floats, Floats]:
-        """Both passes."""
         x = network.as_inputs(x)
-        gradient, pre = network.as_upstream(upstream, x), self.pre_activations(network, x)
-        for index in reversed(range(1, network.depth)):
-            slopes = self._slopes(network, pre[index - 1])
-            gradient = self._step_back(network.format, network.layers[index], gradient, slopes)
-        return pre[-1], self.sums(
-            network.format, "backward", network.layers[0].transposed, gradient
-        )
+        gradient, pre = network.as_upstream(upstream, x), self.hidden(network, x)[0]
+        for layer in network.layers[:0:-1]:
+            gradient = self._step_back(
+                network.format, layer, gradient, self._slopes(network, pre.pop())
+            )
+        return self.sums(network.format, "backward", network.layers[0].transposed, gradient)
 
-    def pre_activations(self, network: Network, x: Floats) -> list[Floats]:
-        fmt, layers = network.format, []
-        for layer in network.layers:
-            layers.append(self.sums(fmt, "forward", layer, x))
-            if len(layers) < network.depth:
-                x = self._store(fmt, fmt, network.activation.value(self._load(fmt, layers[-1])))
-        return layers
+    def hidden(self, network: Network, x: Floats) -> tuple[list[Floats], list[Floats]]:
+        """The pre-activations of the hidden layers, and the inputs of all layers."""
+        pre, inputs = [], [x]
+        for layer in network.layers[:-1]:
+            pre.append(self.sums(network.format, "forward", layer, inputs[-1]))
+            inputs.append(self._values(network, pre[-1]))
+        return pre, inputs
+
+    def _values(self, network: Network, pre: Floats) -> Floats:
+        fmt = network.format
+        return self._store(fmt, fmt, network.activation.value(self._load(fmt, pre)))
 
     def _slopes(self, network: Network, pre: Floats) -> Floats:
         fmt = network.format
@@ -131,7 +129,10 @@ class DeclaredEngine:
         for digits in reversed(range(1, keys.shape[1])):
             starts = np.flatnonzero(np.diff(keys[:, :digits], axis=0, prepend=-2).any(axis=1))
             lengths = np.diff(starts, append=len(keys))
-            chains = starts[np.argsort(-lengths)[: np.sum(lengths > 1)]]  # longest first
+            is_chain = lengths > 1
+            if fuses and digits == keys.shape[1] - 1:
+                is_chain |= is_in_lane_or_block(rules.order, keys[starts, 1])
+            chains = starts[is_chain][np.argsort(-lengths[is_chain])]  # longest first
             total = product(chains) if fuses else factors[chains]
             going = len(lengths) - np.cumsum(np.bincount(lengths))
             for step in range(1, lengths.max()):

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fpcheck.reference.arrays import Integers
+from fpcheck.reference.arrays import Integers, Mask
 
 UNSPECIFIED = "unspecified"
 GRAMMAR = (
@@ -62,3 +62,9 @@ def paths(order: str, terms: int) -> Integers:
     else:
         digits = [-places if name == "right-to-left" else places]
     return np.stack(digits, axis=1)
+
+
+def is_in_lane_or_block(order: str, first_digits: Integers) -> Mask:
+    """Which terms are in a lane or a block. Alone there, a product is rounded and not fused."""
+    in_lane = first_digits < 0 if order.startswith("lanes") else np.zeros(len(first_digits), bool)
+    return in_lane | order.startswith("blocks")

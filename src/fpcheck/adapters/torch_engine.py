@@ -21,9 +21,11 @@ ACTIVATIONS = {name: getattr(functional, name) for name in _SAME_NAME.split()} |
 
 
 class TorchEngine:
+    """Processors with bfloat16 instructions flush subnormals, in the products that use them."""
+
     formats = ("float16", "bfloat16", "float32", "float64")
     activations = tuple(ACTIVATIONS)
-    arithmetic = declaration(formats)
+    arithmetic = declaration(formats) | declaration(("bfloat16",), flushes_subnormals="sometimes")
 
     def _outputs(self, network: Network, x: Any) -> Any:
         for index, layer in enumerate(network.layers):

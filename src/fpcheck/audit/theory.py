@@ -13,6 +13,7 @@ from fpcheck.props.claims import STATEMENTS, Claim, Refuted, require_table
 from fpcheck.props.results import Result
 from fpcheck.reference import (
     DeclaredEngine,
+    Network,
     NotCovered,
     RoundedActivation,
     build_network,
@@ -84,6 +85,10 @@ def _conditions(activation: RoundedActivation, samples: Floats) -> Iterator[Resu
     yield _decide(delivery, activation, whole, lambda: delivery(activation, x), furthest)
 
 
+def _uncompiled(network: Network, x: Floats, upstream: Floats) -> tuple[Floats, Floats]:
+    return DeclaredEngine().forward(network, x), DeclaredEngine().backward(network, x, upstream)
+
+
 def _theorem(activation: RoundedActivation, refuted: list[Result]) -> Result:
     fmt, bound = activation.format, input_bound(activation)
     whole = fmt.bits <= _WHOLE_LINE_BITS
@@ -101,7 +106,7 @@ def _theorem(activation: RoundedActivation, refuted: list[Result]) -> Result:
         columns = (problem.h, problem.largest_upstream), (problem.f, 0), (problem.g[:, 0], 0)
         h, f, g = (np.append(column, np.full(len(others), rest)) for column, rest in columns)
         # A few points are done in plain NumPy before the compiled engine would have loaded.
-        passes = DeclaredEngine().evaluate if network.units < _MOST_UNCOMPILED else evaluate
+        passes = _uncompiled if network.units < _MOST_UNCOMPILED else evaluate
         try:
             return require_table(network, np.vstack([problem.x, others]), h, f, g[:, None], passes)
         except Refuted as failure:  # of our network, and not of the theorem

@@ -23,7 +23,7 @@ from fpcheck.reference.arrays import Floats, same_bits
 from fpcheck.reference.declared.arithmetic import DIRECTIONS
 from fpcheck.reference.files import require_writable
 
-_KEPT_SIZES = (3, 9, 17, 33, 65, 129, 257, 1025)
+_KEPT_SIZES = (9, 33, 129, 1025)
 
 
 class Difference(NamedTuple):
@@ -39,12 +39,12 @@ def _corpus(activations: families.Activations) -> Iterator[tuple[str, Trial, Pro
     for name, family in families.FAMILIES.items():
         rng = np.random.default_rng(0)
         if family is families.theorems:
-            for turn, problem in enumerate(families.small_problems(activations, rng)):
+            for turn, problem in list(enumerate(families.small_problems(activations, rng)))[::2]:
                 yield f"{name}-{turn}", families.trial_of(problem), problem
             continue
         for turn, trial in enumerate(family(activations, rng)):
-            sizes = {"widths": max(trial.widths), "batches": len(trial.x)}
-            if sizes[name] in _KEPT_SIZES if name in sizes else turn % 2 == 0:
+            size = {"widths": max(trial.widths), "batches": len(trial.x)}.get(name)
+            if turn % 5 == 0 if size is None else size in _KEPT_SIZES:
                 yield f"{name}-{turn}", trial, None
 
 

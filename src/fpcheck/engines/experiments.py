@@ -1,41 +1,26 @@
 """Small experiments, each of which reads one fact of an engine's arithmetic off its results."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import permutations
-from typing import Any
 
 import numpy as np
 
 from fpcheck.audit.inputs import samples
 from fpcheck.audit.judge import signed_ulps
-from fpcheck.props.engines.checks import Mishap, Subject, expect, run_engine
-from fpcheck.props.engines.families import masked_sums, ordinary
+from fpcheck.props.engines.checks import Mishap, Subject, expect
 from fpcheck.props.engines.trials import Trial
 from fpcheck.reference import (
     Arithmetic,
-    DeclaredEngine,
     FpcheckError,
     RoundedActivation,
     get_format,
 )
-from fpcheck.reference.arrays import Floats, same_bits
-from fpcheck.reference.declared.arithmetic import BIAS_PLACES, Direction
+from fpcheck.reference.arrays import Floats
+from fpcheck.reference.declared.arithmetic import Direction
 from fpcheck.reference.operations import multiply
 
-_LANES = [
-    f"lanes({2**k}{join}{tail})"
-    for k in range(1, 8)
-    for join in ("", ", tree", ", fold")[: 1 if k == 1 else 3]
-    for tail in ("", ", tail")
-]
-ORDERS = (
-    *("left-to-right", "right-to-left", "pairwise", "pairwise(adjacent)", "pairwise(long-first)"),
-    *_LANES,
-    *(f"blocks({size})" for size in (2, 3, 4, 8, 16, 32, 64, 96, 128, 192, 256, 384, 512, 1024)),
-    *(f"lanes({size})" for size in (3, 6, 12)),
-)
-_ROWS = 12
+ROWS = 12
+_SHAPES = ((1, 0, 1), (ROWS, 0, 4), (1, 0, 8192), (40, 37, 40))  # units, added zero terms, batch
 
 
 class EngineFailed(FpcheckError):
@@ -67,23 +52,34 @@ class Bench:
         return got
 
     def sums(self, *sums: Sequence[tuple[float, float]]) -> Floats:
-        """Each sum of (weight, value) terms, alone."""
-        arrays = (np.array(terms).T[:, None] for terms in sums)
-        return np.array([self.run(self.trial(*it))[0, 0] for it in arrays])
+        """Each sum of (weight, value) terms, as a row with its result in each of `_SHAPES`."""
+
+        def result(
+            terms: Sequence[tuple[float, float]], units: int, zeros: int, batch: int
+        ) -> float:
+            weights, values = np.pad(np.transpose(terms), ((0, 0), (0, zeros)))
+            return float(
+                self.run(self.trial(np.tile(weights, (units, 1)), np.tile(values, (batch, 1))))[
+                    0, 0
+                ]
+            )
+
+        return np.array([[result(terms, *shape) for shape in _SHAPES] for terms in sums])
 
     def flushing(self) -> bool | str:
         normal = 2.0**self.format.emin
-        reads = not self.sums([(normal / 2, 2)], [(2, normal / 2)]).all()
-        writes = not self.sums([(normal, 0.5)]).all()
-        # An engine that reads subnormals as 0 loses such a product in its next addition anyway.
-        return (reads and writes) or ("inputs" if reads else "outputs" if writes else False)
+        reads = (self.sums([(normal / 2, 2)], [(2, normal / 2)]) == 0).any(axis=0)
+        writes = self.sums([(normal, 0.5)])[0] == 0
+        if len(set(zip(reads, writes, strict=True))) > 1:
+            return "sometimes"
+        return bool(reads[0]) if reads[0] == writes[0] else "inputs" if reads[0] else "outputs"
 
     def saturates(self) -> bool:
         top = self.format.largest
-        return bool(not self.format.saturates and self.sums([(top, 2)])[0] == top)
+        return bool(not self.format.saturates and (self.sums([(top, 2)]) == top).all())
 
     def accumulators(self) -> list[str]:
-        """The formats that keep as much of `small` in C + small - C as the engine does."""
+        """The formats that keep as much of `small` in C + small - C as the engine always does."""
         fmt = self.format
         wider = [get_format(it) for it in ("float16", "bfloat16", "float32", "float64")]
         formats = [
@@ -114,60 +110,11 @@ class Bench:
     def fuses(self, terms: int, batch: int) -> bool:
         """a·b - a·b is 0 unless one product is left unrounded."""
         a, b, _ = self._inexact_product()
-        weights = np.zeros((_ROWS, max(terms, 2)))
+        weights = np.zeros((ROWS, max(terms, 2)))
         pairs = np.argsort(self.rng.random(weights.shape), axis=1)[:, :2]
         pairs[0] = 0, 1
         np.put_along_axis(weights, pairs, [a, -a], 1)
         return bool(self.run(self.trial(weights, np.full((batch, weights.shape[1]), b))).any())
-
-    def _revealing(self, terms: int, batch: int) -> Iterator[Trial]:
-        fmt, rng = self.format, self.rng
-        for turn in range(6):
-            weights, bias = masked_sums(fmt, rng, _ROWS, terms + 1)[0], np.zeros(_ROWS)
-            values = np.ones((batch, terms))
-            if turn % 3 == 1:  # a larger C, for a wide accumulator; its place is one for all rows
-                small, huge = (
-                    np.abs(weights).clip(0, 2.0 ** max(fmt.emin, -40)),
-                    np.abs(weights[0]) > 1,
-                )
-                weights = np.where(huge, weights[0], small)
-                values[:, huge[:terms]] = 2.0 ** min(fmt.emax, 24) if not huge[-1] else 1
-            elif turn % 3 == 2:
-                weights, values = ordinary(rng, weights.shape), ordinary(rng, values.shape)
-            if self.direction == "forward":
-                bias = weights[:, -1]
-            yield self.trial(weights[:, :terms], values, bias)
-
-    def fitting(
-        self, base: Arithmetic, candidates: Sequence[dict[str, Any]], terms: int, batch: int
-    ) -> list[dict[str, Any]]:
-        """The candidates that give the engine's results on sums of that shape."""
-        left = list(candidates)
-        for trial in self._revealing(terms, batch):
-            got = self.run(trial)
-            rows = sorted({0, batch - 1})
-            few, got = Trial(trial.network, trial.x[rows], trial.upstream[rows]), got[rows]
-            results = (
-                run_engine(DeclaredEngine(replace(base, **it)), few, self.direction) for it in left
-            )
-            left = [
-                it
-                for it, ours in zip(left, results, strict=True)
-                if ((ours == got) | same_bits(ours, got)).all()
-            ]
-            if not left:
-                break
-        return left
-
-
-def candidates_of(direction: Direction, fma: Sequence[bool]) -> list[dict[str, Any]]:
-    """Every way to run a sum that the probe can name, the plainest first."""
-    return [
-        {"order": order, "bias": bias, "fma": fuses}
-        for order in ORDERS
-        for bias in BIAS_PLACES[: 1 if direction == "backward" else 3 + order.startswith("blocks")]
-        for fuses in fma
-    ]
 
 
 def activation_error(
@@ -176,13 +123,18 @@ def activation_error(
     """The most ulps by which σ or σ′ is off, or in words an error that no count of ulps covers."""
     fmt, one = activation.format, (np.ones((1, 1)), np.zeros(1))
     x = samples(fmt)[:, None]
-    trial, worst = Trial.of(activation, [one, one], x, np.ones_like(x)), 0.0
-    for direction, symbol in zip(subject.directions, ("σ", "σ′"), strict=False):
-        pieces = [
-            trial._replace(x=it, upstream=np.ones_like(it))
-            for it in np.array_split(x, 1 + len(x) // 8192)
-        ]
-        got = np.vstack([Bench(subject, activation, direction).run(it) for it in pieces])
+    ones, worst = Trial.of(activation, [one, one], x, np.ones_like(x)), 0.0
+    # An upstream gradient other than 1 shows a σ′ that is not rounded before its product.
+    mixed = ones._replace(upstream=fmt.round(np.random.default_rng(0).uniform(0.5, 1, x.shape)))
+    passes: list[tuple[Direction, Trial]] = [
+        ("forward", ones),
+        ("backward", ones),
+        ("backward", mixed),
+    ]
+    for direction, trial in [it for it in passes if it[0] in subject.directions]:
+        symbol, bench = "σ" + "′" * (direction == "backward"), Bench(subject, activation, direction)
+        pieces = zip(*(np.array_split(it, 1 + len(x) // 8192) for it in trial[1:]), strict=True)
+        got = np.vstack([bench.run(Trial(trial.network, *it)) for it in pieces])
         low, high, _ = expect(arithmetic, trial, direction)
         asked = np.isfinite(low) & np.isfinite(high)
         for place in np.flatnonzero(asked & ~np.isfinite(got))[:1]:

@@ -1,0 +1,140 @@
+"""From experiments to guesses, and to the most exact one that holds on fresh trials."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+from fpcheck.engines.experiments import Bench, activation_error
+from fpcheck.engines.stretches import BATCHES, OPEN, Stretch, by_shape, is_regular, stretches
+from fpcheck.progress import progress_bar
+from fpcheck.props.engines.checks import Failure, Mishap, Subject, check
+from fpcheck.props.engines.conformance import Outcome, conform, drawn_trials, families_for
+from fpcheck.props.engines.families import FAMILIES, Activations
+from fpcheck.props.engines.trials import Trial
+from fpcheck.props.results import Result
+from fpcheck.reference import Arithmetic, get_format
+from fpcheck.reference.arrays import Floats
+from fpcheck.reference.declared.arithmetic import Direction
+
+
+class Inference(NamedTuple):
+    """`is_declarable` is false if a fault was seen that no declaration describes."""
+
+    arithmetic: Arithmetic
+    fma: bool
+    shapes: list[Stretch]
+    unexplained: list[str]
+    results: list[Result]
+    is_declarable: bool
+
+
+class _Remembering:
+    """An engine that runs each trial once, however many declarations it is held against."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.name, self.directions, self._subject = subject.name, subject.directions, subject
+        self._results: dict[tuple[int, Direction], tuple[Trial, Floats | Mishap]] = {}
+
+    def run(self, trial: Trial, direction: Direction) -> Floats | Mishap:
+        if (key := (id(trial), direction)) not in self._results:
+            self._results[key] = trial, self._subject.run(trial, direction)
+        return self._results[key][1]
+
+
+def _habits(benches: Sequence[Bench]) -> tuple[Arithmetic, list[str]]:
+    """All but the order of sums, and the accumulators that the experiments cannot tell apart."""
+    fmt, seen = benches[0].format, [bench.accumulators() for bench in benches]
+    flushes = {bench.flushing() for bench in benches}
+    is_wide = get_format(seen[0][0]) != fmt
+    base = Arithmetic(
+        accumulator=seen[0][0] if is_wide else None,
+        rounds_products=is_wide and benches[0].rounds_products(),
+        flushes_subnormals="sometimes" if len(flushes) > 1 else flushes.pop(),
+        saturates=benches[0].saturates(),
+        when=[{"direction": "backward", "accumulator": seen[-1][0]}] * (seen[0] != seen[-1]),
+    )
+    return base, seen[0][1:]
+
+
+def _guesses(
+    base: Arithmetic, shapes: Sequence[Stretch], wider: Sequence[str]
+) -> Iterator[Arithmetic]:
+    """Declarations from the most exact to the most open."""
+    flushes: list[bool | str] = ["sometimes"] if base.flushes_subnormals else [False, "sometimes"]
+    if is_regular(shapes):
+        yield (exact := by_shape(base, shapes))
+        # These differ only where a product or a sum runs out of range.
+        for accumulator, fma in product([exact.accumulator, *wider], (exact.fma, not exact.fma)):
+            yield replace(exact, accumulator=accumulator, fma=fma)
+        if base.flushes_subnormals:
+            yield replace(exact, flushes_subnormals="inputs")
+    for flush, excess in product(flushes, (False, True)):
+        yield replace(base, **OPEN, flushes_subnormals=flush, excess_precision=excess)
+
+
+def _activation_errors(
+    subject: Subject, guess: Arithmetic, offered: Activations
+) -> tuple[int | dict[str, int], list[str]]:
+    errors = {it.name: activation_error(subject, guess, it) for it in offered}
+    ulps = {name: it for name, it in errors.items() if isinstance(it, int)}
+    is_exact = len(ulps) == len(errors) and not any(ulps.values())
+    return 0 if is_exact else ulps, [it for it in errors.values() if isinstance(it, str)]
+
+
+def _explained(subject: Subject, arithmetic: Arithmetic, failure: Failure) -> str:
+    fmt = failure.trial.network.format
+    result, shrunk = conform(subject, arithmetic, fmt, "probe", [failure.trial])
+    shrunk = shrunk or failure
+    return f"{result.note}. With {shrunk.trial.describe()}, {shrunk.describe()}"
+
+
+def infer(subject: Subject, offered: Activations, seed: int) -> Inference:
+    fmt = offered[0].format
+    benches = [Bench(subject, offered[0], direction) for direction in subject.directions]
+    (base, wider), shapes, fma = _habits(benches), [], False
+    with progress_bar("probing", len(benches) * len(BATCHES)) as advance:
+        for bench, batch in product(benches, BATCHES):
+            fuses = any(bench.fuses(terms, batch) for terms in (2, 13, 150))
+            own = base.for_sum(bench.direction, 1, batch)
+            own = replace(own, flushes_subnormals=False) if not own.fixes_sums else own
+            shapes += stretches(bench, own, batch, [True, False] if fuses else [False])
+            fma |= fuses
+            advance(1)
+
+    guesses = list(dict.fromkeys(_guesses(base, shapes, wider)))
+    ulps, unexplained = _activation_errors(subject, guesses[0], offered)
+    usable = [it for it in offered if not isinstance(ulps, dict) or it.name in ulps] or offered
+    guesses = [replace(it, activation_ulps=ulps) for it in guesses]
+    families = {name: list(drawn_trials(name, usable, seed, 1)) for name in FAMILIES}
+    remembering, failures = _Remembering(subject), list[tuple[Arithmetic, Failure]]()
+    outcomes: list[Outcome] = []
+    for guess in guesses:
+        if any(isinstance(check(remembering, guess, it.trial), Failure) for _, it in failures):
+            continue
+        names, outcomes = families_for(guess, usable), []
+        with progress_bar("checking", len(names)) as advance:
+            for name in names:
+                outcomes.append(
+                    conform(remembering, guess, fmt, name, families[name], explain=False)
+                )
+                if outcomes[-1].failure:
+                    failures.append((guess, outcomes[-1].failure))
+                    break
+                advance(1)
+            else:
+                break
+    else:
+        guess, failure = failures[-1]
+        unexplained.append(_explained(subject, guess, failure))
+
+    is_declarable = not outcomes[-1].failure
+    if is_declarable and not guess.fixes_sums:
+        unexplained.append("no order that the probe knows fits every case, so it is left open")
+        # An enclosure has room for a wrong rounding too. The plainest exact reading shows it.
+        plainest = replace(guesses[0] if is_regular(shapes) else base, activation_ulps=ulps)
+        first = conform(remembering, plainest, fmt, "ties", families["ties"], explain=False).failure
+        if first and re.match("ties|results are", cause := _explained(subject, plainest, first)):
+            unexplained[-1], is_declarable = cause, False
+    return Inference(guess, fma, shapes, unexplained, [it.result for it in outcomes], is_declarable)

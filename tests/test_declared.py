@@ -1,0 +1,251 @@
+"""Declared arithmetic: the operations, the engine that runs it, and its enclosure."""
+
+import itertools
+import json
+import math
+from functools import partial, reduce
+
+import gmpy2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import assert_bits, ieee
+
+from fpcheck import strategies
+from fpcheck.engines.stretches import ORDERS
+from fpcheck.props.engines import families
+from fpcheck.reference import (
+    Arithmetic,
+    BadInput,
+    DeclaredEngine,
+    ExactEngine,
+    Layer,
+    Network,
+    get_activation,
+    get_format,
+    operations,
+)
+from fpcheck.reference.declared.arithmetic import BIAS_PLACES, read_declaration
+from fpcheck.reference.declared.enclosure import enclosure
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_the_operations_are_mpfrs(data):
+    fmt = data.draw(strategies.formats().filter(lambda it: it.has_infinity))
+    numbers = strategies.floats(fmt, allow_infinity=True)
+    a, b = data.draw(
+        st.tuples(numbers, numbers) | strategies.ties(fmt)
+        if fmt.bits > 6
+        else st.tuples(numbers, numbers)
+    )
+    c, context = data.draw(numbers), ieee(fmt)
+    fused = fmt.round(operations.near_fma(fmt, *np.array([[a], [b], [c]])))[0]
+    got = operations.add(fmt, a, b), operations.multiply(fmt, a, b), fused
+    a, b, c = map(gmpy2.mpfr, (a, b, c))
+    assert_bits(
+        got, [float(it) for it in (context.add(a, b), context.mul(a, b), context.fma(a, b, c))]
+    )
+
+
+def one_sum(fmt, weights, values, offset=0.0, **declared):
+    network = Network(get_activation("relu", fmt), [Layer.from_dense([weights], [offset])])
+    return DeclaredEngine(Arithmetic(**declared)).forward(network, [values])[0, 0]
+
+
+@pytest.mark.parametrize(
+    ("fmt", "weights", "values", "declared", "result"),
+    [
+        ("fp32", [2.0**67, -(2.0**67)], [1e10, 1e10], {}, 0),
+        ("fp32", [2.0**-30, 4097], [1, 4097], {"fma": True}, 16785410),
+        ("fp32", [2.0**-30, 4097], [1, 4097], {}, 16785408),
+        ("bf16", [1] * 1024, [1] * 1024, {"accumulator": "fp32"}, 1024),
+        ("bf16", [1] * 1024, [1] * 1024, {}, 256),
+        ("bf16", [1, 2.0**-8, 2.0**-40], [1, 1, 1], {"accumulator": "fp64"}, 1.0078125),
+        ("bf16", [1, 2.0**-8, 2.0**-40], [1, 1, 1], {"accumulator": "fp32"}, 1),
+        ("bf16", [129, -16640], [129, 1], {"accumulator": "fp32"}, 1),
+        ("bf16", [129, -16640], [129, 1], {"accumulator": "fp32", "rounds_products": True}, 0),
+        ("e4m3fn", [15, 15], [30, 2], {}, math.nan),
+        ("e4m3fn", [15, 15], [30, 2], {"saturates": True}, 448),
+        ("e5m2", [57344], [-2], {"saturates": True}, -57344),
+        ("fp16", [2.0**-15], [4], {"flushes_subnormals": "inputs"}, 0),
+        ("fp16", [2.0**-15], [4], {"flushes_subnormals": "outputs"}, 2.0**-13),
+        ("fp16", [2.0**-14], [0.5], {"flushes_subnormals": "outputs"}, 0),
+        (
+            "fp16",
+            [2.0**-14] * 2,
+            [0.5] * 2,
+            {"flushes_subnormals": True, "accumulator": "fp32"},
+            2.0**-14,
+        ),
+    ],
+)
+def test_known_sums(fmt, weights, values, declared, result):
+    assert_bits(one_sum(fmt, weights, values, **declared), result)
+
+
+# Each order on some terms and a bias b, written out. Neighbours in a list are added left to right.
+TREES = {
+    ("right-to-left", "first"): "[b, 7, 6, 5, 4, 3, 2, 1, 0]",
+    ("pairwise", "last"): "[[0, [1, 2]], [[3, 4], [5, 6]], b]",
+    ("pairwise(long-first)", "last"): "[[[0, 1], 2], [3, 4], b]",
+    ("pairwise(adjacent)", "last"): "[[[0, 1], [2, 3]], [4, 5], b]",
+    ("blocks(3)", "after-first-block"): "[[0, 1, 2], b, [3, 4, 5], [6, 7]]",
+    ("blocks(3)", "first"): "[[b, 0, 1, 2], [3, 4, 5], [6]]",
+    ("lanes(3)", "last"): "[[0, 3, 6], [1, 4, 7], [2, 5], b]",
+    ("lanes(3, tail)", "first"): "[[b, 0, 3], [1, 4], [2, 5], 6, 7]",
+    ("lanes(4, tree)", "last"): "[[[0, 4], [1, 5]], [[2], [3]], b]",
+    ("lanes(4, fold, tail)", "last"): "[[[0, 4], [2, 6]], [[1, 5], [3, 7]], 8, 9, b]",
+}
+
+
+@pytest.mark.parametrize("fma", [False, True])
+@pytest.mark.parametrize(("order", "bias"), TREES)
+def test_each_order_is_its_tree(order, bias, fma):
+    fmt, rng = get_format("float16"), np.random.default_rng(0)
+    tree, context = json.loads(TREES[order, bias].replace("b", "-1")), ieee(fmt)
+    count = max(json.loads(f"[{TREES[order, bias].translate(str.maketrans('[]b', '  0'))}]")) + 1
+
+    def step(pairs, total, part):
+        if fma and isinstance(part, int):
+            return context.fma(*pairs[part], total)
+        return context.add(total, value(pairs, part))
+
+    def value(pairs, part):
+        if isinstance(part, int):
+            return context.mul(*pairs[part])
+        return reduce(partial(step, pairs), part[1:], value(pairs, part[0]))
+
+    for _ in range(40):
+        weights, values = fmt.round(rng.normal(0, 1, (2, count + 1))).tolist()
+        pairs = [*zip(weights[:-1], values, strict=False), (weights[-1], 1.0)]
+        got = one_sum(fmt, weights[:-1], values[:-1], weights[-1], order=order, bias=bias, fma=fma)
+        assert got == float(value(pairs, tree))
+
+
+def test_a_bias_after_rounding():
+    row = "bf16", [256, 1], [1, 1], 1
+    assert one_sum(*row, accumulator="fp32") == 258
+    assert one_sum(*row, accumulator="fp32", bias="after-rounding") == 256
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_the_default_is_the_exact_engine(data):
+    network = data.draw(
+        strategies.networks(strategies.activations(strategies.formats(), families=False))
+    )
+    x = data.draw(strategies.batches(network.format, 2, network.inputs, finite=False))
+    y = data.draw(strategies.batches(network.format, 2, network.outputs, finite=False))
+    assert_bits(DeclaredEngine().forward(network, x), ExactEngine().forward(network, x))
+    assert_bits(DeclaredEngine().backward(network, x, y), ExactEngine().backward(network, x, y))
+
+
+@pytest.mark.parametrize(
+    "family", ["random", "ties", "cancellation", "subnormals", "overflow", "activations"]
+)
+@pytest.mark.parametrize(
+    ("fmt", "wide"),
+    [
+        ("e4m3fn", "fp16"),
+        ("e5m2", None),
+        ("fp16", "fp32"),
+        ("bf16", None),
+        ("fp32", None),
+        ("fp64", None),
+    ],
+)
+def test_the_enclosure_holds_every_reading_of_a_declaration(fmt, wide, family):
+    rng, bounded = np.random.default_rng(1), 0
+    activations = [get_activation(it, fmt) for it in ("relu", "gelu", "tanh", "hardswish")]
+    for trial in itertools.islice(families.FAMILIES[family](activations, rng), 34):
+        habits = {
+            "saturates": bool(rng.random() < 0.2),
+            "rounds_products": bool(rng.random() < 0.2),
+        }
+        flush = [False, False, True, "inputs", "outputs"][rng.integers(5)]
+        everything = dict.fromkeys(("order", "bias", "fma"), "unspecified") | habits
+        declared = Arithmetic(wide, flushes_subnormals=flush and "sometimes", **everything)
+        way = {
+            "order": rng.choice(ORDERS[:16]),
+            "bias": str(rng.choice(BIAS_PLACES)),
+            "fma": bool(rng.integers(2)),
+        }
+        engine = DeclaredEngine(Arithmetic(wide, flushes_subnormals=flush, **habits, **way))
+        for got, upstream in (
+            (engine.forward(*trial[:2]), None),
+            (engine.backward(*trial), trial.upstream),
+        ):
+            low, high = enclosure(trial.network, declared, trial.x, upstream)
+            assert (np.isnan(low) | (low <= got) & (got <= high)).all(), (engine.arithmetic, trial)
+            bounded += np.isfinite(low).sum()
+    assert bounded > 100
+
+
+def test_the_enclosure_holds_every_tree_and_is_nearly_reached():
+    """Every way to add six terms, where each addition loses almost half an ulp."""
+    fmt = get_format("float16")
+
+    def results(terms):
+        if len(terms) == 1:
+            yield terms[0]
+        for i, j in itertools.combinations(range(len(terms)), 2):
+            rest = [it for k, it in enumerate(terms) if k not in (i, j)]
+            yield from results([*rest, float(np.float16(terms[i]) + np.float16(terms[j]))])
+
+    terms = [1.0, *[2.0**-11] * 5]
+    network = Network(get_activation("relu", fmt), [Layer.from_dense([terms], [0])])
+    low, high = enclosure(network, Arithmetic(order="unspecified"), np.ones((1, 6)))
+    found = set(results(terms))
+    assert low <= min(found) <= low + 2 * fmt.ulp(0.5)
+    assert max(found) <= high <= max(found) + 3 * fmt.ulp(1)
+
+
+def test_sums_that_cannot_round_are_enclosed_exactly():
+    network = Network(get_activation("relu", "bf16"), [Layer.from_dense(np.ones((1, 1000)), [24])])
+    declared = Arithmetic("fp32", order="unspecified")
+    assert np.ravel(enclosure(network, declared, np.ones((1, 1000)))).tolist() == [1024, 1024]
+    with pytest.raises(BadInput, match="leaves a sum open"):
+        DeclaredEngine(declared).forward(network, np.ones((1, 1000)))
+
+
+def test_entries_apply_by_direction_and_shape():
+    declared = Arithmetic(
+        bias="first",
+        when=[
+            {"terms": [8, None], "order": "Lanes( 8,Tree )"},
+            {"direction": "backward", "batch": (2, 3), "order": "pairwise"},
+        ],
+    )
+    shapes = [("forward", 7, 2), ("forward", 8, 2), ("backward", 9, 3), ("backward", 9, 4)]
+    assert [(it.order, it.bias) for it in itertools.starmap(declared.for_sum, shapes)] == [
+        ("left-to-right", "first"),
+        ("lanes(8, tree)", "first"),
+        ("pairwise", "last"),
+        ("lanes(8, tree)", "last"),
+    ]
+    assert read_declaration({"fp16": declared.as_dict()}, get_format("half")) == declared
+    assert read_declaration({"fp16": declared.as_dict()}, get_format("bf16")) == Arithmetic()
+
+
+@pytest.mark.parametrize(
+    ("declared", "words"),
+    [
+        ({"oder": "pairwise"}, "no field 'oder'"),
+        ({"order": "lanes(0)"}, "the declared order"),
+        ({"fma": "yes"}, "the declared fma"),
+        ({"accumulator": "bf16"}, "does not hold every value"),
+        ({"accumulator": "float33"}, "unknown format"),
+        ({"activation_ulps": -1}, "activation_ulps"),
+        ({"activation_ulps": {"rleu": 1}}, "unknown activation"),
+        ({"when": {"terms": 3}}, "a list"),
+        ({"when": [{"terms": 3}]}, "least, most"),
+        ({"when": [{"direction": "up"}]}, "forward or backward"),
+        ({"when": [{"saturates": True}]}, "the keys"),
+        ("pairwise", "a dict"),
+    ],
+)
+def test_a_bad_declaration_is_named(declared, words):
+    with pytest.raises(BadInput, match=words):
+        read_declaration(declared, get_format("float16"))

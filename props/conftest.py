@@ -99,6 +99,12 @@ def runner(request: pytest.FixtureRequest) -> Runner:
     )
 
 
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """With an engine named, the properties that do not run on it are not even imported."""
+    is_other = collection_path.name.startswith("test_") and collection_path.stem != "test_engines"
+    return True if is_other and config.getoption("fpcheck_engine") else None
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Drop the placeholder of a property with nothing to range over, as float32's whole line.
 

@@ -1,7 +1,7 @@
 """A mutation run on the rounding and engine code: change one operator or constant, run its tests.
 
 mutmut's trampolines do not compile under numba, so this works on a copy of the tree, one mutant
-at a time. Usage: mutants.py [MUTANTS_A_FILE]. The choice is seeded, and survivors are printed.
+at a time. Usage: mutants.py [FILE ...]. The choice is seeded, and survivors are printed.
 """
 
 import ast
@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+MUTANTS_A_FILE = 12
 ENGINE_TESTS = ["tests/test_engine.py"]
 DECLARED_TESTS = ["tests/test_declared.py"]
 TESTS = {
@@ -73,16 +74,16 @@ def passes(copy, tests):
     return ran.returncode == 0
 
 
-def main(count=12):
+def main(names):
     killed = total = 0
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "tree")
         shutil.copytree(ROOT, copy, symlinks=True, ignore=shutil.ignore_patterns(".*"))
-        for name, tests in TESTS.items():
-            file = copy / "reference" / name
+        for name in names or TESTS:
+            file, tests = copy / "reference" / name, TESTS[name]
             source = file.read_text()
             places = [k for k, it in enumerate(code_nodes(ast.parse(source))) if mutate(it)]
-            for place in random.Random(0).sample(places, min(count, len(places))):
+            for place in random.Random(0).sample(places, min(MUTANTS_A_FILE, len(places))):
                 node = code_nodes(tree := ast.parse(source))[place]
                 before = ast.unparse(node)
                 mutate(node)
@@ -96,4 +97,4 @@ def main(count=12):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(sys.argv[1:])

@@ -37,6 +37,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         "any_format": lambda: scope.format_settings(theorems_only=False),
         "whole_line": lambda: scope.whole_domains(1),
         "whole_square": lambda: scope.whole_domains(2),
+        "wired": scope.wired_settings,
+        "whole_plane": scope.whole_planes,
         "proof": scope.proofs,
         "enumeration": scope.enumerations,
         "sampling": scope.samplings,

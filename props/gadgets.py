@@ -6,9 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from fpcheck.props.claims import Refuted, require_rows, require_table, statement
-from fpcheck.reference import Layer, Network, RoundedActivation, evaluate, forward, input_bound
+from fpcheck.reference import (
+    Layer,
+    Network,
+    RoundedActivation,
+    evaluate,
+    forward,
+    input_bound,
+    upstream_bound,
+)
 from fpcheck.reference.arrays import Floats, as_floats
-from fpcheck.reference.constructions import gradients, weights
+from fpcheck.reference.constructions import gradients, losses, selectors, weights
 from fpcheck.reference.constructions.circuit import Circuit, twinned
 from fpcheck.reference.constructions.detectors import Detectors
 from fpcheck.reference.constructions.support import operating_points
@@ -109,6 +117,20 @@ def transfer(activation: RoundedActivation, h: float, bound: float) -> int:
     for weight in chosen:
         reached = multiply(fmt, multiply(fmt, reached, weight), activation.derivative(points.relay))
     return require_rows(reached == points.pivot, "missed the pivot", h=[h], got=reached)
+
+
+@statement("gadget-selector")
+def selector(activation: RoundedActivation, sizes: Sequence[float], y: Sequence[float]) -> int:
+    """Line j of a selector carries sign(y)·ω if |y| = sizes[j], and else 0."""
+    points, fmt, bound = operating_points(activation), activation.format, upstream_bound(activation)
+    stages = selectors.selector_stages(points, sizes, bound)
+    circuit = Circuit(points, len(sizes), len(stages) + 1)
+    output = losses.wire_up(circuit, stages, [[(j, 1.0)] for j in range(len(sizes))])
+    circuit.unit(circuit.depth, output, 0.0)
+    near = [fmt.from_ordinal(fmt.ordinal(it) + step) for it in sizes for step in (-1, 0, 1)]
+    upstream = np.clip([*y, *near, *np.negative(sizes)], -bound, bound)[:, None]
+    expected = np.sign(upstream) * (np.abs(upstream) == np.array(sizes)) * fmt.smallest
+    return require_table(circuit.network(), 0 * expected, upstream[:, 0], 0, expected)
 
 
 @statement("gadget-carrier")

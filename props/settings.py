@@ -1,6 +1,7 @@
 """Which formats and activations a run covers, by default and under the command-line options."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from hypothesis import strategies as st
@@ -12,16 +13,21 @@ from fpcheck.props.solver import Lemma
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
     Format,
+    NotCovered,
     RoundedActivation,
     get_activation,
     get_format,
+    upstream_bound,
 )
 from fpcheck.reference.activations.definitions import define
+from fpcheck.reference.constructions.selectors import require_wire
+from fpcheck.reference.constructions.support import operating_points
 from fpcheck.reference.formats import NAMED_FORMATS
 
 THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
 WHOLE_LINE_FORMATS = ("e4m3", "e5m2")
 WHOLE_SQUARE_FORMATS = ("e4m2",)
+WHOLE_PLANE_FORMATS = {0: ["e4m2"], 10: ["e4m3", "e5m2"], 100: ["float16", "bfloat16"]}
 LEMMA_FORMATS = ("e4m3", "e5m2", "e4m3fn")
 WIDE_FORMATS = ("float16", "bfloat16", "float32", "float64")
 MOST_BITS = {1: 10, 2: 7}  # of a format whose whole domain is checked, by dimension
@@ -32,6 +38,14 @@ class Instance(NamedTuple):
 
     lemma: Lemma
     format: Format
+
+
+def _is_wired(activation: RoundedActivation) -> bool:
+    """Whether σ has the slope that is Theorem 3.2's condition for others than the six."""
+    with suppress(NotCovered):
+        require_wire(operating_points(activation), upstream_bound(activation))
+        return True
+    return False
 
 
 class Scope:
@@ -93,6 +107,36 @@ class Scope:
             if fmt.bits <= MOST_BITS[dimensions]
             for name in names
         ]
+
+    def wired_settings(self) -> list[Setting]:
+        """As `theorem_settings`, for the activations that Theorem 3.2 is built for."""
+        return [
+            it
+            for it in self.theorem_settings()
+            if it.activation in THEOREM_ACTIVATIONS
+            or (
+                self.activations
+                and it.format != "generic"
+                and _is_wired(get_activation(it.activation, it.format))
+            )
+        ]
+
+    def whole_planes(self) -> list[RoundedActivation]:
+        """Where Theorem 3.2 is checked on every y. Wider formats take more effort."""
+        named = [
+            name
+            for least, names in WHOLE_PLANE_FORMATS.items()
+            if self.effort >= least
+            for name in names
+        ]
+        allowed = max(get_format(name).bits for name in named)
+        formats = [fmt for fmt in self.formats_or(named) if fmt.bits <= allowed]
+        chosen = (
+            get_activation(it, fmt)
+            for fmt in formats
+            for it in self.activations or THEOREM_ACTIVATIONS
+        )
+        return [it for it in chosen if it.name in THEOREM_ACTIVATIONS or _is_wired(it)]
 
     def _instances(self, formats: Sequence[Format]) -> list[Instance]:
         return [

@@ -16,8 +16,11 @@ COUNT = 60
 @pytest.fixture
 def upright(theorem_format: Setting) -> Setting:
     """The gadgets are built on the mirror image of σ that rises from a flat tail."""
-    images = theorem_format.activations.map(lambda it: orientation(it).image())
-    return theorem_format._replace(activations=images)
+    return _upright(theorem_format)
+
+
+def _upright(setting: Setting) -> Setting:
+    return setting._replace(activations=setting.activations.map(lambda it: orientation(it).image()))
 
 
 def _inputs(activation: RoundedActivation) -> st.SearchStrategy[float]:
@@ -74,6 +77,15 @@ def transfer_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     }
 
 
+def selector_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    fmt, most = activation.format, upstream_bound(activation)
+    sizes = st.lists(
+        floats(fmt, min_value=fmt.smallest, max_value=most), min_size=1, max_size=4, unique=True
+    )
+    y = draw(st.lists(floats_within(fmt, most), max_size=8))
+    return {"activation": activation, "sizes": draw(sizes), "y": y}
+
+
 def carrier_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     size = draw(floats(activation.format, min_value=activation.format.smallest))
     return {
@@ -111,3 +123,7 @@ def test_transfer(runner: Runner, upright: Setting) -> None:
 
 def test_carrier(runner: Runner, upright: Setting) -> None:
     runner.sample(gadgets.carrier, upright, carrier_cases, COUNT)
+
+
+def test_selector(runner: Runner, wired: Setting) -> None:
+    runner.sample(gadgets.selector, _upright(wired), selector_cases, 3)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.props import theorems
 from fpcheck.props.runner import Case, Runner, Setting
 from fpcheck.reference import RoundedActivation, input_bound, upstream_bound
+from fpcheck.reference.random_tables import random_odd_table, random_targets
 
 DEPTHS = st.integers(7, 10) | st.integers(7, 40)
 
@@ -50,6 +52,29 @@ def test_theorem_3_1_on_the_whole_line(runner: Runner, whole_line: RoundedActiva
 
 def test_theorem_3_1(runner: Runner, setting: Setting) -> None:
     runner.sample(theorems.theorem_3_1, setting, problem_cases, 30)
+
+
+def odd_table_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    depth = draw(st.integers(15, 18) | st.integers(15, 40))
+    return {"problem": draw(strategies.odd_tables(activation)), "depth": depth}
+
+
+def test_theorem_3_2(runner: Runner, wired: Setting) -> None:
+    runner.sample(theorems.theorem_3_2, wired, odd_table_cases, 4)
+
+
+def test_theorem_3_2_on_every_gradient(runner: Runner, whole_plane: RoundedActivation) -> None:
+    """With every x where the format is small, and else with three."""
+    fmt, bound, most = whole_plane.format, input_bound(whole_plane), upstream_bound(whole_plane)
+    seed, is_small = runner.seed_for(whole_plane), fmt.bits <= 8
+    x = (
+        fmt.values(-bound, bound)
+        if is_small
+        else np.unique(random_targets(fmt, (3,), bound, seed) + 0.0)
+    )
+    problem = random_odd_table(whole_plane, x[:, None], fmt.values(-most, most), seed)
+    note = "every x and y, d = 1" if is_small else "every y, a few x"
+    runner.exhaust(theorems.theorem_3_2, whole_plane, [{"problem": problem, "depth": 15}], note)
 
 
 def test_lemma_3_4_on_the_whole_line(runner: Runner, whole_line: RoundedActivation) -> None:

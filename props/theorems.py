@@ -33,7 +33,7 @@ def bystanders(problem: Problem) -> Floats:
     The targets there are 0, which makes a small table a problem on the whole of X.
     """
     fmt, bound = problem.format, input_bound(problem.activation)
-    places = fmt.ordinals(problem.x)
+    places = fmt.ordinals(problem.x[problem.leading_rows])
     steps = np.concatenate([np.eye(problem.inputs), -np.eye(problem.inputs)]).astype(np.int64)
     near = fmt.from_ordinals(places[:, None] + steps).reshape(-1, problem.inputs)
     far = np.outer([0.0, bound, -bound], np.ones(problem.inputs))
@@ -59,6 +59,28 @@ def _require_problem(network: Network, problem: Problem, depth: int, f: Floats) 
 def theorem_3_1(problem: Problem, depth: int) -> int:
     """Some network of that depth has f = f* and D(x, h*(x)) = g*(x)."""
     return _require_problem(build_network(problem, depth), problem, depth, problem.f)
+
+
+@statement("theorem-3.2")
+def theorem_3_2(problem: Problem, depth: int) -> int:
+    """One network of that depth has f = f* and D(x, y) = g*(x, y), for an odd table g*.
+
+    The table is 0 wherever the problem has no row. That is tried at y = 0 and beside each h.
+    """
+    fmt, network = problem.format, build_network(problem, depth)
+    compared = _require_problem(network, problem, depth, problem.f)
+    rows = list(zip(problem.x.tolist(), problem.f.tolist(), problem.h.tolist(), strict=True))
+    table = {(*x, h): g for (x, _, h), g in zip(rows, problem.g, strict=True)}
+    others = {
+        (*x, y): (f, -table.get((*x, -y), np.zeros(problem.inputs)))
+        for x, f, h in rows
+        for y in (0.0, -h, fmt.next_up(h), fmt.next_down(h))
+        if (*x, y) not in table and abs(y) <= problem.largest_upstream
+    }
+    if not others:
+        return compared
+    points, (f, g) = np.array(list(others)), zip(*others.values(), strict=True)
+    return compared + require_table(network, points[:, :-1], points[:, -1], f, g)
 
 
 @statement("lemma-3.4")

@@ -1,4 +1,4 @@
-"""What Theorem 3.1 asks of a network, and the ranges in which it may ask."""
+"""What the theorems ask of a network."""
 
 from collections.abc import Sequence
 from typing import NoReturn
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arrays import Floats, frozen_copy
 from fpcheck.reference.constructions.support import input_bound, upstream_bound
-from fpcheck.reference.errors import BadInput, NotCovered
+from fpcheck.reference.errors import BadInput
 from fpcheck.reference.formats import Format
 
 
@@ -17,8 +17,8 @@ class Problem:
     """A table of targets: at x[i] the value is f[i], and upstream h[i] gives the gradient g[i].
 
     `x` and `g` have shape (n, d), or (n,) when d = 1. Every number must already be a value of the
-    format. At any other point of X the targets are 0. A table that is out of range or contradicts
-    itself is refused; `row_numbers` are the names of its rows in that message.
+    format. Rows may share an x. At any other point of X the targets are 0. A table that is out of
+    range or contradicts itself is refused; `row_numbers` name its rows in that message.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Problem:
             raise BadInput("f and h need one entry for each row of x, and g the shape of x")
         self._row_numbers = range(len(self.x)) if row_numbers is None else row_numbers
         self._check_ranges()
-        self.leading_rows = self._merge_rows()
+        self.leading_rows, self.loss_rows = self._merge_rows()
 
     @property
     def format(self) -> Format:
@@ -53,6 +53,11 @@ class Problem:
     @property
     def largest_upstream(self) -> float:
         return float(np.abs(self.h).max())
+
+    @property
+    def has_several_losses(self) -> bool:
+        """Whether some x has two sizes of h, which asks for Theorem 3.2."""
+        return len(self.loss_rows) > int(np.count_nonzero(self.h[self.leading_rows]))
 
     def __len__(self) -> int:
         return len(self.x)
@@ -95,11 +100,10 @@ class Problem:
         for row in np.flatnonzero((self.h == 0) & self.g.any(axis=1))[:1].tolist():
             self._refuse(f"h is 0 in {fmt} but g is not; every network has D(x, 0) = 0", row)
 
-    def _merge_rows(self) -> list[int]:
-        """One row for each distinct x that implies all the others there."""
+    def _merge_rows(self) -> tuple[list[int], list[int]]:
+        """One row for each x, with h ≠ 0 if it has one; and one for each x and size of h ≠ 0."""
         leading: dict[tuple[float, ...], int] = {}
         by_upstream: dict[tuple[float, ...], int] = {}
-        second_loss: tuple[int, int] | None = None
         for row, (point, h) in enumerate(zip(self.x.tolist(), self.h.tolist(), strict=True)):
             first = leading.setdefault(tuple(point), row)
             like = by_upstream.setdefault((*point, abs(h)), row)
@@ -114,11 +118,5 @@ class Problem:
                 self._refuse("h is negated but g is not; D(x, -y) = -D(x, y) always", like, row)
             if self.h[first] == 0:
                 leading[tuple(point)] = row
-            elif h != 0 and abs(h) != abs(self.h[first]):
-                second_loss = second_loss or (first, row)
-        if second_loss:
-            raise NotCovered(
-                f"{self.name_rows(*second_loss)}: two upstream gradients at one x ask for "
-                "Theorem 3.2, which the builder does not cover"
-            )
-        return sorted(leading.values())
+        losses = [row for row in by_upstream.values() if self.h[row] != 0]
+        return sorted(leading.values()), losses

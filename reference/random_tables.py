@@ -28,3 +28,15 @@ def random_problem(activation: RoundedActivation, points: Floats, seed: int) -> 
     h = random_targets(fmt, (len(points),), most, 3 * seed + 1)
     g = random_targets(fmt, points.shape, fmt.largest, 3 * seed + 2)
     return Problem(activation, points, f, h, np.where(h[:, None] == 0, 0.0, g))
+
+
+def random_odd_table(
+    activation: RoundedActivation, points: Floats, upstreams: Floats, seed: int
+) -> Problem:
+    """Full-range targets of Theorem 3.2, on every pair of a point and an upstream gradient."""
+    fmt, (sizes, size_of) = activation.format, np.unique(np.abs(upstreams), return_inverse=True)
+    f = random_targets(fmt, (len(points),), value_limit(activation, sizes[-1]), 2 * seed)
+    g = random_targets(fmt, (len(points), len(sizes), points.shape[1]), fmt.largest, 2 * seed + 1)
+    g = (g[:, size_of] * np.sign(upstreams)[:, None]).reshape(-1, points.shape[1])
+    x, f = (np.repeat(it, len(upstreams), axis=0) for it in (points, f))
+    return Problem(activation, x, f, np.tile(upstreams, len(points)), g)

@@ -15,7 +15,7 @@ from fpcheck.strategies._grids import (
 from fpcheck.strategies._losses import Loss, losses
 from fpcheck.strategies._networks import batches, networks
 from fpcheck.strategies._numbers import floats, floats_within, formats, theorem_formats, ties
-from fpcheck.strategies._problems import problems, targets
+from fpcheck.strategies._problems import odd_tables, problems, targets
 
 __all__ = [
     "Loss",
@@ -29,6 +29,7 @@ __all__ = [
     "losses",
     "neighbour_grids",
     "networks",
+    "odd_tables",
     "problems",
     "random_problem",
     "scattered_grids",

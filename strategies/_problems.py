@@ -18,7 +18,7 @@ from fpcheck.reference.arrays import Floats
 from fpcheck.reference.random_tables import random_targets
 from fpcheck.strategies._grids import grids
 from fpcheck.strategies._losses import losses
-from fpcheck.strategies._numbers import floats_within
+from fpcheck.strategies._numbers import floats, floats_within
 
 _MOST_DRAWN_SINGLY = 128
 
@@ -69,3 +69,32 @@ def problems(
         f = draw(targets(fmt, len(points), bound=limit))
     g = draw(targets(fmt, points.shape))
     return Problem(activation, points, f, h, np.where(h[:, None] == 0, 0.0, g))
+
+
+@st.composite
+def odd_tables(
+    draw: st.DrawFn,
+    activation: RoundedActivation | st.SearchStrategy[RoundedActivation],
+    *,
+    max_dimensions: int = 4,
+    max_size: int = 3,
+    max_losses: int = 4,
+) -> Problem:
+    """Problems of Theorem 3.2: two or more sizes of h at each point, often neighbours."""
+    if isinstance(activation, st.SearchStrategy):
+        activation = draw(activation)
+    fmt, most = activation.format, upstream_bound(activation)
+    dimensions, bound = draw(st.integers(1, max_dimensions)), input_bound(activation)
+    points = draw(grids(fmt, bound=bound, dimensions=dimensions, max_size=max_size))
+    sizes = floats(fmt, min_value=fmt.smallest, max_value=most)
+    counts, h = [], []
+    for _ in points:
+        first = draw(sizes)
+        beside = fmt.next_down(first) if first == most else fmt.next_up(first)
+        others = st.lists(st.just(beside) | sizes, min_size=1, max_size=max_losses - 1)
+        chosen = {first, *(beside if it == first else it for it in draw(others))}
+        h += [it * draw(st.sampled_from([1, -1])) for it in sorted(chosen)]
+        counts.append(len(chosen))
+    f = draw(targets(fmt, len(points), bound=value_limit(activation, max(map(abs, h)))))
+    g = draw(targets(fmt, (len(h), dimensions)))
+    return Problem(activation, np.repeat(points, counts, axis=0), np.repeat(f, counts), h, g)

@@ -66,7 +66,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(fpcheck, table):
         ("x,f,h,g\n0,1,1,1\n-0,1,1,2\n", 2, "rows 2 and 3: two gradients"),
         ("x,f,h,g\n1,1,1,1\n1,1,-1,1\n", 2, "rows 2 and 3: h is negated but g is not"),
         ("x,f,h,g\n1,1,1,1\n1.0001,1,1,1\n", 2, "rows 2 and 3: the points collide after rounding"),
-        ("x,f,h,g\n1,1,1,1\n1,1,2,1\n", 3, "rows 2 and 3: two upstream gradients"),
+        ("x,f,h,g\n1,1,1,1\n1,1,2,5\n1,1,-2,5\n", 2, "rows 3 and 4: h is negated but g is not"),
         ("x,f,h,g\n1,NaN,1,1\n", 2, "row 2: f = 'NaN' is not a number"),
         ("x,f,h,g\n1,1,1,-inf\n", 2, "row 2: g = '-inf' is not finite"),
         ("x,f,h,g\n1,1e999999999,1,1\n", 2, "row 2: f = '1e999999999' is out of range"),

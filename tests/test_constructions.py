@@ -74,6 +74,59 @@ def test_every_depth(name, depth):
     assert theorems.theorem_3_1(corners(get_activation(name, "e4m4")), depth) >= 6
 
 
+def losses(activation):
+    """Several losses at each of two points: the ends of the range, and neighbours."""
+    fmt, most = activation.format, upstream_bound(activation)
+    w, big = fmt.smallest, fmt.largest
+    return Problem(
+        activation,
+        x=[[0, 1]] * 4 + [[w, 1]] * 2,
+        f=[-2] * 4 + [w] * 2,
+        h=[w, -2 * w, most, fmt.next_down(most), most, -w],
+        g=[[big, w], [0, -3], [-w, 0], [-big, big], [1, 1], [5, 0]],
+    )
+
+
+@six
+@pytest.mark.parametrize("fmt", ["e4m3", "float16"])
+def test_dense_numpy_agrees_on_several_losses(name, fmt):
+    problem = losses(get_activation(name, fmt))
+    network = build_network(problem)
+    f, g = dtype_passes(network, problem.x, problem.h[:, None])
+    assert (network.depth, f[:, 0].tolist(), g.tolist()) == (
+        15,
+        problem.f.tolist(),
+        problem.g.tolist(),
+    )
+
+
+@six
+@pytest.mark.parametrize("exponent_bits", range(4, 12))
+def test_theorem_3_2_has_one_depth_in_every_format(name, exponent_bits):
+    for mantissa_bits in (2, min(2 ** (exponent_bits - 2), 52))[: 2 if exponent_bits < 10 else 1]:
+        assert (
+            theorems.theorem_3_2(
+                losses(get_activation(name, f"e{exponent_bits}m{mantissa_bits}")), 15
+            )
+            > 6
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "depth"), [("gelu", 16), ("sigmoid", 567), ("selu", 17), ("softplus", 15)]
+)
+def test_theorem_3_2_at_greater_depths_and_for_others(name, depth):
+    assert theorems.theorem_3_2(losses(get_activation(name, "float32")), depth) > 6
+
+
+@pytest.mark.parametrize(
+    ("name", "depth", "words"), [("relu", 14, "depths 15 to"), ("hardsigmoid", 15, "power of two")]
+)
+def test_where_theorem_3_2_is_not_covered(name, depth, words):
+    with pytest.raises(NotCovered, match=words):
+        build_network(losses(get_activation(name, "float16")), depth)
+
+
 @six
 def test_many_dimensions(name):
     activation = get_activation(name, "e4m2")

@@ -89,6 +89,13 @@ def test_known_sums(fmt, weights, values, declared, result):
 TREES = {
     ("right-to-left", "first"): "[b, 7, 6, 5, 4, 3, 2, 1, 0]",
     ("pairwise", "last"): "[[0, [1, 2]], [[3, 4], [5, 6]], b]",
+    ("pairwise", "first"): "[[[b, 0], [1, 2]], [[3, 4], [5, 6]]]",
+    (
+        "pairwise(long-first)",
+        "first",
+    ): "[[[[b, 0, 1], 2], [[3, 4], 5]], [[[6, 7], 8], [9, 10]]]",
+    ("pairwise", "after-rounding"): "[[[0, 1], [2, 3]], [[4, 5], [6, [7, 8]]], b]",
+    ("lanes(2, tail)", "last"): "[[0], [1], 2, b]",
     ("pairwise(long-first)", "last"): "[[[0, 1], 2], [3, 4], b]",
     ("pairwise(adjacent)", "last"): "[[[0, 1], [2, 3]], [4, 5], b]",
     ("blocks(3)", "after-first-block"): "[[0, 1, 2], b, [3, 4, 5], [6, 7]]",
@@ -122,6 +129,19 @@ def test_each_order_is_its_tree(order, bias, fma):
         pairs = [*zip(weights[:-1], values, strict=False), (weights[-1], 1.0)]
         got = one_sum(fmt, weights[:-1], values[:-1], weights[-1], order=order, bias=bias, fma=fma)
         assert got == float(value(pairs, tree))
+
+
+def test_a_sum_to_odd_keeps_both_sides_of_a_tie():
+    for fmt in map(get_format, ("float32", "e11m50")):
+        half, speck = fmt.ulp(1.0) / 2, 2.0**-90
+        sums = operations.add(
+            fmt, [1.0, fmt.next_up(1.0)], [fmt.next_up(half), fmt.next_down(half)]
+        )
+        assert sums.tolist() == [fmt.next_up(1.0)] * 2
+    tie = np.array([[1.5] * 2, [1 + 2.0**-23] * 2, [speck, -speck]])
+    assert np.diff(operations.near_fma(get_format("float32"), *tie).astype(np.float32)) == -(
+        2.0**-23
+    )
 
 
 def test_a_bias_after_rounding():

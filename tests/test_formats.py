@@ -107,3 +107,21 @@ def test_a_range_need_not_end_on_values():
     assert get_format("e4m2").values(0.9, 1.6).tolist() == [1, 1.25, 1.5]
     assert get_format("e4m2").values(-1.6, -0.9).tolist() == [-1.5, -1.25, -1]
     assert get_format("e4m2").values(1.1, 1.2).size == 0
+
+
+@pytest.mark.parametrize("name", ["e4m3", "e4m3fn", "e5m2fnuz", "e3m2"])
+def test_what_a_format_holds(name):
+    fmt = get_format(name)
+    x, one = fmt.values(), np.float64(1).view(np.uint64)
+    near = [
+        (x[1:] + x[:-1]) / 2,
+        [(one + np.uint64(1 << k)).view(np.float64) for k in range(52 - fmt.mantissa_bits)],
+    ]
+    foreign = np.concatenate([*near, [2 * fmt.largest], [] if fmt.has_infinity else [np.inf]])
+    assert (fmt.contains(x).all(), fmt.contains(foreign).any()) == (True, False)
+    assert_bits(fmt.require([*x, -0.0], "x"), [*x, -0.0 if fmt.has_negative_zero else 0.0])
+    for value in foreign:
+        with pytest.raises(BadInput, match="round it first"):
+            fmt.require([value], "x")
+    assert_bits(fmt.round_exact(0), 0.0)
+    assert (fmt.ordinal(np.inf), fmt.ordinal(-np.inf)) == (len(x) // 2 + 1, -(len(x) // 2) - 1)

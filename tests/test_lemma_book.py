@@ -260,3 +260,8 @@ def test_the_whole_book_says_what_it_leaves_out(monkeypatch, capsys):
     assert main(["prove", "--format", "fp32"]) == 0
     assert "not tried: monotone in float32" in capsys.readouterr().err
     assert main(["prove", "--format", "fp32", "--all", "--timeout", "0.5"]) == 3
+
+
+def test_the_whole_sign_circuit_is_proved():
+    (result,) = proofs.prove(["sign-circuit"], formats=["e4m2"])
+    assert (result.verdict, result.cases) == ("proved", 9)

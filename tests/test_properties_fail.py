@@ -16,7 +16,14 @@ from fpcheck.props import (
 )
 from fpcheck.props.runner import Runner, Setting
 from fpcheck.reference import Layer, Network, NotCovered, engine, get_activation, kernels
-from fpcheck.reference.constructions import builders, circuit, detectors, gradients, weights
+from fpcheck.reference.constructions import (
+    builders,
+    circuit,
+    detectors,
+    gradients,
+    selectors,
+    weights,
+)
 
 ELU = get_activation("elu", "e4m3")
 SETTING = Setting(ELU.format.name, "elu", st.just(ELU))
@@ -76,6 +83,12 @@ halved_values = wrap(
     builders, "value_terms", lambda terms, *_: [(u, w / 2) for u, w in terms if abs(w) > 0.1]
 )
 weak_gates = wrap(circuit, "quench_weight", lambda weight, *_: 0.125)
+one_loss = wrap(builders, "_entries", lambda entries, *_: list(entries)[1:])
+unwiped = wrap(
+    selectors,
+    "sign_stages",
+    lambda it, *_: [*it[:3], [it[3][0][2::3], *it[3][1:]]],
+)
 swapped = wrap(theorems, "compose", lambda _, first, second: first)
 
 FAULTS = [
@@ -88,6 +101,10 @@ FAULTS = [
     ),
     (test_theorems.test_theorem_3_1_on_the_whole_line, no_gradients),
     (test_theorems.test_theorem_3_1_on_the_whole_square, halved_values),
+    (test_theorems.test_theorem_3_2, one_loss),
+    (test_theorems.test_theorem_3_2, unwiped),
+    (test_theorems.test_theorem_3_2_on_every_gradient, one_loss),
+    (test_gadgets.test_selector, unwiped),
     (test_theorems.test_lemma_3_4, wrap(theorems, "build_value_network", leaky)),
     (test_theorems.test_lemma_3_4_on_the_whole_line, halved_values),
     (
@@ -155,9 +172,9 @@ def outcome(test, argument, effort=10):
 @pytest.mark.parametrize(("test", "fault"), FAULTS, ids=[test.__name__ for test, _ in FAULTS])
 def test_the_property_is_refuted(test, fault, monkeypatch):
     argument = SETTING
-    if "whole" in test.__name__:
+    if "_on_" in test.__name__:
         argument = ELU
-        if "square" in test.__name__:  # a smaller square, which fails the same way
+        if "line" not in test.__name__:  # a smaller domain, which fails the same way
             monkeypatch.setattr(test_theorems, "input_bound", lambda _: 2.0**-7)
     with monkeypatch.context() as broken:
         fault(broken)

@@ -1,11 +1,13 @@
 """Lemmas about the construction, and the published steps that cannot hold."""
 
-from functools import cache
+import operator
+from functools import cache, reduce
 
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
 from fpcheck.reference import Format, get_activation, input_bound
 from fpcheck.reference.constructions.circuit import quench_weight
 from fpcheck.reference.constructions.detectors import Threshold, plan_threshold, signal_level
+from fpcheck.reference.constructions.selectors import sign_stages
 from fpcheck.reference.constructions.support import operating_points
 from fpcheck.reference.ranges import is_theorem_format
 
@@ -88,6 +90,44 @@ def relu_detector(x: Number, z: Number, y: Number) -> Clauses:
         },
         {"also-at-the-neighbour": Implication(in_domain & (x == z.next_up()), hit > 0)},
     )
+
+
+def _whole_circuit(y: Number) -> Number:
+    signals = [y]
+    for stage in sign_stages(y.format, 1.0, y.format.largest):
+        signals = [reduce(operator.add, (signals[k] * w for k, w in node)) for node in stage]
+    return signals[0]
+
+
+@lemma("sign-circuit", applies=is_theorem_format)
+def sign_circuit(y: Number, p: Number) -> Clauses:
+    """The backward sign circuit gives sign(y)·ω, at a slope of 1.
+
+    In e4m2 that is proved of the builder's whole circuit. In any format it follows by
+    induction over the digits, from the other clauses. With p = 2^-k, a digit is -ω, 0 or ω whether
+    its scale takes one product or two; the last that is not 0 is sign(y)·ω; and it replaces the
+    sum so far.
+    """
+    fmt, least = y.format, y.format.smallest
+    sign = where(y == 0, y.constant(0), where(y > 0, y.constant(least), -least))
+    is_scale = p.is_power_of_two() & (p > least) & (p <= 1)
+    clauses = {}
+    for name, last in (("near", 1.0), ("far", least)):
+        q, above = (y * p) * last, (y * (p * 0.5)) * last
+        digit = q + above * -2.0
+        is_small = (digit == 0) | (abs(digit) == least)
+        clauses[name] = Implication(
+            is_scale, is_small & ((above != 0) | (q == 0) | (digit == sign))
+        )
+
+    def replaces(wiper: float) -> Implication:
+        totals = (((sign * wiper + it) + sign * -wiper) + sign for it in (least, 0.0, -least))
+        return Implication(y != 0, reduce(operator.and_, (it == sign for it in totals)))
+
+    clauses["step"] = replaces(2.0 ** (fmt.mantissa_bits + 2))
+    if fmt.bits <= 7:
+        clauses["whole"] = Implication(True, _whole_circuit(y) == sign)
+    return Clauses(clauses, {"half-the-wiper": replaces(2.0 ** (fmt.mantissa_bits + 1))})
 
 
 @lemma("gradient-move-as-published", counterexample=lambda fmt: {"g0": 0.0, "g1": 1.0})

@@ -1,8 +1,11 @@
-"""The networks of Lemma 3.4, Lemma 3.5 and Theorem 3.1, and the limits on building them."""
+"""The networks of Lemmas 3.4 and 3.5 and Theorems 3.1 and 3.2, and the limits on building them."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from fpcheck.reference.activations import RoundedActivation
+from fpcheck.reference.constructions import losses
 from fpcheck.reference.constructions.circuit import Circuit, Term
 from fpcheck.reference.constructions.detectors import Detectors
 from fpcheck.reference.constructions.gradients import gradient_terms
@@ -29,6 +32,7 @@ def build_network(
 ) -> Network:
     """Theorem 3.1: f = f* and D(x, h*(x)) = g*(x), at any depth from 7 (the default).
 
+    Several sizes of h at one x make it Theorem 3.2, at any depth from 15. D is then 0 for other y.
     Off the table, f and D(x, y) are 0 on all of X for every |y| ≤ max|h*|. This is f₂ # f₁ with one
     set of detectors for both.
     """
@@ -65,6 +69,15 @@ def _count_value_terms(problem: Problem, bound: float) -> float:
     return float(np.ceil(sizes[problem.leading_rows] / term).sum())
 
 
+def _entries(problem: Problem, progress: Progress | None) -> Iterator[losses.Entry]:
+    for row in problem.loss_rows:
+        h, g = float(problem.h[row]), problem.g[row]
+        if g.any():
+            yield losses.Entry(problem.x[row].tolist(), abs(h), (np.sign(h) * g).tolist())
+        if progress:
+            progress(1)
+
+
 def _build(
     problem: Problem,
     depth: int | None,
@@ -74,12 +87,16 @@ def _build(
     gradients: bool,
     values: bool,
 ) -> Network:
-    depth = LEAST_DEPTH if depth is None else depth
-    if not LEAST_DEPTH <= depth <= MAX_DEPTH:
-        raise NotCovered(f"the builder covers depths {LEAST_DEPTH} to {MAX_DEPTH:,}, not {depth}")
+    by_size = gradients and problem.has_several_losses
+    least = losses.LEAST_DEPTH if by_size else LEAST_DEPTH
+    depth = least if depth is None else depth
+    if not least <= depth <= MAX_DEPTH:
+        kind = " for several sizes of h at one x" * by_size
+        raise NotCovered(f"the builder covers depths {least} to {MAX_DEPTH:,}{kind}, not {depth}")
     points = operating_points(problem.activation)
     rows = problem.leading_rows
     estimate = len(rows) * (20 * problem.inputs + 4 * depth)
+    estimate += len(problem.loss_rows) * (10 * problem.inputs + 6) * by_size
     estimate += 5 * int(_count_value_terms(problem, bound)) if values else 0
     if estimate > MAX_UNITS:
         raise NotCovered(f"the network could take {estimate:,} units; the limit is {MAX_UNITS:,}")
@@ -89,11 +106,13 @@ def _build(
     x, f, h, g = (it[rows].tolist() for it in (problem.x, problem.f, problem.h, problem.g))
     output: list[Term] = []
     # Gradient terms cancel only while the sum is still 0, so they all precede the values.
-    for z, h_z, g_z in zip(x, h, g, strict=True):
-        if gradients and any(g_z):
-            output += gradient_terms(detectors, z, h_z, g_z, bound)
-        if progress:
-            progress(1)
+    if by_size:
+        output += losses.loss_terms(detectors, _entries(problem, progress), bound)
+    elif gradients:
+        for z, h_z, g_z in zip(x, h, g, strict=True):
+            output += gradient_terms(detectors, z, h_z, g_z, bound) if any(g_z) else []
+            if progress:
+                progress(1)
     for z, f_z in zip(x, f, strict=True):
         if values and f_z:
             output += value_terms(detectors, z, f_z, bound)

@@ -116,6 +116,22 @@ def free_stages(points: OperatingPoints, bound: float) -> tuple[Stage, ...]:
     return Stage(min(free.cap, largest_weight(fmt, bound)), slope), *[free] * (_FREE_STAGES - 1)
 
 
+def inner_gate(detectors: Detectors, z: Sequence[float], g: Sequence[float]) -> tuple[int, int]:
+    """Two units of equal value, live only at z. There the first turns the pivot into g."""
+    circuit, pre = detectors.circuit, detectors.circuit.points.relay
+    mismatches = detectors.mismatches(z)  # before the carriers, so that their terms come first
+    carriers: list[Term] = []
+    noise: list[float] = []
+    for coordinate, (z_k, g_k) in enumerate(zip(z, g, strict=True)):
+        if g_k:
+            terms, bounds = carrier_terms(circuit, detectors.layer, coordinate, z_k, g_k)
+            carriers += terms
+            noise += bounds
+    layer = detectors.layer + 1
+    gating = circuit.nor_terms(mismatches, pre, noise=tuple(noise))
+    return circuit.unit(layer, gating + carriers, pre), circuit.unit(layer, gating, pre)
+
+
 def gradient_terms(
     detectors: Detectors, z: Sequence[float], h: float, g: Sequence[float], bound: float
 ) -> list[Term]:
@@ -129,19 +145,9 @@ def gradient_terms(
         refuse(points.activation, f"three layers do not take the gradient {h!r} to 1")
     weights += keep * (depth - detectors.layer - 1 - _FREE_STAGES)
 
-    mismatches = detectors.mismatches(z)  # before the carriers, so that their terms come first
-    carriers: list[Term] = []
-    noise: list[float] = []
-    for coordinate, (z_k, g_k) in enumerate(zip(z, g, strict=True)):
-        if g_k:
-            terms, bounds = carrier_terms(circuit, detectors.layer, coordinate, z_k, g_k)
-            carriers += terms
-            noise += bounds
     layer = detectors.layer + 1
-    gating = circuit.nor_terms(mismatches, pre, noise=tuple(noise))
-    unit = circuit.unit(layer, gating + carriers, pre)
-    twin: int | None = circuit.unit(layer, gating, pre)
-
+    twin: int | None
+    unit, twin = inner_gate(detectors, z, g)
     for weight in reversed(weights[2:]):
         layer += 1
         unit = circuit.unit(layer, twinned(unit, twin, weight), pre)

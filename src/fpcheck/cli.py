@@ -239,7 +239,9 @@ def _parser() -> argparse.ArgumentParser:
         help=_ACTIVATION_HELP,
     )
     build.add_argument("--format", metavar="F", required=True, help=_FORMAT_HELP)
-    build.add_argument("--depth", metavar="L", type=_depth, help="layers (default and least: 7)")
+    build.add_argument(
+        "--depth", metavar="L", type=_depth, help="layers (default: the least, 7 or 15)"
+    )
     build.add_argument("-o", "--output", metavar="NET.safetensors", required=True, help="to write")
     build.set_defaults(command=_build)
 

@@ -45,7 +45,12 @@ def build(
     require_theorem_format(rounded.format)
     require_writable(output, table)
     problem, notes = read_problem(table, rounded)
-    with naming(table), progress_bar("building", len(problem.leading_rows)) as progress:
+    with (
+        naming(table),
+        progress_bar(
+            "building", max(len(problem.leading_rows), len(problem.loss_rows))
+        ) as progress,
+    ):
         network = build_network(problem, depth, progress=progress)
     with progress_bar("checking", len(problem)) as progress:
         f, g = evaluate(network, problem.x, problem.h[:, None], progress=progress)

@@ -10,7 +10,15 @@ from fpcheck.props.results import Result
 from fpcheck.reference import THEOREM_ACTIVATIONS, get_format
 from fpcheck.reference.constructions.values import MAX_VALUE_TERMS
 
-_FIRST = ("theorem-3.1", "lemma-3.4", "lemma-3.5", "composition", "necessity", "distinguishability")
+_FIRST = (
+    "theorem-3.1",
+    "theorem-3.2",
+    "lemma-3.4",
+    "lemma-3.5",
+    "composition",
+    "necessity",
+    "distinguishability",
+)
 _CROSS_CHECKS = "the lemmas, on the engine"
 _SHORT = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64"}
 _MOST_FORMATS_LISTED = 7

@@ -10,10 +10,10 @@ import pytest
 
 from fpcheck.engines.subjects import Engine
 from fpcheck.plugin import RESULT_PROPERTY, cases_folder, engine_terms, run_seed, saved_at_start
-from fpcheck.props.engines.conformance import Rig, families_for
+from fpcheck.props.engines.conformance import Rig, families_for, is_case_for
 from fpcheck.props.lemmas import label
 from fpcheck.props.runner import Runner, Setting
-from fpcheck.props.settings import Instance, Scope
+from fpcheck.props.settings import OWN_ENGINE_FORMATS, Instance, Scope
 from fpcheck.reference import Format, RoundedActivation
 
 
@@ -55,13 +55,14 @@ def _parametrize_engine(metafunc: pytest.Metafunc) -> None:
     terms = engine_terms(config)
     formats = terms.formats
     if not config.getoption("fpcheck_engine"):
+        formats = _scope(config).formats_or(OWN_ENGINE_FORMATS)
         formats = [] if "survival" in metafunc.function.__name__ else formats
     if "saved_case" in names:
         cases = [
-            (fmt, Path(it))
+            (fmt, path)
             for fmt in formats
-            for it in saved_at_start(config)
-            if f"-{fmt}-" in Path(it).name
+            for path in map(Path, saved_at_start(config))
+            if is_case_for(path, terms.activations(fmt))
         ]
         metafunc.parametrize(
             ("engine_format", "saved_case"), cases, ids=[it.stem for _, it in cases]

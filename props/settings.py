@@ -28,6 +28,7 @@ THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
 WHOLE_LINE_FORMATS = ("e4m3", "e5m2")
 WHOLE_SQUARE_FORMATS = ("e4m2",)
 WHOLE_PLANE_FORMATS = {0: ["e4m2"], 10: ["e4m3", "e5m2"], 100: ["float16", "bfloat16"]}
+OWN_ENGINE_FORMATS = ("e5m2", "bfloat16", "float32")  # one for each common way that it rounds
 LEMMA_FORMATS = ("e4m3", "e5m2", "e4m3fn")
 WIDE_FORMATS = ("float16", "bfloat16", "float32", "float64")
 MOST_BITS = {1: 10, 2: 7}  # of a format whose whole domain is checked, by dimension

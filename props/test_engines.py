@@ -11,7 +11,7 @@ from fpcheck.props.engines.conformance import Rig, conform, drawn_trials, load_c
 from fpcheck.props.engines.survival import survival
 from fpcheck.props.engines.trials import Trial
 from fpcheck.props.runner import Runner
-from fpcheck.reference import BadInput
+from fpcheck.reference import FpcheckError
 
 
 def _require(runner: Runner, rig: Rig, family: str, trials: Iterable[Trial]) -> None:
@@ -19,10 +19,9 @@ def _require(runner: Runner, rig: Rig, family: str, trials: Iterable[Trial]) -> 
     runner.record(outcome.result)
     if not outcome.result.passed:
         failure, cause = outcome.failure, outcome.result.note or ""
-        is_new = family != "saved"
-        saved = (
-            save_case(rig.cases, rig.subject.name, failure, cause) if failure and is_new else None
-        )
+        saved = None
+        if failure and family != "saved":
+            saved = save_case(rig.cases, rig.subject.name, failure, cause)
         pytest.fail(outcome.report(saved), pytrace=False)
 
 
@@ -30,7 +29,7 @@ def test_saved_case(runner: Runner, rig: Rig, saved_case: Path) -> None:
     """A trial on which an earlier run failed."""
     try:
         trial = load_case(saved_case)
-    except BadInput as error:
+    except (FpcheckError, OSError) as error:
         raise pytest.fail.Exception(f"{error}; mend or delete it", pytrace=False) from None
     _require(runner, rig, "saved", [trial])
 

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -144,6 +145,14 @@ def test_wide_sparse_networks_over_several_blocks(fmt, scale):
         engine.evaluate(network, x, y), dtype_passes(network, x, y), strict=True
     ):
         assert_bits(got, expected)
+
+
+@pytest.mark.parametrize("fmt", ["e4m3", "float64"])
+def test_the_exact_fma_on_special_values(fmt):
+    fmt = get_format(fmt)
+    sizes = [0.0, fmt.smallest, 1.5, fmt.largest, math.inf]
+    for operands in itertools.product([math.nan, *sizes, *(-it for it in sizes)], repeat=3):
+        assert_bits(exact.fma(fmt, *operands), float(ieee(fmt).fma(*map(mpfr, operands))))
 
 
 def test_a_weight_left_out_still_acts_as_zero():

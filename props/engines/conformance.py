@@ -18,7 +18,7 @@ from fpcheck.props.engines.families import FAMILIES, Activations, small_problems
 from fpcheck.props.engines.shrinking import shrink
 from fpcheck.props.engines.trials import Trial
 from fpcheck.props.results import Result
-from fpcheck.reference import Arithmetic, BadInput, Format
+from fpcheck.reference import Arithmetic, BadInput, Format, FpcheckError
 
 PREFIX = "engine-"
 _MOST_PRINTED = 60  # numbers
@@ -128,3 +128,13 @@ def load_case(path: Path) -> Trial:
         return Trial.from_json(document.get("trial", {}))
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
+
+
+def is_case_for(path: Path, activations: Activations) -> bool:
+    """Whether a saved case has that format and needs no other activation. A damaged one counts."""
+    if not path.name.startswith(f"{PREFIX}{activations[0].format}-"):
+        return False
+    with suppress(FpcheckError, OSError):
+        network = load_case(path).network
+        return network.depth == 1 or network.activation in activations
+    return True

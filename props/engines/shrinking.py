@@ -11,6 +11,7 @@ from fpcheck.reference import Arithmetic, DeclaredEngine, Network
 from fpcheck.reference.arrays import Floats, same_bits
 
 SECONDS = 15.0
+_SECONDS_OF_CRASHES = 4.0  # each costs a fresh process
 _WIDE = 32
 
 Arrays = list[Floats]  # x, upstream, and then each layer's weights and bias
@@ -70,7 +71,9 @@ class _Shrinker:
     def __init__(self, subject: Subject, arithmetic: Arithmetic, failure: Failure) -> None:
         self.subject, self.arithmetic, self.failure = subject, arithmetic, failure
         self.stuck: set[tuple[int | None, int]] = set()
-        self.deadline = time.monotonic() + SECONDS
+        self.deadline = time.monotonic() + (
+            _SECONDS_OF_CRASHES if failure.kind == "crashed" else SECONDS
+        )
 
     @property
     def trial(self) -> Trial:

@@ -1,6 +1,5 @@
 """The contract of each gadget of the construction, checked alone on the engine."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,6 +29,11 @@ def _reading(circuit: Circuit, layer: int, unit: int) -> Network:
     return Network(network.activation, [*network.layers[:layer], tap])
 
 
+def _lowest(activation: RoundedActivation) -> float:
+    """-∞, or -Ω in a format that saturates."""
+    return -activation.format.overflow
+
+
 def _around(activation: RoundedActivation, centre: float, others: Sequence[float]) -> Floats:
     """A column of `centre`, its neighbours, the ends of X, and `others`."""
     fmt, bound = activation.format, input_bound(activation)
@@ -44,7 +48,9 @@ def flat_tail(activation: RoundedActivation, x: Sequence[float] | Floats) -> int
     σ is v₀ with slope 0 from -D down, lies between the floor and σ(0) up to 0, and then rises.
     """
     points = operating_points(activation)
-    pre = np.union1d(x, [points.dead, activation.format.next_down(points.dead), -math.inf, 0.0])
+    pre = np.union1d(
+        x, [points.dead, activation.format.next_down(points.dead), _lowest(activation), 0.0]
+    )
     value, slope = activation.value_and_derivative(pre)
     dead = (value == points.rest) & (slope == 0)
     require_rows(dead | (pre > points.dead), "not dead", x=pre, value=value, slope=slope)
@@ -76,7 +82,7 @@ def nor(activation: RoundedActivation, x: Sequence[Sequence[float]], bias: float
     live = float(activation.value(1.0))
     signals = [circuit.signal(1, [(k, 1.0)], 0.0, live) for k in range(circuit.inputs)]
     network = _reading(circuit, 2, circuit.nor(signals, bias).unit)
-    expected = activation.value(np.where((inputs >= 1).any(axis=1), -math.inf, bias))
+    expected = activation.value(np.where((inputs >= 1).any(axis=1), _lowest(activation), bias))
     return require_table(network, inputs, 1.0, expected, 0)
 
 
@@ -90,7 +96,7 @@ def threshold(
     inputs = _around(activation, z, x)
     network = _reading(detectors.circuit, signal.layer, signal.unit)
     value, gradient = evaluate(network, inputs, np.ones_like(inputs))
-    dead = (value == activation.value(-math.inf)) & (gradient == 0)
+    dead = (value == activation.value(_lowest(activation))) & (gradient == 0)
     live = (value >= signal.live) & np.isfinite(value) & (signal.live > activation.value(0.0))
     holds = np.where(sign * inputs > sign * z, live, dead)
     return require_rows(holds, "on the wrong side", x=inputs, value=value, gradient=gradient)
@@ -102,7 +108,9 @@ def detector(activation: RoundedActivation, x: Sequence[Sequence[float]], depth:
     inputs = as_floats(x)
     detectors = Detectors(Circuit(operating_points(activation), inputs.shape[1], depth))
     hit = detectors.hit(x[0], 1.0)
-    expected = activation.value(np.where((inputs == inputs[0]).all(axis=1), 1.0, -math.inf))
+    expected = activation.value(
+        np.where((inputs == inputs[0]).all(axis=1), 1.0, _lowest(activation))
+    )
     return require_table(_reading(detectors.circuit, hit.layer, hit.unit), inputs, 1, expected, 0)
 
 

@@ -6,6 +6,8 @@ from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.formats import Format
 
+SATURATING = "float8_e4m3fn_sat"  # not a format of the theorems, but the construction covers it
+
 
 def is_theorem_format(fmt: Format) -> bool:
     """Whether `fmt` is float16, or has ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2)."""
@@ -14,17 +16,18 @@ def is_theorem_format(fmt: Format) -> bool:
 
 
 def require_theorem_format(fmt: Format) -> None:
-    if not is_theorem_format(fmt):
+    if not (is_theorem_format(fmt) or fmt.name == SATURATING):
         raise NotCovered(
-            f"the construction does not cover {fmt}: it needs float16, "
+            f"the construction does not cover {fmt}: it needs float16, {SATURATING}, "
             "or a format with ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2)"
         )
 
 
 def _span(activation: RoundedActivation) -> float:
     """The distance between σ's two limits; ∞ unless both exist and are finite."""
-    span = abs(activation.at(math.inf).value - activation.at(-math.inf).value)
-    return math.inf if math.isnan(span) else span
+    low, high = (activation.at(side * math.inf).value for side in (-1, 1))
+    overflows = activation.format.overflow in (abs(low), abs(high))
+    return math.inf if overflows or math.isnan(high - low) else abs(high - low)
 
 
 def stated_input_bound(activation: RoundedActivation) -> float:

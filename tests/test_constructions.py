@@ -68,6 +68,17 @@ def test_the_shortest_and_longest_mantissa_of_each_exponent_width(name, exponent
         assert theorems.theorem_3_1(corners(activation), 7 + exponent_bits % 2) >= 6
 
 
+@six
+def test_every_point_of_the_saturating_8_bit_format(name):
+    activation = get_activation(name, "e4m3fn_sat")
+    bound = 128 if name in ("sigmoid", "tanh") else 64
+    problem = strategies.random_problem(
+        activation, activation.format.values(-bound, bound)[:, None], 0
+    )
+    assert (input_bound(activation), theorems.theorem_3_1(problem, 7)) == (bound, len(problem))
+    assert theorems.theorem_3_2(losses(activation), 15) > 6
+
+
 @pytest.mark.parametrize("name", ["gelu", "tanh"])
 @pytest.mark.parametrize("depth", [*range(7, 17), 200, 201])
 def test_every_depth(name, depth):

@@ -161,6 +161,15 @@ def test_a_weight_left_out_still_acts_as_zero():
     assert_bits(engine.forward(network, x)[:, 0], [math.nan, -0.0, 0.0, math.inf])
 
 
+def test_memory_is_bounded_by_running_fewer_lanes(monkeypatch):
+    monkeypatch.setattr(engine, "_BLOCK_BYTES", 4000)
+    for units, lanes in ((1, 256), (10, 96), (50, 20), (5000, 1)):
+        layer, blocks = Layer.from_dense(np.ones((units, 1)), np.zeros(units)), []
+        network = Network(get_activation("relu", "float32"), [layer])
+        assert (engine.forward(network, np.ones((300, 1)), progress=blocks.append) == 1).all()
+        assert (blocks[0], sum(blocks)) == (lanes, 300)
+
+
 def test_a_nan_with_a_payload_stays_nan():
     nan = np.array([2**63 - 1], dtype=np.uint64).view(np.float64)
     assert math.isnan(engine.add(get_format("bfloat16"), nan, 1.0)[0])

@@ -1,6 +1,7 @@
 """JAX, eagerly and under jit: its own matrix products, activations and autodiff."""
 
 from functools import partial
+from itertools import count
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from fpcheck.adapters import declaration
 from fpcheck.reference import Network
 from fpcheck.reference.arrays import Floats
 
+_CALLS_A_CACHE = 200
 _SAME_NAME = "relu elu swish sigmoid tanh leaky_relu relu6 selu celu softplus mish"
 ACTIVATIONS = {name: getattr(jax.nn, name) for name in _SAME_NAME.split()} | {
     "gelu": partial(jax.nn.gelu, approximate=False),
@@ -41,12 +43,15 @@ class JaxEngine:
 
     def __init__(self) -> None:
         jax.config.update("jax_enable_x64", True)
+        self._calls = count(1)
         self._passes: tuple[Any, Any] = _outputs, _gradients
 
     def _run(self, network: Network, *arrays: Floats) -> Floats:
         def held(values: Floats) -> Any:
             return jax.device_put(values.astype(network.format.dtype))
 
+        if next(self._calls) % _CALLS_A_CACHE == 0:
+            jax.clear_caches()  # it keeps the code for every shape, and each trial has new ones
         layers = [(held(layer.dense()), held(layer.bias)) for layer in network.layers]
         result = self._passes[len(arrays) - 1](network.activation.name, layers, *map(held, arrays))
         return np.asarray(result).astype(np.float64)

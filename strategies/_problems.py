@@ -67,6 +67,7 @@ def problems(
         h = draw(targets(fmt, len(points), bound=bound))
         limit = value_limit(activation, most if any_upstream else np.abs(h).max())
         f = draw(targets(fmt, len(points), bound=limit))
+        f[0] = draw(st.sampled_from([f[0]] * 4 + [limit, -limit]))  # the builder's hardest value
     g = draw(targets(fmt, points.shape))
     return Problem(activation, points, f, h, np.where(h[:, None] == 0, 0.0, g))
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -66,11 +67,11 @@ def survival(subject: Subject, activations: Activations, seed: int) -> Iterator[
             PREFIX + name, fmt, verdict, len(cases), seconds, passed, None, inputs, witness, note
         )
 
-    for name in ("theorem-3.1", "lemma-3.4", "lemma-3.5") if problems else ():
-        result = decide(name, lambda it: _table(subject, name, it), problems)  # noqa: B023
-        if "backward" in subject.directions or name == "lemma-3.4":
-            yield result
-    if "backward" in subject.directions:
+    has_backward = "backward" in subject.directions
+    names = ("theorem-3.1", "lemma-3.4", "lemma-3.5") if has_backward else ("lemma-3.4",)
+    for name in names if problems else ():
+        yield decide(name, partial(_table, subject, name), problems)
+    if has_backward:
         yield decide(
             "necessity", lambda it: _oddness(subject, it), list(random(activations, rng))[:12]
         )

@@ -22,10 +22,15 @@ from fpcheck.reference import (
 from fpcheck.reference.activations.definitions import define
 from fpcheck.reference.constructions.selectors import require_wire
 from fpcheck.reference.constructions.support import operating_points
+from fpcheck.reference.engine import is_narrow
 from fpcheck.reference.formats import NAMED_FORMATS
+from fpcheck.reference.ranges import SATURATING
 
 THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
-WHOLE_LINE_FORMATS = ("e4m3", "e5m2")
+WHOLE_LINE_FORMATS = ("e4m3", "e5m2", SATURATING)
+LONG_LINE_FORMATS = ("float16", "bfloat16")
+NARROW_FORMATS = ("e4m3", "e4m3fn", "float16", "bfloat16")  # each way that skipping rounds
+LONG_EFFORT = 10
 WHOLE_SQUARE_FORMATS = ("e4m2",)
 WHOLE_PLANE_FORMATS = {0: ["e4m2"], 10: ["e4m3", "e5m2"], 100: ["float16", "bfloat16"]}
 OWN_ENGINE_FORMATS = ("e5m2", "bfloat16", "float32")  # one for each common way that it rounds
@@ -108,6 +113,27 @@ class Scope:
             if fmt.bits <= MOST_BITS[dimensions]
             for name in names
         ]
+
+    def long_lines(self) -> list[RoundedActivation]:
+        """Where Theorem 3.1 is checked on a whole line of up to 16 bits."""
+        return [
+            get_activation(name, fmt)
+            for fmt in self.formats_or(LONG_LINE_FORMATS)
+            if MOST_BITS[1] < fmt.bits <= 16 and self.effort >= LONG_EFFORT
+            for name in self.activations or THEOREM_ACTIVATIONS
+        ]
+
+    def float32_settings(self) -> list[Setting]:
+        """The six activations in float32, if that is among the formats."""
+        settings = self.theorem_settings()
+        return [
+            it for it in settings if it.format == "float32" and it.activation in THEOREM_ACTIVATIONS
+        ]
+
+    def narrow_settings(self) -> list[Setting]:
+        """The formats in which the engine skips work."""
+        names = {it.name for it in self.formats_or(NARROW_FORMATS) if is_narrow(it)}
+        return [it for it in self.format_settings(theorems_only=False) if it.format in names]
 
     def wired_settings(self) -> list[Setting]:
         """As `theorem_settings`, for the activations that Theorem 3.2 is built for."""

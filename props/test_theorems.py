@@ -1,6 +1,7 @@
 """One property for each theorem: on whole domains where they are small, and on drawn problems."""
 
 from collections.abc import Iterator
+from itertools import islice, product
 
 import numpy as np
 from hypothesis import strategies as st
@@ -8,8 +9,19 @@ from hypothesis import strategies as st
 from fpcheck import strategies
 from fpcheck.props import theorems
 from fpcheck.props.runner import Case, Runner, Setting
-from fpcheck.reference import RoundedActivation, input_bound, upstream_bound
+from fpcheck.reference import (
+    THEOREM_ACTIVATIONS,
+    Layer,
+    Network,
+    Problem,
+    RoundedActivation,
+    build_network,
+    input_bound,
+    upstream_bound,
+)
+from fpcheck.reference.constructions.builders import full_depth
 from fpcheck.reference.random_tables import random_odd_table, random_targets
+from fpcheck.reference.ranges import is_theorem_format
 
 DEPTHS = st.integers(7, 10) | st.integers(7, 40)
 
@@ -50,8 +62,41 @@ def test_theorem_3_1_on_the_whole_line(runner: Runner, whole_line: RoundedActiva
     runner.exhaust(theorems.theorem_3_1, whole_line, cases, "every x, d = 1")
 
 
+def test_theorem_3_1_on_a_long_line(runner: Runner, long_line: RoundedActivation) -> None:
+    cases = islice(whole_cases(runner, long_line, 1, [7]), 1)
+    runner.exhaust(theorems.theorem_3_1, long_line, cases, "every x, d = 1")
+
+
 def test_theorem_3_1(runner: Runner, setting: Setting) -> None:
     runner.sample(theorems.theorem_3_1, setting, problem_cases, 30)
+
+
+def grid_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """Steps and targets from 2^-8 to 2^8 in size, in up to three dimensions."""
+    fmt, dimensions = activation.format, draw(st.integers(1, 3))
+    sizes = strategies.floats(fmt, min_value=2.0**-8, max_value=2.0**8)
+    signed = st.builds(lambda size, sign: size * sign, sizes, st.sampled_from([1, -1]))
+    length = draw(st.integers(2, round(16 ** (1 / dimensions))))
+    axis = fmt.round(draw(st.just(0.0) | signed) + draw(sizes) * np.arange(length))
+    x = np.array(list(product(axis, repeat=dimensions)))
+    row = st.lists(signed, min_size=2 + dimensions, max_size=2 + dimensions)
+    f, h, *g = np.array([draw(row) for _ in x]).T
+    return {"problem": Problem(activation, x, f, h, np.transpose(g)), "depth": 5}
+
+
+def test_least_depth_of_a_grid(runner: Runner, float32: Setting) -> None:
+    runner.sample(theorems.least_depth, float32, grid_cases, 10)
+
+
+def shallow_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    is_wired = activation.name in THEOREM_ACTIVATIONS and draw(st.integers(0, 7)) == 7
+    tables = strategies.odd_tables if is_wired else strategies.problems
+    problem = draw(tables(activation, max_size=3, max_dimensions=2))
+    return {"problem": problem, "depth": full_depth(problem)}
+
+
+def test_least_depth(runner: Runner, theorem_format: Setting) -> None:
+    runner.sample(theorems.least_depth, theorem_format, shallow_cases, 30)
 
 
 def odd_table_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
@@ -140,3 +185,23 @@ def test_distinguishability(runner: Runner, any_format: Setting) -> None:
 
 def test_engines_agree(runner: Runner, any_format: Setting) -> None:
     runner.sample(theorems.engines_agree, any_format, engine_cases, 60)
+
+
+def skipping_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """Any network on a few neighbours, or a theorem's network on and beside its table."""
+    fmt = activation.format
+    if is_theorem_format(fmt) and activation.name in THEOREM_ACTIVATIONS and draw(st.booleans()):
+        problem = draw(strategies.problems(activation, max_dimensions=2, max_size=5))
+        network = build_network(problem, draw(st.integers(7, 8)))
+        x = np.concatenate([problem.x, theorems.bystanders(problem)])
+        y = np.resize(problem.h, (len(x), 1))
+    else:
+        *hidden, last = draw(strategies.networks(activation).filter(lambda it: it.depth > 1)).layers
+        network = Network(activation, [*hidden, Layer.from_dense(last.dense()[:1], last.bias[:1])])
+        x = draw(strategies.neighbour_grids(fmt, dimensions=network.inputs))
+        y = draw(strategies.batches(fmt, len(x), 1))
+    return {"network": network, "x": x.tolist(), "y": y.tolist(), "block": draw(st.integers(1, 6))}
+
+
+def test_skipping(runner: Runner, narrow_format: Setting) -> None:
+    runner.sample(theorems.skipping_agrees, narrow_format, skipping_cases, 60)

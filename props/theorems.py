@@ -14,6 +14,7 @@ from fpcheck.reference import (
     backward,
     build_gradient_network,
     build_network,
+    build_shallowest,
     build_value_network,
     compose,
     evaluate,
@@ -23,6 +24,7 @@ from fpcheck.reference import (
     upstream_bound,
 )
 from fpcheck.reference.arrays import Floats, as_floats, same_bits
+from fpcheck.reference.engine import nearby_blocks
 
 Rows = Sequence[Sequence[float]]
 
@@ -59,6 +61,14 @@ def _require_problem(network: Network, problem: Problem, depth: int, f: Floats) 
 def theorem_3_1(problem: Problem, depth: int) -> int:
     """Some network of that depth has f = f* and D(x, h*(x)) = g*(x)."""
     return _require_problem(build_network(problem, depth), problem, depth, problem.f)
+
+
+@statement("least-depth")
+def least_depth(problem: Problem, depth: int) -> int:
+    """The shallowest network has at most that depth, and is exact on the table."""
+    network = build_shallowest(problem)
+    _require_depth(network, problem, min(depth, network.depth))
+    return require_table(network, problem.x, problem.h, problem.f, problem.g)
 
 
 @statement("theorem-3.2")
@@ -159,3 +169,18 @@ def engines_agree(network: Network, x: Rows, y: Rows) -> int:
     return require_rows(
         same_bits(gradients, g), "wrong gradient", x=x, y=y, got=gradients, expected=g
     )
+
+
+@statement("skipping")
+def skipping_agrees(network: Network, x: Rows, y: Rows, block: int) -> int:
+    """Each block that the skipping engine takes gets the plain engine's bits. Counts their rows."""
+    from fpcheck.reference.skipping import Skipper  # numba takes a second to start
+
+    points, upstream, skipper = as_floats(x), as_floats(y), Skipper(network)
+    plain, compared = evaluate(network, x, y, skip=False), 0
+    for rows in nearby_blocks(points, upstream, block):
+        if found := skipper.run(points[rows], upstream[rows], network.units + network.inputs):
+            got, expected = np.hstack(found), np.hstack(plain)[rows]
+            where = {"x": points[rows], "y": upstream[rows], "got": got, "expected": expected}
+            compared += require_rows(same_bits(got, expected), "wrong value or gradient", **where)
+    return compared

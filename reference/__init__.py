@@ -12,6 +12,7 @@ from fpcheck.reference.activations import (
 from fpcheck.reference.constructions.builders import (
     build_gradient_network,
     build_network,
+    build_shallowest,
     build_value_network,
     value_limit,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "backward",
     "build_gradient_network",
     "build_network",
+    "build_shallowest",
     "build_value_network",
     "compose",
     "evaluate",

@@ -3,13 +3,13 @@
 Values travel in a *carrier*, float32 or float64, in arrays of shape (units, lanes) with one lane
 for each input of the batch, so that the innermost loops vectorise. A *rule* holds the constants
 of one way to round; numba compiles each loop once for each kind of rule.
-
-Everything compiled is in this file because numba's cache watches no other.
 """
 
 import math
+import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
@@ -132,20 +132,35 @@ def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(typer))
 
 
-def _compiled(function: _Function) -> _Function:
+def _compile_afresh(dispatcher: Any, types: tuple[Any, ...]) -> None:
+    try:
+        dispatcher._cache.flush()
+        dispatcher.compile(types)
+    except OSError:
+        dispatcher._cache.disable()
+        dispatcher.compile(types)
+
+
+def compiled(function: _Function) -> _Function:
     """Compile on first use, with numba's disk cache.
 
     Two processes that add different signatures to that cache at once can leave its index pointing
-    at the other's code, so the first call for each signature holds a lock.
+    at the other's code, so the first call for each signature holds a lock. The cache
+    watches only the function's own file, so this file's checksum goes into the name.
     """
+    function.__qualname__ += f"_{zlib.crc32(Path(__file__).read_bytes()):08x}"
     dispatcher = numba.njit(cache=True, nogil=True)(function)
     ready = set()
 
     def call(*arguments: Any) -> Any:
         signature = tuple(getattr(a, "dtype", type(a)) for a in arguments)
         if signature not in ready:
+            types = tuple(numba.typeof(a) for a in arguments)
             with cache_lock("kernels"):
-                dispatcher.compile(tuple(numba.typeof(a) for a in arguments))
+                try:
+                    dispatcher.compile(types)
+                except Exception:  # a damaged cache or a full disk
+                    _compile_afresh(dispatcher, types)
             ready.add(signature)
         return dispatcher(*arguments)
 
@@ -215,12 +230,12 @@ def _round(x: Any, rule: Any) -> Any:
     raise NotImplementedError("compiled code only")
 
 
-def _add(a: Any, b: Any, rule: Any) -> Any:
+def add(a: Any, b: Any, rule: Any) -> Any:
     """a ⊕ b, but for the sign of zero."""
     raise NotImplementedError("compiled code only")
 
 
-def _multiply(a: Any, b: Any, rule: Any) -> Any:
+def multiply(a: Any, b: Any, rule: Any) -> Any:
     """a ⊗ b, but for the sign of zero."""
     raise NotImplementedError("compiled code only")
 
@@ -276,11 +291,11 @@ def _choose_multiply(a: Any, b: Any, rule: Any) -> Any:
 
 
 overload(_round, strict=False)(_choose_round)
-overload(_add, strict=False)(_choose_add)
-overload(_multiply, strict=False)(_choose_multiply)
+overload(add, strict=False)(_choose_add)
+overload(multiply, strict=False)(_choose_multiply)
 
 
-@_compiled
+@compiled
 def ordered_sums(
     indptr: Carried,
     indices: Carried,
@@ -316,19 +331,19 @@ def ordered_sums(
         for entry in range(start, stop):
             weight, source = weights[entry], np.uint64(indices[entry])
             for lane in range(lanes):
-                product = _multiply(weight, values[source, lane], rule)
-                sums[row, lane] = _add(sums[row, lane], product, rule)
+                product = multiply(weight, values[source, lane], rule)
+                sums[row, lane] = add(sums[row, lane], product, rule)
         offset = bias[row]
         if offset != 0:
             for lane in range(lanes):
-                sums[row, lane] = _add(sums[row, lane], offset, rule)
+                sums[row, lane] = add(sums[row, lane], offset, rule)
         elif signed_zero and np.signbit(offset) and fewest_unsigned <= stop - start:
             for lane in range(lanes):
                 if sums[row, lane] == 0:
                     unsigned_left_out = unsigned[lane]
                     for entry in range(start, stop):
                         weight, value = weights[entry], values[indices[entry], lane]
-                        if not np.signbit(weight * value) or _multiply(weight, value, rule) != 0:
+                        if not np.signbit(weight * value) or multiply(weight, value, rule) != 0:
                             break
                         unsigned_left_out -= not np.signbit(value)
                     else:
@@ -344,15 +359,15 @@ def ordered_sums(
                         sums[row, lane] = np.nan
 
 
-@_compiled
+@compiled
 def multiply_into(a: Carried, b: Carried, rule: Rule, signed_zero: bool) -> None:
     """a[i] = a[i] ⊗ b[i], on flat arrays."""
     for i in range(len(a)):
-        product = np.copysign(_multiply(a[i], b[i], rule), a[i] * b[i])
+        product = np.copysign(multiply(a[i], b[i], rule), a[i] * b[i])
         a[i] = product if signed_zero else product + np.float32(0)
 
 
-@_compiled
+@compiled
 def look_up(table: Carried, bits: Carried, dropped: int, found: Carried) -> None:
     """Replace float32 `bits` by σ′ and put σ in `found`. A table entry holds both, σ lowest."""
     for i in range(len(bits)):

@@ -101,7 +101,7 @@ def test_a_bad_table_gets_one_line_and_leaves_the_old_network(fpcheck, table, st
         ("", 2, "required"),
         ("build t.csv", 2, "required"),
         (BUILD + " --depth -3", 2, "positive whole number"),
-        (BUILD + " --depth 5", 3, "depths 7 to"),
+        (BUILD + " --depth 4", 3, "depths 7 to"),
         (BUILD + " --format float17", 2, "unknown format"),
         (BUILD + " --format e4m3fn", 3, "does not cover"),
         (BUILD + " --activation rleu", 2, "unknown activation"),
@@ -151,7 +151,7 @@ def test_run_needs_only_x(fpcheck):
 
 
 def test_a_wrong_network_is_not_written(fpcheck, monkeypatch):
-    monkeypatch.setattr(commands, "build_network", lambda it, *_, **__: build_value_network(it))
+    monkeypatch.setattr(commands, "build_shallowest", lambda it, *_, **__: build_value_network(it))
     status, _, err = fpcheck(BUILD, CLEAN)
     assert (status, Path("n").exists()) == (1, False)
     assert "row 2" in err

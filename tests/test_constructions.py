@@ -15,6 +15,7 @@ from fpcheck.reference import (
     Problem,
     build_gradient_network,
     build_network,
+    build_shallowest,
     build_value_network,
     compose,
     get_activation,
@@ -131,7 +132,7 @@ def test_theorem_3_2_at_greater_depths_and_for_others(name, depth):
 
 
 @pytest.mark.parametrize(
-    ("name", "depth", "words"), [("relu", 14, "depths 15 to"), ("hardsigmoid", 15, "power of two")]
+    ("name", "depth", "words"), [("relu", 12, "depths 15 to"), ("hardsigmoid", 15, "power of two")]
 )
 def test_where_theorem_3_2_is_not_covered(name, depth, words):
     with pytest.raises(NotCovered, match=words):
@@ -237,7 +238,7 @@ def test_an_all_zero_table_still_has_its_depth():
     [
         ("relu", "e4m3fn", 9, "a format with ∞"),
         ("relu", "e3m4", 9, "E ≥ 4"),
-        ("relu", "float16", 6, "depths 7 to"),
+        ("relu", "float16", 4, "depths 7 to"),
         ("relu", "float16", 10**9, "depths 7 to"),
         ("sin(x)", "float16", 9, "no flat tail"),
         ("1", "float16", 9, "does not rise"),
@@ -264,3 +265,36 @@ def test_only_matching_networks_compose():
 def test_a_malformed_problem_is_refused(x):
     with pytest.raises(BadInput):
         Problem(get_activation("relu", "float16"), x, [1], [1], [1])
+
+
+@six
+@pytest.mark.parametrize("points", [np.linspace(-1, 1, 101), np.arange(64.0), np.arange(9) * 1e-3])
+def test_a_uniform_grid_takes_depth_5(name, points):
+    activation, rng = get_activation(name, "float32"), np.random.default_rng(0)
+    sizes = 2 ** rng.uniform(-8, 8, (3, len(points))) * rng.choice([1, -1], (3, len(points)))
+    problem = Problem(activation, *activation.format.round([points, *sizes]))
+    network = build_shallowest(problem)
+    f, g = dtype_passes(network, problem.x, problem.h[:, None])
+    assert (network.depth, f[:, 0].tolist()) == (5, problem.f.tolist())
+    assert g.tolist() == problem.g.tolist()
+
+
+def test_a_carrier_far_above_its_relay_is_outweighed_in_the_gate():
+    x = [0, 2.0**17, 2.0**18]
+    problem = Problem(get_activation("relu", "bfloat16"), x, [0, 0, 0], [0, 1, 0], [0, 1, 0])
+    assert theorems.least_depth(problem, 5) == 3
+
+
+@six
+def test_too_little_depth_is_refused_with_the_depth_that_will_do(name):
+    with pytest.raises(NotCovered, match=r"depth 5 is too little here: .*; 7 will do"):
+        build_network(corners(get_activation(name, "float32")), 5)
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "tanh"])
+def test_large_values_of_a_bounded_activation_share_their_units(name):
+    activation = get_activation(name, "float16")
+    x, top, most = np.arange(200.0), activation.format.largest, upstream_bound(activation)
+    problem = Problem(activation, x, (top - 32 * x) * (-1) ** x, np.full(200, most), x)
+    assert build_network(problem).units < 200 * 60
+    assert theorems.theorem_3_1(problem, 7) > 200

@@ -20,6 +20,7 @@ from fpcheck.reference import (
     get_activation,
     get_format,
     kernels,
+    machine,
 )
 from fpcheck.reference.formats import NAMED_FORMATS
 
@@ -162,7 +163,7 @@ def test_a_weight_left_out_still_acts_as_zero():
 
 
 def test_memory_is_bounded_by_running_fewer_lanes(monkeypatch):
-    monkeypatch.setattr(engine, "_BLOCK_BYTES", 4000)
+    monkeypatch.setattr(machine, "BLOCK_BYTES", 4000)
     for units, lanes in ((1, 256), (10, 96), (50, 20), (5000, 1)):
         layer, blocks = Layer.from_dense(np.ones((units, 1)), np.zeros(units)), []
         network = Network(get_activation("relu", "float32"), [layer])

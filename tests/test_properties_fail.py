@@ -15,7 +15,7 @@ from fpcheck.props import (
     theorems,
 )
 from fpcheck.props.runner import Runner, Setting
-from fpcheck.reference import Layer, Network, NotCovered, engine, get_activation, kernels
+from fpcheck.reference import Layer, Network, NotCovered, get_activation, kernels, machine, skipping
 from fpcheck.reference.constructions import (
     builders,
     circuit,
@@ -26,6 +26,7 @@ from fpcheck.reference.constructions import (
 )
 
 ELU = get_activation("elu", "e4m3")
+REAL_BOUND = skipping.Skipper._bound
 SETTING = Setting(ELU.format.name, "elu", st.just(ELU))
 
 
@@ -59,8 +60,8 @@ def reversed_sums(monkeypatch):
         flipped = real(fmt, Layer.from_dense(layer.dense()[:, ::-1], layer.bias))
         return lambda values, sums: flipped(values[::-1].copy(), sums)
 
-    real = engine._affine
-    monkeypatch.setattr(engine, "_affine", affine)
+    real = machine.affine
+    monkeypatch.setattr(machine, "affine", affine)
 
 
 def unsigned_products(monkeypatch):
@@ -101,6 +102,22 @@ FAULTS = [
     ),
     (test_theorems.test_theorem_3_1_on_the_whole_line, no_gradients),
     (test_theorems.test_theorem_3_1_on_the_whole_square, halved_values),
+    (
+        test_theorems.test_theorem_3_1_on_a_long_line,
+        wrap(
+            builders, "bank_terms", lambda it, *_: ([], [v / 2 if abs(v) > 1 else v for v in it[1]])
+        ),
+    ),
+    (
+        test_theorems.test_least_depth,
+        wrap(detectors, "place_step", lambda it, *_: it and (it[0], 0.0)),
+    ),
+    (test_theorems.test_least_depth_of_a_grid, wrap(detectors, "place_step", lambda *_: None)),
+    (
+        test_theorems.test_skipping,
+        wrap(skipping.Skipper, "_bound", lambda _, self, x: REAL_BOUND(self, x[:1])),
+    ),
+    (test_theorems.test_skipping, wrap(skipping.Skipper, "_bound_gradients", lambda *_: np.True_)),
     (test_theorems.test_theorem_3_2, one_loss),
     (test_theorems.test_theorem_3_2, unwiped),
     (test_theorems.test_theorem_3_2_on_every_gradient, one_loss),
@@ -172,6 +189,8 @@ def outcome(test, argument, effort=10):
 @pytest.mark.parametrize(("test", "fault"), FAULTS, ids=[test.__name__ for test, _ in FAULTS])
 def test_the_property_is_refuted(test, fault, monkeypatch):
     argument = SETTING
+    if "grid" in test.__name__:
+        argument = Setting("float32", "elu", st.just(get_activation("elu", "float32")))
     if "_on_" in test.__name__:
         argument = ELU
         if "line" not in test.__name__:  # a smaller domain, which fails the same way

@@ -1,22 +1,29 @@
 """The networks of Lemmas 3.4 and 3.5 and Theorems 3.1 and 3.2, and the limits on building them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.constructions import losses
+from fpcheck.reference.constructions.banks import bank_terms, least_bit
 from fpcheck.reference.constructions.circuit import Circuit, Term
-from fpcheck.reference.constructions.detectors import Detectors
+from fpcheck.reference.constructions.detectors import THRESHOLD_LAYERS, Detectors, signal_level
 from fpcheck.reference.constructions.gradients import gradient_terms
+from fpcheck.reference.constructions.operating_points import OperatingPoints
 from fpcheck.reference.constructions.support import operating_points, orientation, upstream_bound
 from fpcheck.reference.constructions.values import MAX_VALUE_TERMS, largest_term, value_terms
+from fpcheck.reference.constructions.weights import power_below
 from fpcheck.reference.engine import Progress
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.networks import Network
 from fpcheck.reference.problems import Problem
 
 LEAST_DEPTH = 7
+SPARED_LAYERS = THRESHOLD_LAYERS - 1  # by a network that need only be right on its table
 MAX_DEPTH = 2**14
 MAX_UNITS = 2**25
 
@@ -34,9 +41,24 @@ def build_network(
 
     Several sizes of h at one x make it Theorem 3.2, at any depth from 15. D is then 0 for other y.
     Off the table, f and D(x, y) are 0 on all of X for every |y| ≤ max|h*|. This is f₂ # f₁ with one
-    set of detectors for both.
+    set of detectors for both. Some tables allow one or two layers less, and then nothing is
+    promised at other x.
     """
     return _build(problem, depth, problem.largest_upstream, progress, gradients=True, values=True)
+
+
+def full_depth(problem: Problem) -> int:
+    """The least depth at which the builder takes every table of this kind."""
+    return losses.LEAST_DEPTH if problem.has_several_losses else LEAST_DEPTH
+
+
+def build_shallowest(problem: Problem, *, progress: Progress | None = None) -> Network:
+    """`build_network` at the least depth that the table allows."""
+    full = full_depth(problem)
+    for depth in range(full - SPARED_LAYERS, full):
+        with suppress(NotCovered):
+            return build_network(problem, depth, progress=progress)
+    return build_network(problem, full, progress=progress)
 
 
 def build_value_network(
@@ -66,7 +88,14 @@ def _count_value_terms(problem: Problem, bound: float) -> float:
             f"{problem.activation.name} is bounded, and no output weight may exceed Ω / max|h|; "
             f"with max|h| = {bound!r}, keep |f| ≤ {limit!r}"
         )
-    return float(np.ceil(sizes[problem.leading_rows] / term).sum())
+    sizes, points = sizes[problem.leading_rows], operating_points(problem.activation)
+    banked = least_bit(points, signal_level(points), bound, float(sizes.max()))
+    return float(np.ceil(np.minimum(sizes, banked) / term).sum() + 4 * (sizes.max() / term))
+
+
+@lru_cache(maxsize=256)
+def _within(points: OperatingPoints, reach: float) -> OperatingPoints:
+    return replace(points, input_bound=min(reach, points.input_bound))
 
 
 def _entries(problem: Problem, progress: Progress | None) -> Iterator[losses.Entry]:
@@ -90,10 +119,12 @@ def _build(
     by_size = gradients and problem.has_several_losses
     least = losses.LEAST_DEPTH if by_size else LEAST_DEPTH
     depth = least if depth is None else depth
-    if not least <= depth <= MAX_DEPTH:
+    if not least - SPARED_LAYERS <= depth <= MAX_DEPTH:
         kind = " for several sizes of h at one x" * by_size
-        raise NotCovered(f"the builder covers depths {least} to {MAX_DEPTH:,}{kind}, not {depth}")
-    points = operating_points(problem.activation)
+        raise NotCovered(
+            f"the builder covers depths {least} to {MAX_DEPTH:,}{kind}, and some tables from "
+            f"{least - SPARED_LAYERS}; not {depth}"
+        )
     rows = problem.leading_rows
     estimate = len(rows) * (20 * problem.inputs + 4 * depth)
     estimate += len(problem.loss_rows) * (10 * problem.inputs + 6) * by_size
@@ -101,20 +132,43 @@ def _build(
     if estimate > MAX_UNITS:
         raise NotCovered(f"the network could take {estimate:,} units; the limit is {MAX_UNITS:,}")
 
-    circuit = Circuit(points, problem.inputs, depth)
-    detectors = Detectors(circuit)
+    points = operating_points(problem.activation)
+    if depth >= least:
+        detectors = Detectors(Circuit(points, problem.inputs, depth))
+        return _wire(problem, detectors, bound, progress, gradients, values)
+    reach = 2 * power_below(max(float(np.abs(problem.x).max()), 1.0))
+    try:
+        circuit = Circuit(_within(points, reach), problem.inputs, depth)
+        detectors = Detectors(circuit, problem.x[rows].tolist())
+        return _wire(problem, detectors, bound, progress, gradients, values)
+    except NotCovered as refusal:
+        cause = str(refusal).rpartition(": ")[2]
+        raise NotCovered(f"depth {depth} is too little here: {cause}; {least} will do") from None
+
+
+def _wire(
+    problem: Problem,
+    detectors: Detectors,
+    bound: float,
+    progress: Progress | None,
+    gradients: bool,
+    values: bool,
+) -> Network:
+    circuit, rows = detectors.circuit, problem.leading_rows
     x, f, h, g = (it[rows].tolist() for it in (problem.x, problem.f, problem.h, problem.g))
     output: list[Term] = []
     # Gradient terms cancel only while the sum is still 0, so they all precede the values.
-    if by_size:
+    if gradients and problem.has_several_losses:
         output += losses.loss_terms(detectors, _entries(problem, progress), bound)
     elif gradients:
         for z, h_z, g_z in zip(x, h, g, strict=True):
             output += gradient_terms(detectors, z, h_z, g_z, bound) if any(g_z) else []
             if progress:
                 progress(1)
-    for z, f_z in zip(x, f, strict=True):
-        if values and f_z:
-            output += value_terms(detectors, z, f_z, bound)
-    circuit.unit(depth, output, 0.0)
+    if values:
+        terms, rests = bank_terms(detectors, x, f, bound)
+        output += terms
+        for z, rest in zip(x, rests, strict=True):
+            output += value_terms(detectors, z, rest, bound) if rest else []
+    circuit.unit(circuit.depth, output, 0.0)
     return orientation(problem.activation).turn_back(circuit.network())

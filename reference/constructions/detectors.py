@@ -1,6 +1,7 @@
 """Telling a point z from every other point of X, without passing any gradient."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -100,19 +101,57 @@ def signal_level(points: OperatingPoints) -> float:
     refuse(points.activation, "three layers do not tell 0 from its neighbour")
 
 
+def place_step(
+    points: OperatingPoints, t: float, above: float, level: float
+) -> tuple[float, float] | None:
+    """A weight and a bias that make one unit dead up to t, and live from `above`.
+
+    It is as sharp as the format resolves, or as the bound on the inputs allows.
+    """
+    fmt = points.format
+    needed = (level - points.dead) / (above - t)
+    scale = power_below(min(needed * 2.0 ** (fmt.mantissa_bits + 2), fmt.largest))
+    while scale >= max(needed / 2, fmt.smallest):
+        low, high, highest = (multiply(fmt, scale, it) for it in (t, above, points.input_bound))
+        bias = add(fmt, points.dead, -low)
+        if add(fmt, low, bias) > points.dead:
+            bias = fmt.next_down(bias)
+        parts = add(fmt, low, bias) <= points.dead and add(fmt, high, bias) >= level
+        if parts and math.isfinite(bias) and stays_finite(points, add(fmt, highest, bias)):
+            return scale, bias
+        scale /= 2
+    return None
+
+
 class Detectors:
     """The thresholds and point detectors of one circuit. Each is built once.
 
-    A NOR gate inverts, so hits and misses alternate from layer to layer. The gadgets at the far end
-    need a miss in layer depth - 4. An even depth therefore spends a fourth layer on its thresholds.
+    A threshold takes three layers to tell all of X apart, and one if it need only tell the points
+    of a `table` apart. A NOR gate inverts, so hits and misses alternate from layer to layer. The
+    gadgets at the far end need a miss in layer depth - 4, so an even depth adds a layer to each.
     """
 
-    def __init__(self, circuit: Circuit) -> None:
+    def __init__(self, circuit: Circuit, table: Sequence[Sequence[float]] = ()) -> None:
         self.circuit = circuit
         self.level = signal_level(circuit.points)
-        self.layer = THRESHOLD_LAYERS + (circuit.depth + 1) % 2
+        self._first_layer = 1 if table else THRESHOLD_LAYERS
+        self.layer = self._first_layer + (circuit.depth + 1) % 2
+        self._marks = {
+            (coordinate, sign): sorted({sign * it for it in column})
+            for coordinate, column in enumerate(zip(*table, strict=True))
+            for sign in (1, -1)
+        }
         self._thresholds: dict[tuple[int, int, float, int], Signal] = {}
         self._misses: dict[tuple[float, ...], list[Signal]] = {}
+
+    def _above(self, coordinate: int, sign: int, t: float) -> float:
+        """The least value over t that a threshold must tell from t."""
+        fmt = self.circuit.points.format
+        marks = self._marks.get((coordinate, sign))
+        if marks is None:
+            return fmt.next_up(t)
+        place = bisect_right(marks, t)
+        return marks[place] if place < len(marks) else nearest(fmt, t + max(abs(t), 1.0))
 
     def threshold(self, coordinate: int, sign: int, t: float, layer: int) -> Signal:
         """Threshold: live if sign·x[coordinate] > t, and otherwise dead."""
@@ -123,16 +162,20 @@ class Detectors:
 
     def _build_threshold(self, coordinate: int, sign: int, t: float, layer: int) -> Signal:
         circuit, points = self.circuit, self.circuit.points
-        above = points.format.next_up(t)
-        if layer > THRESHOLD_LAYERS:  # u > t is "not -u > -above"
+        above, live = self._above(coordinate, sign, t), points.value(self.level)
+        if layer > self._first_layer:  # u > t is "not -u > -above"
             return circuit.nor([self.threshold(coordinate, -sign, -above, layer - 1)], self.level)
+        if self._marks:
+            step = place_step(points, t, above, self.level)
+            if step is None:
+                refuse(points.activation, f"one layer does not tell {t!r} from {above!r}")
+            return circuit.signal(1, [(coordinate, sign * step[0])], step[1], live)
         placed = place_threshold(points, t, self.level)
         if placed is None:
             refuse(points.activation, f"three layers do not tell {t!r} from its neighbour")
         plan, bias = placed
         first = circuit.unit(1, [(coordinate, sign * plan.scale)], bias)
         second = circuit.unit(2, [(first, -plan.second_weight)], plan.second_bias)
-        live = points.value(self.level)
         return circuit.signal(3, [(second, -plan.third_weight)], plan.third_bias, live)
 
     def mismatches(self, z: Sequence[float]) -> list[Signal]:

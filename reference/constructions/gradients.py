@@ -68,7 +68,7 @@ def _plan_path(points: OperatingPoints, layers: int, z: float, g: float) -> Path
     fmt = points.format
     relay = _relay_stage(points, points.relay)
     into_gate = Stage(1.5, relay.slope)  # small, because the gate's other inputs must outweigh it
-    leading = max(power_below(abs(g)), 1.0)
+    leading = max(power_below(abs(g)), 1.0) if layers > 1 else 1.0
     for power in (leading / 2**halvings for halvings in range(5)):
         # The carrier's slope is forced on us, and may take nothing to a power of two.
         for delivered in (power, fmt.next_down(power)):
@@ -77,6 +77,8 @@ def _plan_path(points: OperatingPoints, layers: int, z: float, g: float) -> Path
             if not weight or not placed or points.slope(placed[1]) <= 0:
                 continue
             stages = into_gate, *[relay] * (layers - 2), _relay_stage(points, placed[1])
+            if layers == 1:  # the gate reads the carrier itself
+                stages = (Stage(min(into_gate.cap, stages[-1].cap), stages[-1].slope),)
             if weights := transfer(fmt, points.pivot, delivered, *stages):
                 return Path(weight, *placed, weights[::-1])
     return None
@@ -100,9 +102,10 @@ def carrier_terms(
     for path in plan_paths(points, layers, z, g):
         pair, bias, pre = [(coordinate, path.weight)], path.bias, path.pre
         for layer, weight in enumerate(path.relay_weights, start=1):
+            if layer > 1:
+                bias = pre = points.relay
             unit = circuit.unit(layer, pair, bias)
             pair = twinned(unit, circuit.constant_twin(layer, pre), -weight)
-            bias = pre = points.relay
         terms += pair
         bounds += multiply(fmt, -weight, points.floor), multiply(fmt, weight, points.value(pre))
     return terms, bounds

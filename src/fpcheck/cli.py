@@ -80,6 +80,23 @@ def _prove(options: argparse.Namespace) -> int:
     return FINDING if failed - {"unknown"} else UNDECIDED if failed else 0
 
 
+def _depths(options: argparse.Namespace) -> int:
+    from fpcheck.depths import depth_table, least_depths
+
+    chosen = {name: given for name, given in _choices(options).items() if given}
+    print("\n".join(depth_table(least_depths(**chosen))))
+    return 0
+
+
+def _add_depths(commands: Commands) -> None:
+    text = "print the least depth of each theorem, by format and activation"
+    depths = commands.add_parser("depths", help=text, description=text)
+    add = depths.add_argument
+    add("--format", dest="formats", metavar="F", action="append", help="may be repeated")
+    add("--activation", dest="activations", metavar="A", action="append", help="may be repeated")
+    depths.set_defaults(command=_depths)
+
+
 def _shard(text: str) -> tuple[int, int]:
     if found := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text):
         return int(found[1]), int(found[2])
@@ -240,7 +257,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     build.add_argument("--format", metavar="F", required=True, help=_FORMAT_HELP)
     build.add_argument(
-        "--depth", metavar="L", type=_depth, help="layers (default: the least, 7 or 15)"
+        "--depth",
+        metavar="L",
+        type=_depth,
+        help="layers (default: the least that the table allows)",
     )
     build.add_argument("-o", "--output", metavar="NET.safetensors", required=True, help="to write")
     build.set_defaults(command=_build)
@@ -273,6 +293,7 @@ def _parser() -> argparse.ArgumentParser:
     prove.add_argument("--json", metavar="FILE", help="write the results here")
     prove.add_argument("--smt2", metavar="DIR", help="write each query here, as SMT-LIB")
     prove.set_defaults(command=_prove)
+    _add_depths(commands)
     _add_audit(commands)
     _add_engine_commands(commands)
     return parser

@@ -11,12 +11,15 @@ from fpcheck.reference import (
     BadInput,
     Format,
     Network,
+    Problem,
     WrongNetwork,
     build_network,
+    build_shallowest,
     evaluate,
     load_network,
     save_network,
 )
+from fpcheck.reference.constructions.builders import full_depth
 from fpcheck.reference.files import require_writable, write_atomically
 from fpcheck.reference.ranges import require_theorem_format
 from fpcheck.tables import Table, naming, read_inputs, read_problem
@@ -30,6 +33,16 @@ def _silently(message: str) -> None:
     """Drop a note."""
 
 
+def require_exact(network: Network, problem: Problem) -> None:
+    with progress_bar("checking", len(problem)) as progress:
+        f, g = evaluate(network, problem.x, problem.h[:, None], progress=progress)
+    for row in np.flatnonzero((f[:, 0] != problem.f) | (g != problem.g).any(axis=1)).tolist()[:1]:
+        raise WrongNetwork(
+            f"{problem.name_rows(row)}: the built network gives f = {f[row, 0]} and "
+            f"g = {g[row].tolist()}, so it was not written"
+        )
+
+
 def build(
     table: AnyPath,
     output: AnyPath,
@@ -39,26 +52,25 @@ def build(
     depth: int | None = None,
     note: Note = _silently,
 ) -> Network:
-    """Build the network of a CSV table, check it on every row, and only then write it."""
+    """Build the network of a CSV table, check it on every row, and only then write it.
+
+    The default depth is the least that the table allows.
+    """
     table, output = Path(table), Path(output)
     rounded = find_activation(activation, format)
     require_theorem_format(rounded.format)
     require_writable(output, table)
     problem, notes = read_problem(table, rounded)
-    with (
-        naming(table),
-        progress_bar(
-            "building", max(len(problem.leading_rows), len(problem.loss_rows))
-        ) as progress,
-    ):
-        network = build_network(problem, depth, progress=progress)
-    with progress_bar("checking", len(problem)) as progress:
-        f, g = evaluate(network, problem.x, problem.h[:, None], progress=progress)
-    for row in np.flatnonzero((f[:, 0] != problem.f) | (g != problem.g).any(axis=1)).tolist()[:1]:
-        raise WrongNetwork(
-            f"{table}: {problem.name_rows(row)}: the built network gives f = {f[row, 0]} and "
-            f"g = {g[row].tolist()}, so it was not written"
-        )
+    rows = max(len(problem.leading_rows), len(problem.loss_rows))
+    with naming(table):
+        with progress_bar("building", rows) as progress:
+            if depth is None:
+                network = build_shallowest(problem, progress=progress)
+            else:
+                network = build_network(problem, depth, progress=progress)
+        require_exact(network, problem)
+    if network.depth < (full := full_depth(problem)):
+        notes.append(f"for values and gradients of 0 off the table, pass --depth {full}")
     save_network(network, output)
     for message in notes:
         note(message)

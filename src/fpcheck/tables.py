@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.numerals import decimal_mark, read_number
-from fpcheck.reference import BadInput, Format, NotCovered, Problem, RoundedActivation
+from fpcheck.reference import BadInput, Format, FpcheckError, Problem, RoundedActivation
 from fpcheck.reference.arrays import Floats
 from fpcheck.sheets import read_sheet
 
@@ -40,7 +40,7 @@ def naming(path: Path) -> Iterator[None]:
     """Put the file's name in front of any refusal."""
     try:
         yield
-    except (BadInput, NotCovered) as error:
+    except FpcheckError as error:
         raise type(error)(f"{path}: {error}") from None
 
 

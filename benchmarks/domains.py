@@ -1,0 +1,46 @@
+"""Theorem 3.1 on a whole 16-bit domain: size, time and memory, beside the plain engine.
+
+    python benchmarks/domains.py FORMAT ACTIVATION
+
+The plain engine runs 256 of the points, and its time is scaled up to all of them.
+"""
+
+import resource
+import sys
+import time
+
+import numpy as np
+
+from fpcheck.reference import build_network, evaluate, get_activation, input_bound
+from fpcheck.reference.arrays import same_bits
+from fpcheck.reference.random_tables import random_problem
+
+
+def main(fmt: str, name: str) -> None:
+    started = time.perf_counter()
+    activation = get_activation(name, fmt)
+    bound = input_bound(activation)
+    problem = random_problem(activation, activation.format.values(-bound, bound)[:, None], 1)
+    network, count, y = build_network(problem), len(problem), problem.h[:, None]
+    built = time.perf_counter()
+    values, gradients = evaluate(network, problem.x, y)
+    checked = time.perf_counter()
+    assert (values[:, 0] == problem.f).all()
+    assert (gradients == problem.g).all()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+    some = np.random.default_rng(1).choice(count, 256, replace=False)
+    plain = evaluate(network, problem.x[some], y[some], skip=False)
+    plain_seconds = (time.perf_counter() - checked) * count / len(some)
+    assert same_bits(plain.values, values[some]).all()
+    assert same_bits(plain.gradients, gradients[some]).all()
+    print(
+        f"{fmt} {name}: {count:,} points, {network.units / count:.1f} units and "
+        f"{network.stored_weights / count:.1f} weights a point; built in {built - started:.0f} s, "
+        f"checked in {checked - built:.0f} s, {plain_seconds / (checked - built):.0f} times as "
+        f"fast as the plain engine; {peak:.2f} GiB"
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -13,7 +13,13 @@ from fpcheck.plugin import RESULT_PROPERTY, cases_folder, engine_terms, run_seed
 from fpcheck.props.engines.conformance import Rig, families_for, is_case_for
 from fpcheck.props.lemmas import label
 from fpcheck.props.runner import Runner, Setting
-from fpcheck.props.settings import OWN_ENGINE_FORMATS, Instance, Scope
+from fpcheck.props.settings import (
+    CERTIFIED_FORMATS,
+    ITERATED_FORMATS,
+    OWN_ENGINE_FORMATS,
+    Instance,
+    Scope,
+)
 from fpcheck.reference import Format, RoundedActivation
 
 
@@ -39,6 +45,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         "long_line": scope.long_lines,
         "float32": scope.float32_settings,
         "narrow_format": scope.narrow_settings,
+        "relu_format": lambda: scope.relu_settings(CERTIFIED_FORMATS, 64),
+        "below_float64": lambda: scope.relu_settings(CERTIFIED_FORMATS, 32),
+        "small_relu_format": lambda: scope.relu_settings(CERTIFIED_FORMATS, 16),
+        "tiny_relu_format": lambda: scope.relu_settings(ITERATED_FORMATS, 10),
         "whole_square": lambda: scope.whole_domains(2),
         "wired": scope.wired_settings,
         "whole_plane": scope.whole_planes,

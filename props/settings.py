@@ -34,6 +34,8 @@ LONG_EFFORT = 10
 WHOLE_SQUARE_FORMATS = ("e4m2",)
 WHOLE_PLANE_FORMATS = {0: ["e4m2"], 10: ["e4m3", "e5m2"], 100: ["float16", "bfloat16"]}
 OWN_ENGINE_FORMATS = ("e5m2", "bfloat16", "float32")  # one for each common way that it rounds
+CERTIFIED_FORMATS = ("e4m3", "e4m3fn", "float16", "bfloat16", "float32", "float64")
+ITERATED_FORMATS = ("e4m3", "e5m2", "e4m3fn", "e4m5")
 LEMMA_FORMATS = ("e4m3", "e5m2", "e4m3fn")
 WIDE_FORMATS = ("float16", "bfloat16", "float32", "float64")
 MOST_BITS = {1: 10, 2: 7}  # of a format whose whole domain is checked, by dimension
@@ -134,6 +136,14 @@ class Scope:
         """The formats in which the engine skips work."""
         names = {it.name for it in self.formats_or(NARROW_FORMATS) if is_narrow(it)}
         return [it for it in self.format_settings(theorems_only=False) if it.format in names]
+
+    def relu_settings(self, default: Sequence[str], most_bits: int) -> list[Setting]:
+        """For what is stated of ReLU alone, in the formats of at most so many bits."""
+        return [
+            Setting(fmt.name, "relu", st.just(get_activation("relu", fmt)))
+            for fmt in self.formats_or(default)
+            if fmt.bits <= most_bits and "relu" in (self.activations or ["relu"])
+        ]
 
     def wired_settings(self) -> list[Setting]:
         """As `theorem_settings`, for the activations that Theorem 3.2 is built for."""

@@ -27,11 +27,15 @@ from fpcheck.reference.formats import Format, get_format
 from fpcheck.reference.network_files import load_network, save_network
 from fpcheck.reference.networks import Layer, Network
 from fpcheck.reference.problems import Problem
+from fpcheck.reference.robustness.certificates import Certificate, Certifier
+from fpcheck.reference.robustness.norms import spectral_norm
 
 __all__ = [
     "THEOREM_ACTIVATIONS",
     "Arithmetic",
     "BadInput",
+    "Certificate",
+    "Certifier",
     "DeclaredEngine",
     "Evaluation",
     "ExactEngine",
@@ -58,6 +62,7 @@ __all__ = [
     "input_bound",
     "load_network",
     "save_network",
+    "spectral_norm",
     "upstream_bound",
     "value_limit",
 ]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpcheck.reference.activations import RoundedActivation
+from fpcheck.reference.activations import RoundedActivation, get_activation
 from fpcheck.reference.arrays import Floats, Integers, as_floats, frozen_copy, same_bits
 from fpcheck.reference.errors import BadInput
 from fpcheck.reference.formats import Format
@@ -130,6 +130,17 @@ class Network:
     @property
     def stored_weights(self) -> int:
         return sum(len(layer.weights) for layer in self.layers)
+
+    def cast(self, fmt: Format) -> "Network":
+        """This network with every weight and bias rounded into another format."""
+        layers = []
+        for index, it in enumerate(self.layers):
+            numbers = np.concatenate([it.weights, it.bias])
+            for number in numbers[~np.isfinite(fmt.round(numbers))][:1]:
+                raise BadInput(f"layer {index} holds {number}, which overflows {fmt}")
+            weights, bias = fmt.round(it.weights), fmt.round(it.bias)
+            layers.append(Layer(it.inputs, it.indptr, it.indices, weights, bias))
+        return Network(get_activation(self.activation.name, fmt), layers)
 
     def as_inputs(self, x: ArrayLike) -> Floats:
         """`x` as a checked (batch, inputs) array of values of the format."""

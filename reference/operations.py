@@ -1,9 +1,11 @@
-"""⊕, ⊗ and FMA on NumPy arrays, for any format. Nothing here is compiled, so it starts at once.
+"""⊕, ⊗, ⊘ and FMA on NumPy arrays, for any format. Nothing here is compiled, so it starts at once.
 
 Each `near_` function gives a float64 that rounds into the format as the exact result does.
 """
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,3 +59,17 @@ def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
 def multiply(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
     """a ⊗ b elementwise."""
     return fmt.round(near_product(fmt, as_floats(a), as_floats(b)))
+
+
+def _quotient(fmt: Format, a: float, b: float) -> float:
+    if a and b and math.isfinite(a) and math.isfinite(b):
+        return fmt.round_exact(Fraction(a) / Fraction(b))
+    return float(np.divide(a, b))
+
+
+def divide(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
+    """a ⊘ b elementwise. A quotient of p-bit numbers may be rounded to 2p + 2 bits first."""
+    a, b = as_floats(a), as_floats(b)
+    with np.errstate(all="ignore"):
+        is_held = (_is_narrow(fmt) and fmt.mantissa_bits < 25) or fmt.name == "float64"
+        return fmt.round(a / b if is_held else _one_by_one(_quotient, fmt, a, b))

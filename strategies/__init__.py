@@ -5,6 +5,7 @@ The names in `__all__` are public. See docs/python.md.
 
 from fpcheck.reference.random_tables import random_problem
 from fpcheck.strategies._activations import activation_families, activations
+from fpcheck.strategies._classifiers import arithmetics, cancelling_biases, classifiers
 from fpcheck.strategies._grids import (
     grids,
     neighbour_grids,
@@ -21,7 +22,10 @@ __all__ = [
     "Loss",
     "activation_families",
     "activations",
+    "arithmetics",
     "batches",
+    "cancelling_biases",
+    "classifiers",
     "floats",
     "floats_within",
     "formats",

@@ -5,29 +5,11 @@ from pathlib import Path
 import pytest
 
 from fpcheck import commands, sheets
-from fpcheck.cli import main
 from fpcheck.reference import build_value_network, load_network
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 CLEAN = "x,f,h,g\n-1.5,0.25,1,1.125\n2,-1000,0.5,3\n"
 PRINTED = "x,f,h,g\n-1.5,0.25,1.0,1.125\n2.0,-1000.0,0.5,3.0\n"
-
-
-@pytest.fixture
-def fpcheck(tmp_path, monkeypatch, capsys):
-    """Runs the command in an empty folder, with `table` saved there as t.csv."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, table=None):
-        if table is not None:
-            Path("t.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
-        try:
-            status = main(line.split())
-        except SystemExit as leaving:
-            status = leaving.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 BUILD = "build t.csv --activation relu --format float16 -o n"

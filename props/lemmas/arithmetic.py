@@ -208,3 +208,10 @@ def error_model(a: Number, b: Number) -> Clauses:
         },
         {"no-absolute-term": Implication(in_range(a * b), relative)},
     )
+
+
+@lemma("real-certificate", false=True, applies=lambda fmt: fmt.mantissa_bits > 1 and fmt.emax > 1)
+def real_certificate(v: Number, w: Number, x: Number, z: Number) -> Implication:
+    """The logits (v·x, w·x) with v < w keep their class to radius x. Rounded, they tie at z."""
+    is_moderate = (v >= 1) & (w < 2) & (x >= 1) & (x < 2) & (z >= 1) & (z < 2)
+    return Implication(is_moderate & (v < w) & (v * x < w * x), v * z < w * z)

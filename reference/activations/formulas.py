@@ -1,6 +1,7 @@
 """The parser of formulas in x. Nothing here reaches `eval`."""
 
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple, NoReturn
 
@@ -43,12 +44,18 @@ class _Token(NamedTuple):
 
 def parse(text: str) -> tuple[Expression, Declarations]:
     """Parse a formula and its declarations. A decimal in it is that exact rational."""
-    if len(text) > MAX_LENGTH:
-        raise NotCovered(f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
-    parser = _Parser(text.translate(_TYPOGRAPHY))
+    parser = _Parser(text, _simplified)
     expression, declarations = parser.sum(), parser.declarations()
     parser.expect("")
     return expression, declarations
+
+
+def parse_as_written(text: str) -> Expression:
+    """One node for each operation, under its own symbol or name, with nothing folded."""
+    parser = _Parser(text, node)
+    expression = parser.sum()
+    parser.expect("")
+    return expression
 
 
 def _power(base: Expression, exponent: Expression) -> Expression:
@@ -67,12 +74,39 @@ def _power(base: Expression, exponent: Expression) -> Expression:
     return half * half * base if number % 2 else half * half
 
 
-class _Parser:
-    """Recursive descent, with Python's precedence."""
+def _simplified(op: str, first: Expression, *rest: Expression) -> Expression:
+    """An operation of the grammar, as the same real function in `Expression`'s own operations."""
+    if not rest:
+        if op == "abs":
+            return node("corner", first, -first, first)
+        return -first if op == "negate" else stable_call(op, first)
+    second = rest[0]
+    if op in ("+", "-"):
+        return stable_sum(first, second if op == "+" else -second)
+    if op == "/" and first.op == second.op == "constant" and second.number:
+        return constant(first.number / second.number)
+    if op in ("*", "/"):
+        return first * second if op == "*" else first / second
+    if op in ("min", "max"):
+        return node(
+            "corner", first - second, *((first, second) if op == "min" else (second, first))
+        )
+    if op == "where":
+        sides = (rest[answer == "n"] for answer in _COMPARISONS[first.op])
+        return node("branch", *first.arguments, *sides)
+    return _power(first, second) if op == "**" else node(op, first - second)
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.tokens = [self._token(found) for found in _TOKEN.finditer(text)]
+
+class _Parser:
+    """Recursive descent, with Python's precedence. `operate` makes the node of an operation."""
+
+    def __init__(self, text: str, operate: Callable[..., Expression]) -> None:
+        if len(text) > MAX_LENGTH:
+            raise NotCovered(
+                f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}"
+            )
+        self.text, self.operate = text.translate(_TYPOGRAPHY), operate
+        self.tokens = [self._token(found) for found in _TOKEN.finditer(self.text)]
         self.tokens.append(_Token("", len(text) + 1))
         self.tokens.reverse()
         self.nesting = 0
@@ -124,29 +158,24 @@ class _Parser:
     def sum(self) -> Expression:
         total = self.product()
         while op := self.accept("+", "-"):
-            term = self.product()
-            total = self.within_limits(stable_sum(total, term if op == "+" else -term))
+            total = self.within_limits(self.operate(op, total, self.product()))
         return total
 
     def product(self) -> Expression:
         total = self.signed()
         while op := self.accept("*", "/"):
-            factor = self.signed()
-            if op == "/" and total.op == factor.op == "constant" and factor.number:
-                total = constant(total.number / factor.number)
-            else:
-                total = self.within_limits(total * factor if op == "*" else total / factor)
+            total = self.within_limits(self.operate(op, total, self.signed()))
         return total
 
     def signed(self) -> Expression:
         self.nesting += 1
         self.within_limits(X)
         if op := self.accept("+", "-"):
-            result = self.signed() if op == "+" else -self.signed()
+            result = self.signed() if op == "+" else self.operate("negate", self.signed())
         else:
             result = self.atom()
             if self.accept("**", "^"):
-                result = _power(result, self.signed())
+                result = self.operate("**", result, self.signed())
         self.nesting -= 1
         return self.within_limits(result)
 
@@ -173,12 +202,9 @@ class _Parser:
     def call(self, name: str) -> Expression:
         first = self.sum()
         if name == "where":
-            holds = _COMPARISONS[self.accept(*_COMPARISONS) or self.fail("a comparison")]
-            difference = first - self.sum()
-            sides = {"y": self.next_argument(), "n": self.next_argument()}
-            return node("branch", difference, *(sides[answer] for answer in holds))
+            comparison = self.accept(*_COMPARISONS) or self.fail("a comparison")
+            condition = self.operate(comparison, first, self.sum())
+            return self.operate(name, condition, self.next_argument(), self.next_argument())
         if name in ("min", "max"):
-            second = self.next_argument()
-            below, above = (first, second) if name == "min" else (second, first)
-            return node("corner", first - second, below, above)
-        return node("corner", first, -first, first) if name == "abs" else stable_call(name, first)
+            return self.operate(name, first, self.next_argument())
+        return self.operate(name, first)

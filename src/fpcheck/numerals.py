@@ -62,6 +62,15 @@ def read_number(text: str, mark: str | None = ".") -> tuple[bool, Fraction]:
     return negative, size * Fraction(2 if in_hex else 10) ** exponent
 
 
+def read_argument(text: str, option: str = "") -> tuple[bool, Fraction]:
+    """`read_number` for a command line, where a refusal must quote the text."""
+    try:
+        return read_number(text)
+    except BadInput as error:
+        cause = str(error).replace(" in this file", "")
+        raise BadInput(f"{option} {text[:40]!r} {cause}".lstrip()) from None
+
+
 def shortest(fmt: Format, value: float, most: int = 17) -> str:
     """The shortest decimal that rounds to `value` in the format, cut at `most` digits.
 

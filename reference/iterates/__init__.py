@@ -1,0 +1,1 @@
+"""What repeating one map on floats leads to."""

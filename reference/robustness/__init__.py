@@ -1,0 +1,1 @@
+"""Robustness certificates that hold in floating point. docs/robustness.md derives them."""

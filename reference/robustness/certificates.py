@@ -1,0 +1,235 @@
+"""The certificate: a radius around each input within which no covered run changes its class."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpcheck.reference.arrays import Floats, Integers, Mask, as_floats
+from fpcheck.reference.declared.arithmetic import Arithmetic
+from fpcheck.reference.engine import Progress
+from fpcheck.reference.errors import BadInput, NotCovered
+from fpcheck.reference.formats import Format, get_format
+from fpcheck.reference.networks import Layer, Network
+from fpcheck.reference.robustness.norms import spectral_norm
+from fpcheck.reference.robustness.runs import Runs, Sizes
+from fpcheck.reference.robustness.upward import TINY, Bound, above_sum, down, gamma, row_norms, up
+
+MAX_WEIGHTS = 2**27
+MAX_WIDTH = 2**13  # of the narrower side of a layer
+_BLOCK_NUMBERS = 2**18
+
+
+class Certificate(NamedTuple):
+    """One entry for each input. A radius of -∞ means that not even the input itself is covered."""
+
+    predicted: Integers  # by a left-to-right run
+    certified: Mask
+    radius: Floats
+    no_overflow: Mask
+    real_class: Integers
+    certified_real: Mask
+    real_radius: Floats
+    deviation: Floats  # (inputs, classes): the most |run - real| at any point of the ball
+
+
+class Dense(NamedTuple):
+    """A layer, and upper bounds that do not depend on the input."""
+
+    weights: Floats
+    bias: Floats
+    terms: int  # the most weights of a row that are not 0
+    rows: Floats  # their lengths
+    norm: float  # ‖W‖₂
+    size_norm: float  # ‖|W|‖₂
+    subnormal_rows: Floats  # the lengths of the rows' subnormal parts
+
+
+def _dense(layer: Layer, fmt: Format) -> Dense:
+    weights = layer.dense()
+    sizes, terms = np.abs(weights), int(np.count_nonzero(weights, axis=1).max())
+    norms = spectral_norm(weights), spectral_norm(sizes)
+    subnormal = row_norms(np.where(sizes < 2.0**fmt.emin, sizes, 0))
+    return Dense(weights, layer.bias, terms, row_norms(weights), *norms, subnormal)
+
+
+class Measured(NamedTuple):
+    """A layer at the measured centre of each ball. All but `pre` are upper bounds, by unit."""
+
+    pre: Floats
+    error: Floats  # of `pre`
+    bulk: Floats
+    products: Floats
+
+
+def measure(layer: Dense, values: Floats) -> Measured:
+    terms, pre = layer.weights.shape[1] + 1, values @ layer.weights.T + layer.bias
+    sizes = above_sum(np.abs(values) @ np.abs(layer.weights).T + np.abs(layer.bias), terms)
+    error = up(up(sizes * gamma(terms)) + 4 * terms * TINY)
+    bulk = up(up(up(sizes + np.abs(pre)) + error) / 2)
+    return Measured(pre, error, bulk, up(up(np.abs(pre - layer.bias)) + error))
+
+
+def least_radius(radii: Sequence[Floats]) -> Floats:
+    """For each input, the least of its row in every array."""
+    return as_floats(np.min([it.min(axis=1) for it in radii], axis=0))
+
+
+class Certifier:
+    """For a dense ReLU classifier, with the norms of its layers worked out once.
+
+    It covers every order of summation, with or without FMA. Sums are kept in `accumulator` and
+    rounded into the network's format once, or with `rounds_before_bias` also before the bias.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        *,
+        accumulator: str | Format | None = None,
+        flushes_subnormals: bool = False,
+        rounds_before_bias: bool = False,
+    ) -> None:
+        if network.activation.name != "relu" and network.depth > 1:
+            raise BadInput(f"the certificate is for relu, not for {network.activation.name}")
+        if network.outputs < 2:
+            raise BadInput("a classifier needs at least two outputs")
+        require_small([(it.outputs, it.inputs) for it in network.layers])
+        fmt = network.format
+        wide = Arithmetic(get_format(accumulator or fmt).name).accumulator_for(fmt)
+        self.network, self.runs = network, Runs(fmt, wide, flushes_subnormals, rounds_before_bias)
+        with np.errstate(all="ignore"):
+            self.layers = [_dense(it, fmt) for it in network.layers]
+        last = self.layers[-1].weights
+        self._distances = cache(lambda row: row_norms(up(np.abs(last - last[row]))))
+
+    def certify(self, x: ArrayLike, eps: float, *, progress: Progress | None = None) -> Certificate:
+        """For ℓ2 balls of radius `eps` around the rows of `x`, rounded into the format.
+
+        The floating-point verdict covers every vector of the format that is within `eps` of a row,
+        as given or as rounded.
+        """
+        given, width = as_floats(x), self.network.inputs
+        if given.ndim != 2 or given.shape[1] != width or not len(given):
+            raise BadInput(f"the inputs must have shape (n, {width}), n ≥ 1, not {given.shape}")
+        if not 0 <= eps < math.inf:
+            raise BadInput(f"the radius must be a finite number ≥ 0, not {eps}")
+        block = max(_BLOCK_NUMBERS // max(width, *(len(it.bias) for it in self.layers)), 1)
+        parts = []
+        for start in range(0, len(given), block):
+            rows = given[start : start + block]
+            centres = self.network.format.round(rows)
+            for row, column in np.argwhere(~np.isfinite(centres))[:1].tolist():
+                cause = f"holds {rows[row, column]}, which is not finite in {self.network.format}"
+                raise BadInput(f"input {start + row} {cause}")
+            with np.errstate(all="ignore"):
+                parts.append(self._certify(centres, row_norms(rows - centres), eps))
+            if progress:
+                progress(len(rows))
+        found = Certificate(*map(np.concatenate, zip(*parts, strict=True)))
+        open_rows = np.flatnonzero(found.radius < 0)  # elsewhere all runs agree
+        if len(open_rows):
+            centres = self.network.format.round(given[open_rows])
+            found.predicted[open_rows] = self.runs.logits(self.network, centres).argmax(axis=1)
+        return found
+
+    def _certify(self, values: Floats, moved: Floats, eps: float) -> Certificate:
+        """`values` are measured at the centre. The other three are distances in a hidden layer:
+
+        `real` is from there to the real network's values anywhere in the ball, and `wider` the
+        same for the ball that also holds the given input's. `drift` is from those to a run's.
+        """
+        real, wider, drift = Bound(0.0, 1.0), Bound(moved[:, None], 1.0), Bound(0.0)
+        safe: list[Floats] = []
+        for layer in self.layers[:-1]:
+            measured, spread = measure(layer, values), wider + drift
+            safe += self._overflow_radii(layer, measured, values, spread)
+            error = self.runs.error(layer.terms, self._layer_sizes(layer, measured, values, spread))
+            slip = row_norms(measured.error)[:, None]
+            real, wider = real * layer.norm + slip, wider * layer.norm + slip
+            drift, values = drift * layer.norm + error, np.maximum(measured.pre, 0)
+
+        layer, spread = self.layers[-1], wider + drift
+        measured = measure(layer, values)
+        safe += self._overflow_radii(layer, measured, values, spread)
+        error = self.runs.error(layer.terms, self._unit_sizes(layer, measured, values, spread))
+        best, real_radius = self._margin_radius(measured, real, Bound(measured.error))
+        radius = self._margin_radius(measured, spread, error + measured.error)[1]
+        radius = least_radius([radius[:, None], real_radius[:, None], *safe])
+        deviation = (drift * layer.rows + error).at(eps)
+        no_overflow = least_radius(safe) >= eps
+        real_verdict = best, real_radius >= eps, real_radius
+        return Certificate(best, radius >= eps, radius, no_overflow, *real_verdict, deviation)
+
+    def _flushable(
+        self, rows: ArrayLike, subnormal: ArrayLike, values: Floats, spread: Bound
+    ) -> Bound:
+        """The products whose input or whose weight is subnormal."""
+        if not self.runs.flushes:
+            return Bound(0.0)
+        inputs = Bound(2.0**self.runs.format.emin) * up(math.sqrt(values.shape[1])) * rows
+        return inputs + (spread + row_norms(values)[:, None]) * subnormal
+
+    def _unit_sizes(self, layer: Dense, it: Measured, values: Floats, spread: Bound) -> Sizes:
+        reach = spread * layer.rows
+        flushable = self._flushable(layer.rows, layer.subnormal_rows, values, spread)
+        flushable += 2.0**self.runs.format.emin  # the bias
+        result = reach + np.abs(it.pre) + it.error
+        return Sizes(reach + it.bulk, reach + it.products, result, flushable, 1.0)
+
+    def _layer_sizes(self, layer: Dense, it: Measured, values: Floats, spread: Bound) -> Sizes:
+        def length(rows: Floats) -> Floats:
+            return row_norms(rows)[:, None]
+
+        reach, root = spread * layer.norm, up(math.sqrt(len(layer.bias)))
+        bulk = (reach + spread * layer.size_norm) * 0.5 + length(it.bulk)
+        result = reach + length(np.maximum(it.pre, 0)) + length(it.error)
+        flushable = self._flushable(
+            layer.size_norm, row_norms(layer.subnormal_rows), values, spread
+        )
+        flushable += Bound(2.0**self.runs.format.emin) * root
+        return Sizes(bulk, reach + length(it.products), result, flushable, root)
+
+    def _overflow_radii(
+        self, layer: Dense, it: Measured, values: Floats, spread: Bound
+    ) -> list[Floats]:
+        """Up to these, every partial sum fits the accumulator and every stored one the format."""
+        worst = Measured(*(np.abs(part).max(axis=1, keepdims=True) for part in it))
+        longest = layer._replace(
+            rows=layer.rows.max(keepdims=True),
+            subnormal_rows=layer.subnormal_rows.max(keepdims=True),
+        )
+        runs, sizes = self.runs, self._unit_sizes(longest, worst, values, spread)
+        partial = sizes.bulk + runs.accumulation_error(layer.terms, sizes)
+        stored = [sizes.products] * runs.rounds_before_bias + [sizes.result]
+        error = runs.error(layer.terms, sizes)
+        return [
+            partial.radius_below(runs.accumulator.largest),
+            *((size + error).radius_below(runs.format.largest) for size in stored),
+        ]
+
+    def _margin_radius(self, it: Measured, spread: Bound, error: Bound) -> tuple[Integers, Floats]:
+        """The top class, and a radius in which it stays ahead of each other by more than errors."""
+        best = it.pre.argmax(axis=1)
+        classes, place = np.unique(best, return_inverse=True)
+        apart = np.array([self._distances(k) for k in classes.tolist()])[place]
+
+        def of_best(values: ArrayLike) -> Floats:
+            return np.take_along_axis(np.broadcast_to(values, it.pre.shape), best[:, None], axis=1)
+
+        needed = spread * apart + error + Bound(of_best(error.fixed), of_best(error.rate))
+        radii = needed.radius_below(down(of_best(it.pre) - it.pre))
+        radii[np.arange(len(best)), best] = np.inf
+        return best, radii.min(axis=1)
+
+
+def require_small(shapes: Sequence[Sequence[int]]) -> None:
+    """Refuse layers of these (outputs, inputs) before memory is taken for them."""
+    if sum(map(math.prod, shapes)) > MAX_WEIGHTS or max(map(min, shapes)) > MAX_WIDTH:
+        raise NotCovered(
+            f"the certificate takes up to {MAX_WEIGHTS:,} weights, and layers with at most "
+            f"{MAX_WIDTH:,} inputs or at most that many units"
+        )

@@ -1,0 +1,61 @@
+"""The `fpcheck` command: arguments in, exit status out. Heavy imports wait for a subcommand."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from fpcheck import __version__
+from fpcheck.cli import kernels, models, theorems
+from fpcheck.cli.arguments import BAD_INPUT, FINDING, UNDECIDED, say
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="fpcheck",
+        description="Exact checks of floating-point networks and their gradients.",
+        epilog="Exit status: 0 as expected, 1 a finding, 2 bad input, 3 undecided or past a limit. "
+        "The suite runs with: pytest -n auto --pyargs fpcheck.props",
+    )
+    parser.add_argument("--version", action="version", version=f"fpcheck {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for group in (theorems, kernels, models):
+        group.declare(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    options = _parser().parse_args(arguments)
+    try:
+        return _dispatch(options)
+    except KeyboardInterrupt:
+        say("interrupted")
+        return 130
+
+
+def _dispatch(options: argparse.Namespace) -> int:
+    from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered
+
+    try:
+        status: int = options.command(options)
+        sys.stdout.flush()
+    except FpcheckError as error:
+        say(str(error))
+        return {BadInput: BAD_INPUT, NotCovered: UNDECIDED}.get(type(error), FINDING)
+    except BrokenPipeError:  # the reader left, as `head` does; the exit flush must not fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return BAD_INPUT
+    except MemoryError:
+        say("out of memory")
+        return UNDECIDED
+    return status

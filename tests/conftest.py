@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import pytest
+
+from fpcheck.cli import main
+
+
+@pytest.fixture
+def fpcheck(tmp_path, monkeypatch, capsys):
+    """Runs the command in an empty folder, with any `table` saved there as t.csv."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, table=None):
+        if table is not None:
+            Path("t.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
+        try:
+            status = main(line.split())
+        except SystemExit as leaving:
+            status = leaving.code
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,105 @@
+"""Faulty certifiers and iterators, each caught by a property."""
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+from fpcheck.props import iterates, robustness, test_iterates, test_robustness
+from fpcheck.props.runner import Runner, Setting
+from fpcheck.reference import Certifier, get_activation
+from fpcheck.reference.robustness import certificates, runs
+from fpcheck.reference.robustness.upward import Bound
+
+MEASURE = certificates.measure
+
+
+def overflow_only_warns(patch):
+    real = Certifier._certify
+
+    def certify(self, *arguments):
+        no_overflow = real(self, *arguments).no_overflow
+        with pytest.MonkeyPatch.context() as blind:
+            blind.setattr(Certifier, "_overflow_radii", lambda _, __, it, *___: [np.inf + it.bulk])
+            return real(self, *arguments)._replace(no_overflow=no_overflow)
+
+    patch.setattr(Certifier, "_certify", certify)
+
+
+def no_output_bias_term(patch):
+    def sizes(self, layer, it, values, spread):
+        if layer is self.layers[-1]:
+            it = MEASURE(layer._replace(bias=0 * layer.bias), values)
+        return real(self, layer, it, values, spread)
+
+    real = Certifier._unit_sizes
+    patch.setattr(Certifier, "_unit_sizes", sizes)
+
+
+def measures_without_biases(patch):
+    patch.setattr(certificates, "measure", lambda it, z: MEASURE(it._replace(bias=0 * it.bias), z))
+
+
+def ignores_rounding(patch):
+    patch.setattr(runs.Runs, "error", lambda _, terms, sizes: sizes.bulk * 0.0)
+
+
+def ignores_flushing(patch):
+    patch.setattr(Certifier, "_flushable", lambda *_: Bound(0.0))
+
+
+def ignores_the_last_rounding(patch):
+    patch.setattr(runs.Runs, "error", runs.Runs.accumulation_error)
+
+
+def plain_svd(patch):
+    patch.setattr(robustness, "spectral_norm", lambda it: float(np.linalg.norm(it, 2)))
+
+
+def changed(name, change):
+    def install(patch):
+        real = getattr(iterates, name)
+        patch.setattr(iterates, name, lambda *it: change(real(*it)))
+
+    return install
+
+
+FAULTS = [
+    (test_robustness.test_no_overflow, overflow_only_warns),
+    (test_robustness.test_certified_ball, overflow_only_warns),
+    (test_robustness.test_deviation_bound, no_output_bias_term),
+    (test_robustness.test_deviation_bound, measures_without_biases),
+    (test_robustness.test_certified_ball, measures_without_biases),
+    (test_robustness.test_deviation_bound, ignores_flushing),
+    (test_robustness.test_deviation_bound, ignores_the_last_rounding),
+    (test_robustness.test_cancelling_bias, ignores_rounding),
+    (test_robustness.test_norm_bound, plain_svd),
+    (test_iterates.test_deep_iterate, changed("deep_iterate", lambda it: it._replace(tail=1))),
+    (test_iterates.test_deep_iterate, changed("deep_iterate", lambda it: it._replace(outside=0))),
+    (
+        test_iterates.test_contraction,
+        changed("deep_iterate", lambda it: it._replace(limits=it.states)),
+    ),
+    (
+        test_iterates.test_polynomial_shortcut,
+        changed("fit_or_refute", lambda it: it._replace(coefficients=it.coefficients[:-1])),
+    ),
+    (
+        test_iterates.test_polynomial_shortcut,
+        changed("fit_or_refute", lambda it: it._replace(witness=it.witness[1:])),
+    ),
+]
+
+
+@pytest.mark.parametrize(("test", "fault"), FAULTS, ids=lambda it: it.__name__)
+def test_the_property_is_refuted(test, fault, monkeypatch):
+    results, relu = [], get_activation("relu", "e4m3")
+    fault(monkeypatch)
+    with pytest.raises(pytest.fail.Exception, match="ready to paste"):
+        test(Runner(0, 20, results.append), Setting(relu.format.name, "relu", st.just(relu)))
+    assert [it.verdict for it in results] == ["refuted"]
+
+
+def test_every_property_has_a_fault():
+    modules = (test_robustness, test_iterates)
+    tests = {getattr(it, name) for it in modules for name in dir(it) if name.startswith("test_")}
+    assert tests == {test for test, _ in FAULTS}

@@ -1,11 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
+HOURS ?= 8
 ARGS ?=
 
-.PHONY: check test lint
+.PHONY: check overnight test lint
 
 check: $(VENV)/.installed
 	$(VENV)/bin/pytest -n auto props $(ARGS)
+
+overnight: $(VENV)/.installed
+	$(VENV)/bin/pytest -n auto --fpcheck-hours $(HOURS) $(ARGS)
 
 test: $(VENV)/.installed-test
 	$(VENV)/bin/pytest -n auto tests $(ARGS)

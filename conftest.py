@@ -2,8 +2,6 @@
 
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["pytester"]
-
 # For tests/ alone: the properties in props/ carry their own settings and seeds.
 settings.register_profile(
     "fpcheck-tests",

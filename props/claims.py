@@ -14,6 +14,7 @@ from fpcheck import reference
 from fpcheck.reference import Network, evaluate
 from fpcheck.reference.arrays import Floats, as_floats
 
+Case = dict[str, Any]
 Claim = Callable[..., int]
 _Claim = TypeVar("_Claim", bound=Claim)
 

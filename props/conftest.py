@@ -3,24 +3,35 @@
 An argument's name says what a property ranges over.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import hypothesis
 import pytest
+from hypothesis.database import DirectoryBasedExampleDatabase
 
 from fpcheck.engines.subjects import Engine
-from fpcheck.plugin import RESULT_PROPERTY, cases_folder, engine_terms, run_seed, saved_at_start
+from fpcheck.props import finds
 from fpcheck.props.engines.conformance import Rig, families_for, is_case_for
 from fpcheck.props.lemmas import label
 from fpcheck.props.runner import Runner, Setting
-from fpcheck.props.settings import (
-    CERTIFIED_FORMATS,
-    ITERATED_FORMATS,
-    OWN_ENGINE_FORMATS,
-    Instance,
-    Scope,
-)
+from fpcheck.props.settings import OWN_ENGINE_FORMATS, Instance, expected_seconds, scope_of
 from fpcheck.reference import Format, RoundedActivation
+from fpcheck.sessions import (
+    DETAILS_PROPERTY,
+    JOB,
+    RESULT_PROPERTY,
+    TURN,
+    Job,
+    Turn,
+    cases_folder,
+    engine_terms,
+    run_seed,
+    saved_at_start,
+)
+
+_HERE = Path(__file__).parent
 
 
 def _label(value: Setting | Instance | RoundedActivation) -> str:
@@ -31,34 +42,26 @@ def _label(value: Setting | Instance | RoundedActivation) -> str:
     return f"{value.format}-{value.name}"
 
 
-def _scope(config: pytest.Config) -> Scope:
-    return Scope(*(config.getoption(f"fpcheck_{it}") for it in ("format", "activation", "effort")))
+def _is_fuzzing(config: pytest.Config) -> bool:
+    return bool(config.getoption("markexpr") == "hypothesis")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """`hypothesis fuzz` needs a database, which a CI profile lacks."""
+    if _is_fuzzing(config) and hypothesis.settings().database is None:
+        database = DirectoryBasedExampleDatabase(".hypothesis/examples")
+        hypothesis.settings.register_profile("fpcheck-fuzz", database=database, derandomize=False)
+        hypothesis.settings.load_profile("fpcheck-fuzz")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    scope = _scope(metafunc.config)
-    ranges: dict[str, Callable[[], Sequence[object]]] = {
-        "setting": scope.theorem_settings,
-        "theorem_format": lambda: scope.format_settings(theorems_only=True),
-        "any_format": lambda: scope.format_settings(theorems_only=False),
-        "whole_line": lambda: scope.whole_domains(1),
-        "long_line": scope.long_lines,
-        "float32": scope.float32_settings,
-        "narrow_format": scope.narrow_settings,
-        "relu_format": lambda: scope.relu_settings(CERTIFIED_FORMATS, 64),
-        "below_float64": lambda: scope.relu_settings(CERTIFIED_FORMATS, 32),
-        "small_relu_format": lambda: scope.relu_settings(CERTIFIED_FORMATS, 16),
-        "tiny_relu_format": lambda: scope.relu_settings(ITERATED_FORMATS, 10),
-        "whole_square": lambda: scope.whole_domains(2),
-        "wired": scope.wired_settings,
-        "whole_plane": scope.whole_planes,
-        "proof": scope.proofs,
-        "enumeration": scope.enumerations,
-        "sampling": scope.samplings,
-    }
-    for name, values in ranges.items():
+    scope = scope_of(metafunc.config)
+    for name, values in (scope.sampled_ranges() | scope.complete_ranges()).items():
         if name in metafunc.fixturenames:
             metafunc.parametrize(name, values(), ids=_label)
+    if "saved_find" in metafunc.fixturenames:
+        paths = [it for it in saved_at_start(metafunc.config) if it.name.startswith(finds.PREFIX)]
+        metafunc.parametrize("saved_find", paths, ids=[it.stem for it in paths])
     if "rig" in metafunc.fixturenames:
         _parametrize_engine(metafunc)
 
@@ -68,13 +71,13 @@ def _parametrize_engine(metafunc: pytest.Metafunc) -> None:
     terms = engine_terms(config)
     formats = terms.formats
     if not config.getoption("fpcheck_engine"):
-        formats = _scope(config).formats_or(OWN_ENGINE_FORMATS)
+        formats = scope_of(config).formats_or(OWN_ENGINE_FORMATS)
         formats = [] if "survival" in metafunc.function.__name__ else formats
     if "saved_case" in names:
         cases = [
             (fmt, path)
             for fmt in formats
-            for path in map(Path, saved_at_start(config))
+            for path in saved_at_start(config)
             if is_case_for(path, terms.activations(fmt))
         ]
         metafunc.parametrize(
@@ -107,31 +110,58 @@ def rig(pytestconfig: pytest.Config, engine_under_test: Engine, engine_format: F
 
 @pytest.fixture
 def runner(request: pytest.FixtureRequest) -> Runner:
-    properties = request.node.user_properties
+    properties, config = request.node.user_properties, request.config
+    properties.append((DETAILS_PROPERTY, {}))  # from its set-up on, the plugin knows a property
+    turn = request.node.stash.get(TURN, Turn(run_seed(config)))
     return Runner(
-        run_seed(request.config),
-        request.config.getoption("fpcheck_effort"),
+        turn.seed,
+        turn.effort * config.getoption("fpcheck_effort"),
         lambda result: properties.append((RESULT_PROPERTY, result.as_json())),
+        lambda details: properties.append((DETAILS_PROPERTY, details)),
+        turn.steers,
+        turn.known_bugs,
+        turn.deadline,
     )
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
     """With an engine named, the properties that do not run on it are not even imported."""
+    if collection_path.stem == "test_fuzz":
+        return None if _is_fuzzing(config) else True
     is_other = collection_path.name.startswith("test_") and collection_path.stem != "test_engines"
     return True if is_other and config.getoption("fpcheck_engine") else None
 
 
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Drop the placeholder of a property with nothing to range over, as float32's whole line.
+def _job(item: pytest.Function, config: pytest.Config) -> Job:
+    parameters: dict[str, Any] = item.callspec.params
+    for name, value in parameters.items():
+        if name.startswith("saved_"):
+            return Job(item.name, "replay", 0)
+        if name in scope_of(config).complete_ranges():
+            return Job(item.name, "once", expected_seconds(name, value))
+    return Job(item.name, "once" if "survival" in item.name else "fuzz", 0)
 
-    Saved cases go first. With an engine named, what does not run on it is left out.
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Keep this run's share of the properties, with the saved cases first.
+
+    A property with nothing to range over, as float32's whole line, has a placeholder that goes.
+    A night, a shard or a named engine also leaves out the tests that are not ours.
     """
+    ours = [it for it in items if it.path.parent == _HERE and isinstance(it, pytest.Function)]
+    if not ours:
+        return
+    others = [it for it in items if it.path.parent != _HERE]
+    if any(config.getoption(f"fpcheck_{it}") for it in ("engine", "hours", "shard")):
+        others = []
+    jobs = {it: _job(it, config) for it in ours if not it.get_closest_marker("skip")}
     if config.getoption("fpcheck_engine"):
-        ours = [it for it in items if it.path.parent == Path(__file__).parent]
-        if ours:
-            items[:] = [it for it in ours if "rig" in getattr(it, "fixturenames", ())]
-    items.sort(key=lambda it: "saved_case" not in getattr(it, "fixturenames", ()))
-    here = Path(__file__).parent
-    items[:] = [
-        it for it in items if not (it.path.parent == here and it.get_closest_marker("skip"))
-    ]
+        jobs = {it: job for it, job in jobs.items() if "rig" in it.fixturenames}
+    index, count = config.getoption("fpcheck_shard") or (1, 1)
+    dealt = sorted((it for it in jobs.values() if it.kind != "replay"), key=lambda it: it[::-1])
+    share = set(dealt[index - 1 :: count])
+    for item, job in jobs.items():
+        item.stash[JOB] = job
+    replays = [it for it, job in jobs.items() if job.kind == "replay"]
+    items[:] = [*replays, *(it for it, job in jobs.items() if job in share), *others]

@@ -3,6 +3,8 @@
 import math
 from collections import Counter
 from fractions import Fraction
+from functools import reduce
+from operator import truediv
 
 import numpy as np
 
@@ -110,11 +112,11 @@ def shortcut_is_right(x: list[float], y: list[float], degree: int, tolerance: fl
     if found.verdict == "unknown":
         return 0
     # The weights of this difference take every polynomial of the degree to 0.
-    points = [Fraction(it) for it in found.witness]
-    weights = {a: 1 / Fraction(math.prod(a - b for b in points if b != a)) for a in points}
-    difference = sum(weight * Fraction(table[float(a)]) for a, weight in weights.items())
-    if len(weights) != degree + 2 or abs(difference) <= Fraction(tolerance) * sum(
-        abs(it) for it in weights.values()
-    ):
+    points, weights = [Fraction(it) for it in set(found.witness)], {}
+    for a in points:
+        weights[float(a)] = reduce(truediv, (a - b for b in points if b != a), Fraction(1))
+    difference = sum(weight * Fraction(table[a]) for a, weight in weights.items())
+    most = Fraction(tolerance) * sum(abs(it) for it in weights.values())
+    if len(points) != degree + 2 or -most <= difference <= most:
         raise Refuted("the witness forbids no polynomial", x=found.witness)
     return len(points)

@@ -1,20 +1,28 @@
 """Running a claim over drawn or listed cases, and saying truthfully what happened."""
 
 import hashlib
+import math
 import time
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import hypothesis
 import pytest
 from hypothesis import strategies as st
 
-from fpcheck.props.claims import STATEMENTS, Claim, Refuted, reproducer
+from fpcheck.props.claims import STATEMENTS, Case, Claim, Refuted, reproducer
+from fpcheck.props.finds import bug_of, case_file
+from fpcheck.props.rarities import RARITIES, rarities
 from fpcheck.props.results import Result, Verdict
+from fpcheck.props.shrinking import shrink_rows
 from fpcheck.reference import FpcheckError, Problem, RoundedActivation
 
-Case = dict[str, Any]
+_MOST_PRINTED = 20_000  # characters of a case
+
 Drawn = TypeVar("Drawn")
 
 
@@ -26,18 +34,25 @@ class Setting(NamedTuple):
     activations: st.SearchStrategy[RoundedActivation]
 
 
+class _Known(BaseException):
+    """This bug has been reported, so its case is not worth shrinking."""
+
+
 class _Tally:
     """Calls a claim, counting the cases that pass and keeping the last that did not."""
 
-    def __init__(self, claim: Claim) -> None:
-        self.claim, self.cases, self.inputs = claim, 0, 0
+    def __init__(self, claim: Claim, known_bugs: Collection[str]) -> None:
+        self.claim, self.known_bugs, self.cases, self.inputs = claim, known_bugs, 0, 0
         self.failure: tuple[Case, Exception] | None = None
+        self.reached: Counter[str] = Counter()
 
     def __call__(self, case: Case) -> None:
         try:
             compared = self.claim(**case)
         except Exception as error:
-            self.failure = case, error
+            is_first, self.failure = self.failure is None, (case, error)
+            if is_first and bug_of(error) in self.known_bugs:
+                raise _Known from None
             raise
         if self.failure is None:
             self.cases += compared > 0
@@ -50,31 +65,39 @@ class _Tally:
             return True
         return False
 
-    def shrink_problem(self, case: Case) -> None:
-        """Drop runs of rows from a failing table for as long as it still fails."""
-        problem: Problem = case["problem"]
-        run, tries = len(problem) // 2, 200
-        while run and tries:
-            for start in range(0, len(problem), run):
-                kept = [*range(start), *range(start + run, len(problem))]
-                tries -= 1
-                if kept and self.fails(case | {"problem": problem.select(kept)}):
-                    problem = problem.select(kept)
-                    run = min(run, len(problem) // 2)
-                    break
-                if not tries:
-                    break
-            else:
-                run //= 2
+    def watch(self, case: Case, *, steers: bool) -> None:
+        seen = None if self.failure else rarities(case)
+        if seen is not None:
+            self.reached.update({"watched": 1} | {it: int(seen[it] > 0) for it in RARITIES})
+            for name in RARITIES * steers:
+                hypothesis.target(seen[name], label=name)
+
+
+def _fails_on(tally: _Tally, case: Case, problem: Problem) -> bool:
+    return tally.fails(case | {"problem": problem})
+
+
+def _stored(
+    claim: Claim, case: Case, name: str, fmt: str, activation: str | None
+) -> dict[str, Any]:
+    file, content = case_file(claim, case, name, fmt, activation)
+    return {"file": file, "case": content, "reproducer": reproducer(claim, case)[:_MOST_PRINTED]}
 
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs one property. `effort` multiplies its number of cases, and `record` takes its result."""
+    """Runs one property. `effort` multiplies its number of cases, and `record` takes its result.
+
+    `detail` takes what else a report holds. The last three fields are a night's `Turn`.
+    """
 
     seed: int
     effort: float
     record: Callable[[Result], object]
+    detail: Callable[[dict[str, Any]], object] = lambda details: None
+    steers: bool = False
+    known_bugs: Collection[str] = ()
+    deadline: float = math.inf
 
     def seed_for(self, *names: object) -> int:
         """A seed that depends on the run's seed and on `names`, and not on the worker."""
@@ -112,7 +135,11 @@ class Runner:
         """As `sample`, from a strategy of whole cases and under any statement's name."""
 
         def run(tally: _Tally) -> None:
-            self._given(cases, count, (name, fmt, activation), tally)
+            def use(case: Case) -> None:
+                tally(case)
+                tally.watch(case, steers=self.steers)
+
+            self._given(cases, count, (name, fmt, activation), use)
 
         self._conclude(claim, name, fmt, activation, "sampled", run)
 
@@ -140,7 +167,7 @@ class Runner:
             print_blob=False,
             report_multiple_bugs=False,
             suppress_health_check=list(hypothesis.HealthCheck),
-            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.target, hypothesis.Phase.shrink],
         )
         @hypothesis.given(strategy)
         def check(example: Drawn) -> None:
@@ -148,10 +175,24 @@ class Runner:
 
         check()
 
-    def expect(self, result: Result) -> None:
+    def leave_out(self, reason: str) -> NoReturn:
+        """For a cell in which the statement claims nothing. It is listed as not run."""
+        pytest.skip(reason)
+
+    def replay(self, claim: Claim, case: Case, name: str, fmt: str, activation: str | None) -> None:
+        self._conclude(
+            claim, name, fmt, activation, "sampled", lambda tally: tally(case), saved=True
+        )
+
+    def expect(self, result: Result, replay: tuple[Claim, Case] | None = None) -> None:
         """Record a result from elsewhere, and fail unless it is the one expected."""
         self.record(result)
         if not result.passed:
+            bug = f"{result.statement} {result.verdict}"
+            find = {"bug": bug}
+            if replay:
+                find |= _stored(*replay, result.statement, result.format, result.activation)
+            self.detail({"find": find})
             pytest.fail(result.describe(), pytrace=False)
 
     def exhaust(
@@ -163,7 +204,7 @@ class Runner:
             for case in cases:
                 if tally.fails(case):
                     if "problem" in case:
-                        tally.shrink_problem(case)
+                        shrink_rows(case["problem"], partial(_fails_on, tally, case))
                     return
 
         fmt = activation.format.name
@@ -178,35 +219,40 @@ class Runner:
         success: Verdict,
         run: Callable[[_Tally], None],
         note: str | None = None,
+        *,
+        saved: bool = False,
     ) -> None:
-        tally, started = _Tally(claim), time.perf_counter()
+        tally, started = _Tally(claim, self.known_bugs), time.perf_counter()
         error: Exception | None = None
         try:
-            run(tally)
+            with suppress(_Known):
+                run(tally)
         except Exception as raised:
             error = raised
-        verdict, witness, report = success, None, ""
-        if tally.failure:
-            case, error = tally.failure
-            report = f"\n\nThe shrunk case, ready to paste:\n\n{reproducer(claim, case)}\n"
+        except BaseException as ending:  # the night may end while a failure is being shrunk
+            if tally.failure is None or isinstance(ending, KeyboardInterrupt):
+                raise
+        case, error = tally.failure or (None, error)
+        verdict, witness = success, None
         if isinstance(error, Refuted):
             verdict, witness, note = "refuted", error.witness, str(error)
         elif error is not None:
             verdict, note = "unknown", f"{type(error).__name__}: {error}"
+        elif tally.cases == 0 and saved:
+            self.leave_out("a saved case whose premise no longer holds")
         elif tally.cases == 0:
             verdict, note = "unknown", "nothing was compared"
-        passed = verdict == success
-        seconds = time.perf_counter() - started
-        cases = tally.cases + bool(tally.failure)
-        self.record(
-            Result(
-                name, fmt, verdict, cases, seconds, passed, activation, tally.inputs, witness, note
-            )
-        )
-        if not passed:
-            where = f"{fmt} with {activation}" if activation else fmt
-            message = f"{name} in {where}: {verdict}\n{note}{report}"
-            expected = error is None or isinstance(error, Refuted | FpcheckError)
-            raise pytest.fail.Exception(message, pytrace=not expected) from (
-                None if expected else error
-            )
+        counts = tally.cases + bool(case), time.perf_counter() - started, verdict == success
+        self.record(Result(name, fmt, verdict, *counts, activation, tally.inputs, witness, note))
+        if tally.reached:
+            self.detail({"reached": dict(tally.reached)})
+        if verdict == success:
+            return
+        text = f"{name} in {fmt}{f' with {activation}' * bool(activation)}: {verdict}\n{note}"
+        find = {"bug": bug_of(error) if error else f"{name} {note}", "message": str(note)[:400]}
+        if case:
+            find |= _stored(claim, case, name, fmt, activation)
+            text += f"\n\nThe shrunk case, ready to paste:\n\n{find['reproducer']}\n"
+        self.detail({"find": find})
+        expected = error is None or isinstance(error, Refuted | FpcheckError)
+        raise pytest.fail.Exception(text, pytrace=not expected) from (None if expected else error)

@@ -1,14 +1,15 @@
 """Which formats and activations a run covers, by default and under the command-line options."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import pytest
 from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.props.lemmas import BOOK
-from fpcheck.props.runner import Setting
+from fpcheck.props.runner import Runner, Setting
 from fpcheck.props.solver import Lemma
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
@@ -41,6 +42,9 @@ WIDE_FORMATS = ("float16", "bfloat16", "float32", "float64")
 MOST_BITS = {1: 10, 2: 7}  # of a format whose whole domain is checked, by dimension
 
 
+Ranges = dict[str, Callable[[], Sequence[object]]]
+
+
 class Instance(NamedTuple):
     """A lemma in a format for which it is stated."""
 
@@ -48,21 +52,70 @@ class Instance(NamedTuple):
     format: Format
 
 
-def _is_wired(activation: RoundedActivation) -> bool:
-    """Whether σ has the slope that is Theorem 3.2's condition for others than the six."""
-    with suppress(NotCovered):
-        require_wire(operating_points(activation), upstream_bound(activation))
-        return True
-    return False
+def require_wired(runner: Runner, name: str, fmt: str) -> None:
+    """Leave out an activation, other than the six, that lacks the slope of Theorem 3.2."""
+    if name not in THEOREM_ACTIVATIONS:
+        if fmt == "generic":
+            runner.leave_out("Theorem 3.2 in generic formats is for the six activations")
+        try:
+            activation = get_activation(name, fmt)
+            require_wire(operating_points(activation), upstream_bound(activation))
+        except NotCovered as refusal:
+            runner.leave_out(f"not covered, as {str(refusal).partition(': ')[2]}")
+
+
+def expected_seconds(over: str, value: Instance | RoundedActivation) -> float:
+    """Roughly what a test over one of the complete ranges takes on one core; 0 if it is quick."""
+    bits = value.format.bits
+    if over == "whole_plane":
+        return 400 if bits > 8 else 15 if bits == 8 else 0
+    return {"long_line": 45, "whole_square": 5, "proof": bits / 2 * (bits > 8)}.get(over, 0)
+
+
+def scope_of(config: pytest.Config) -> "Scope":
+    formats, activations, effort, hours = (
+        config.getoption(f"fpcheck_{it}") for it in ("format", "activation", "effort", "hours")
+    )
+    return Scope(formats, activations, math.inf if hours else effort)
 
 
 class Scope:
-    """The run's choice. An empty list of formats or activations means the default ones."""
+    """The run's choice. An empty list of formats or activations means the default ones.
+
+    Larger domains join as `effort` grows, and a night has them all.
+    """
 
     def __init__(self, formats: Sequence[str], activations: Sequence[str], effort: float) -> None:
         self.effort = effort
         self.formats = list(dict.fromkeys(map(get_format, formats)))
         self.activations = list(dict.fromkeys(define(text).name for text in activations))
+
+    def sampled_ranges(self) -> Ranges:
+        """The cells of the properties that draw their cases, by the name of their argument."""
+        return {
+            "setting": self.theorem_settings,
+            "wired": self.wired_settings,
+            "float32": self.float32_settings,
+            "theorem_format": lambda: self.format_settings(theorems_only=True),
+            "any_format": lambda: self.format_settings(theorems_only=False),
+            "narrow_format": self.narrow_settings,
+            "relu_format": lambda: self.relu_settings(CERTIFIED_FORMATS, 64),
+            "below_float64": lambda: self.relu_settings(CERTIFIED_FORMATS, 32),
+            "small_relu_format": lambda: self.relu_settings(CERTIFIED_FORMATS, 16),
+            "tiny_relu_format": lambda: self.relu_settings(ITERATED_FORMATS, 10),
+            "sampling": self.samplings,
+        }
+
+    def complete_ranges(self) -> Ranges:
+        """Likewise of those that cover every input."""
+        return {
+            "whole_line": lambda: self.whole_domains(1),
+            "whole_square": lambda: self.whole_domains(2),
+            "long_line": self.long_lines,
+            "whole_plane": self.whole_planes,
+            "proof": self.proofs,
+            "enumeration": self.enumerations,
+        }
 
     def formats_or(self, default: Sequence[str | Format]) -> list[Format]:
         return self.formats or [get_format(name) for name in default]
@@ -146,17 +199,7 @@ class Scope:
         ]
 
     def wired_settings(self) -> list[Setting]:
-        """As `theorem_settings`, for the activations that Theorem 3.2 is built for."""
-        return [
-            it
-            for it in self.theorem_settings()
-            if it.activation in THEOREM_ACTIVATIONS
-            or (
-                self.activations
-                and it.format != "generic"
-                and _is_wired(get_activation(it.activation, it.format))
-            )
-        ]
+        return [it for it in self.theorem_settings() if it.activation != "families"]
 
     def whole_planes(self) -> list[RoundedActivation]:
         """Where Theorem 3.2 is checked on every y. Wider formats take more effort."""
@@ -167,13 +210,12 @@ class Scope:
             for name in names
         ]
         allowed = max(get_format(name).bits for name in named)
-        formats = [fmt for fmt in self.formats_or(named) if fmt.bits <= allowed]
-        chosen = (
-            get_activation(it, fmt)
-            for fmt in formats
-            for it in self.activations or THEOREM_ACTIVATIONS
-        )
-        return [it for it in chosen if it.name in THEOREM_ACTIVATIONS or _is_wired(it)]
+        return [
+            get_activation(name, fmt)
+            for fmt in self.formats_or(named)
+            if fmt.bits <= allowed
+            for name in self.activations or THEOREM_ACTIVATIONS
+        ]
 
     def _instances(self, formats: Sequence[Format]) -> list[Instance]:
         return [
@@ -185,8 +227,9 @@ class Scope:
         ]
 
     def proofs(self) -> list[Instance]:
-        """Every lemma in the 8-bit formats, or in those asked for. Past its reach it is sampled."""
-        instances = self._instances(self.formats_or(LEMMA_FORMATS))
+        """Every lemma as far as the solver reaches. The wide formats wait for a night."""
+        default = LEMMA_FORMATS + WIDE_FORMATS * math.isinf(self.effort)
+        instances = self._instances(self.formats_or(default))
         return [it for it in instances if it.lemma.is_within_reach(it.format)]
 
     def enumerations(self) -> list[Instance]:

@@ -3,7 +3,8 @@
 from hypothesis import strategies as st
 
 from fpcheck.props import conditions
-from fpcheck.props.runner import Case, Runner, Setting
+from fpcheck.props.claims import Case
+from fpcheck.props.runner import Runner, Setting
 from fpcheck.reference import RoundedActivation, input_bound, upstream_bound
 from fpcheck.strategies import floats, floats_within
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import strategies as st
 
 from fpcheck import strategies
-from fpcheck.props.engines.conformance import Rig, conform, drawn_trials, load_case, save_case
+from fpcheck.props.engines.conformance import Rig, case_file, conform, drawn_trials, load_case
 from fpcheck.props.engines.survival import survival
 from fpcheck.props.engines.trials import Trial
 from fpcheck.props.runner import Runner
@@ -16,13 +16,18 @@ from fpcheck.reference import FpcheckError
 
 def _require(runner: Runner, rig: Rig, family: str, trials: Iterable[Trial]) -> None:
     outcome = conform(rig.subject, rig.arithmetic, rig.activations[0].format, family, trials)
-    runner.record(outcome.result)
-    if not outcome.result.passed:
-        failure, cause = outcome.failure, outcome.result.note or ""
-        saved = None
-        if failure and family != "saved":
-            saved = save_case(rig.cases, rig.subject.name, failure, cause)
-        pytest.fail(outcome.report(saved), pytrace=False)
+    result, failure, saved = outcome.result, outcome.failure, None
+    if family == "saved" and result.verdict == "unknown":  # it was saved for a crash alone
+        runner.leave_out("a saved case that the engine answers, and whose numbers are left open")
+    runner.record(result)
+    if result.passed:
+        return
+    if failure:
+        cause = result.note or ""
+        file, content = case_file(rig.subject.name, failure, cause)
+        runner.detail({"find": {"bug": cause, "message": cause, "file": file, "case": content}})
+        saved = None if family == "saved" or cause in runner.known_bugs else rig.cases / file
+    pytest.fail(outcome.report(saved), pytrace=False)
 
 
 def test_saved_case(runner: Runner, rig: Rig, saved_case: Path) -> None:

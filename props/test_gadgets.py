@@ -1,10 +1,11 @@
 """One property for each gadget of the construction."""
 
-import pytest
 from hypothesis import strategies as st
 
 from fpcheck.props import gadgets
-from fpcheck.props.runner import Case, Runner, Setting
+from fpcheck.props.claims import Case
+from fpcheck.props.runner import Runner, Setting
+from fpcheck.props.settings import require_wired
 from fpcheck.reference import RoundedActivation, input_bound, upstream_bound
 from fpcheck.reference.constructions.support import operating_points, orientation
 from fpcheck.reference.constructions.weights import largest_weight
@@ -13,13 +14,8 @@ from fpcheck.strategies import floats, floats_within, grids
 COUNT = 60
 
 
-@pytest.fixture
-def upright(theorem_format: Setting) -> Setting:
-    """The gadgets are built on the mirror image of σ that rises from a flat tail."""
-    return _upright(theorem_format)
-
-
 def _upright(setting: Setting) -> Setting:
+    """The gadgets are built on the mirror image of σ that rises from a flat tail."""
     return setting._replace(activations=setting.activations.map(lambda it: orientation(it).image()))
 
 
@@ -97,33 +93,34 @@ def carrier_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     }
 
 
-def test_flat_tail(runner: Runner, upright: Setting) -> None:
-    runner.sample(gadgets.flat_tail, upright, flat_tail_cases, COUNT)
+def test_flat_tail(runner: Runner, theorem_format: Setting) -> None:
+    runner.sample(gadgets.flat_tail, _upright(theorem_format), flat_tail_cases, COUNT)
 
 
-def test_twin(runner: Runner, upright: Setting) -> None:
-    runner.sample(gadgets.twin, upright, twin_cases, COUNT)
+def test_twin(runner: Runner, theorem_format: Setting) -> None:
+    runner.sample(gadgets.twin, _upright(theorem_format), twin_cases, COUNT)
 
 
-def test_nor(runner: Runner, upright: Setting) -> None:
-    runner.sample(gadgets.nor, upright, nor_cases, COUNT)
+def test_nor(runner: Runner, theorem_format: Setting) -> None:
+    runner.sample(gadgets.nor, _upright(theorem_format), nor_cases, COUNT)
 
 
-def test_threshold(runner: Runner, upright: Setting) -> None:
-    runner.sample(gadgets.threshold, upright, threshold_cases, COUNT)
+def test_threshold(runner: Runner, theorem_format: Setting) -> None:
+    runner.sample(gadgets.threshold, _upright(theorem_format), threshold_cases, COUNT)
 
 
-def test_detector(runner: Runner, upright: Setting) -> None:
-    runner.sample(gadgets.detector, upright, detector_cases, COUNT)
+def test_detector(runner: Runner, theorem_format: Setting) -> None:
+    runner.sample(gadgets.detector, _upright(theorem_format), detector_cases, COUNT)
 
 
-def test_transfer(runner: Runner, upright: Setting) -> None:
-    runner.sample(gadgets.transfer, upright, transfer_cases, COUNT)
+def test_transfer(runner: Runner, theorem_format: Setting) -> None:
+    runner.sample(gadgets.transfer, _upright(theorem_format), transfer_cases, COUNT)
 
 
-def test_carrier(runner: Runner, upright: Setting) -> None:
-    runner.sample(gadgets.carrier, upright, carrier_cases, COUNT)
+def test_carrier(runner: Runner, theorem_format: Setting) -> None:
+    runner.sample(gadgets.carrier, _upright(theorem_format), carrier_cases, COUNT)
 
 
 def test_selector(runner: Runner, wired: Setting) -> None:
+    require_wired(runner, wired.activation, wired.format)
     runner.sample(gadgets.selector, _upright(wired), selector_cases, 3)

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.props import iterates
-from fpcheck.props.runner import Case, Runner, Setting
+from fpcheck.props.claims import Case
+from fpcheck.props.runner import Runner, Setting
 from fpcheck.reference import Layer, Network, RoundedActivation
 
 _FORMULAS = ("{}*x*({} - x)", "x*x + {}*x + {}", "max({}*x + {}, 0)", "{}/x - {}", "{}*sin(x) + {}")

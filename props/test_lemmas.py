@@ -1,22 +1,33 @@
 """Each lemma's one text, run three ways: proved, enumerated and sampled."""
 
+import time
+
 import pytest
 from hypothesis import strategies as st
 
 from fpcheck.props.lemmas import label
 from fpcheck.props.lemmas.sampling import lemma_holds, lemma_values
+from fpcheck.props.results import Result
 from fpcheck.props.runner import Runner
 from fpcheck.props.settings import Instance
 from fpcheck.props.solver import exhaust, prove
 
 
+def _expect(runner: Runner, instance: Instance, result: Result) -> None:
+    """A witness against a true lemma is saved as a case."""
+    values = {letter: float.fromhex(it) for letter, it in (result.witness or {}).items()}
+    case = {"name": label(instance.lemma), "fmt": instance.format, "values": values}
+    runner.expect(result, (lemma_holds, case) if values else None)
+
+
 def test_proof(runner: Runner, proof: Instance, pytestconfig: pytest.Config) -> None:
-    runner.expect(prove(*proof, seconds=pytestconfig.getoption("fpcheck_timeout")))
+    seconds = min(pytestconfig.getoption("fpcheck_timeout"), runner.deadline - time.monotonic())
+    _expect(runner, proof, prove(*proof, seconds=seconds))
 
 
 @pytest.mark.fpcheck_cross_check
 def test_enumeration(runner: Runner, enumeration: Instance) -> None:
-    runner.expect(exhaust(*enumeration))
+    _expect(runner, enumeration, exhaust(*enumeration))
 
 
 @pytest.mark.fpcheck_cross_check

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.props import robustness
-from fpcheck.props.runner import Case, Runner, Setting
+from fpcheck.props.claims import Case
+from fpcheck.props.runner import Runner, Setting
 from fpcheck.reference import RoundedActivation
 
 

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.props import theorems
-from fpcheck.props.runner import Case, Runner, Setting
+from fpcheck.props.claims import Case
+from fpcheck.props.runner import Runner, Setting
+from fpcheck.props.settings import require_wired
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
     Layer,
@@ -105,11 +107,13 @@ def odd_table_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
 
 
 def test_theorem_3_2(runner: Runner, wired: Setting) -> None:
+    require_wired(runner, wired.activation, wired.format)
     runner.sample(theorems.theorem_3_2, wired, odd_table_cases, 4)
 
 
 def test_theorem_3_2_on_every_gradient(runner: Runner, whole_plane: RoundedActivation) -> None:
     """With every x where the format is small, and else with three."""
+    require_wired(runner, whole_plane.name, whole_plane.format.name)
     fmt, bound, most = whole_plane.format, input_bound(whole_plane), upstream_bound(whole_plane)
     seed, is_small = runner.seed_for(whole_plane), fmt.bits <= 8
     x = (

@@ -40,7 +40,7 @@ def measures_without_biases(patch):
 
 
 def ignores_rounding(patch):
-    patch.setattr(runs.Runs, "error", lambda _, terms, sizes: sizes.bulk * 0.0)
+    patch.setattr(runs.Runs, "accumulation_error", lambda _, terms, sizes: sizes.bulk * 0.0)
 
 
 def ignores_flushing(patch):
@@ -49,6 +49,10 @@ def ignores_flushing(patch):
 
 def ignores_the_last_rounding(patch):
     patch.setattr(runs.Runs, "error", runs.Runs.accumulation_error)
+
+
+def ignores_ties(patch):
+    patch.setattr(runs.Runs, "tie_gap", lambda _, size: size * 0.0)
 
 
 def plain_svd(patch):
@@ -71,6 +75,7 @@ FAULTS = [
     (test_robustness.test_certified_ball, measures_without_biases),
     (test_robustness.test_deviation_bound, ignores_flushing),
     (test_robustness.test_deviation_bound, ignores_the_last_rounding),
+    (test_robustness.test_certified_ball, ignores_ties),
     (test_robustness.test_cancelling_bias, ignores_rounding),
     (test_robustness.test_norm_bound, plain_svd),
     (test_iterates.test_deep_iterate, changed("deep_iterate", lambda it: it._replace(tail=1))),

@@ -8,6 +8,7 @@ import sample_engines
 from sample_engines import BROKEN, RIGHT
 
 from fpcheck.engines.subjects import Engine, Terms
+from fpcheck.props.documents import write_document
 from fpcheck.props.engines import conformance
 from fpcheck.props.engines.checks import Failure, check
 from fpcheck.props.engines.survival import survival
@@ -45,7 +46,9 @@ def test_a_broken_engine_is_caught_shrunk_and_explained(engine, tmp_path):
     assert re.search(engine.cause, result.note), result.note
     assert failure.trial.network.depth <= 2
     assert max(failure.trial.widths) * len(failure.trial.x) <= 4 or "it takes" in result.note
-    saved = conformance.load_case(conformance.save_case(tmp_path, "it", failure, result.note))
+    name, content = conformance.case_file("it", failure, result.note)
+    write_document(tmp_path / name, content)
+    saved = conformance.load_case(tmp_path / name)
     assert isinstance(check(*rig(engine, engine.broken_in)[:2], saved), Failure)
 
 

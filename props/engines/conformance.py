@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpcheck.props.documents import VERSION, read_document, write_document
+from fpcheck.props.documents import VERSION, read_document
 from fpcheck.props.engines.causes import name_cause
 from fpcheck.props.engines.checks import Failure, Subject, Tally, check, is_fixed
 from fpcheck.props.engines.families import FAMILIES, Activations, small_problems, trial_of
@@ -101,8 +101,8 @@ def conform(
             shrunk,
             replace(result, verdict="refuted", witness=shrunk.witness, note=cause),
         )
-    elif total.bits or total.bounded or family == "saved":  # it may be saved for a crash alone
-        ways = ["bits"] * bool(total.bits) + ["bounds"] * bool(total.bounded or not total.bits)
+    elif total.bits or total.bounded:
+        ways = ["bits"] * bool(total.bits) + ["bounds"] * bool(total.bounded)
         note = f"by {' and '.join(ways)}" + "; some zeros have the other sign" * bool(
             total.other_zeros
         )
@@ -110,16 +110,12 @@ def conform(
     return Outcome(replace(result, seconds=time.perf_counter() - started), failure)
 
 
-def save_case(folder: Path, engine: str, failure: Failure, cause: str) -> Path | None:
-    """Write the trial under a name that its content decides. None if the folder is not writable."""
+def case_file(engine: str, failure: Failure, cause: str) -> tuple[str, dict[str, Any]]:
+    """A name that the trial decides, and the content."""
     trial = failure.trial.as_json()
     digest = hashlib.sha256(json.dumps(trial).encode()).hexdigest()[:12]
-    path = folder / f"{PREFIX}{trial['format']}-{digest}.json"
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        write_document(path, {"version": VERSION, "engine": engine, "cause": cause, "trial": trial})
-        return path
-    return None
+    content = {"version": VERSION, "engine": engine, "cause": cause, "trial": trial}
+    return f"{PREFIX}{trial['format']}-{digest}.json", content
 
 
 def load_case(path: Path) -> Trial:

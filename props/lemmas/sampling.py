@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from hypothesis import strategies as st
 
-from fpcheck.props.claims import Refuted
+from fpcheck.props.claims import Refuted, statement
 from fpcheck.props.lemmas import look_up
 from fpcheck.props.solver import Lemma
 from fpcheck.props.solver.numeric import first_failure
@@ -16,6 +16,7 @@ from fpcheck.strategies import floats, ties
 _PLAIN = (0.0, 1.0, 0.5, 1.5)
 
 
+@statement("lemma")
 def lemma_holds(name: str, fmt: Format, values: Mapping[str, float]) -> int:
     """The book's lemma holds whichever variable takes whichever of `values`, or a plain number.
 

@@ -64,9 +64,8 @@ def is_listable(f: Map, low: float, high: float) -> bool:
 
 def _keys(states: Floats) -> Keys:
     """One sortable item for each state."""
-    kind = np.int64 if states.shape[1] == 1 else np.dtype(f"S{8 * states.shape[1]}")
-    keys: Keys = np.ascontiguousarray(states).view(kind)
-    return keys.ravel()
+    kind = np.dtype("i8" if states.shape[1] == 1 else f"S{8 * states.shape[1]}")
+    return np.ndarray(len(states), kind, np.ascontiguousarray(states).data)
 
 
 class _Seen:

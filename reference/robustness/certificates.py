@@ -155,11 +155,15 @@ class Certifier:
         layer, spread = self.layers[-1], wider + drift
         measured = measure(layer, values)
         safe += self._overflow_radii(layer, measured, values, spread)
-        error = self.runs.error(layer.terms, self._unit_sizes(layer, measured, values, spread))
-        best, real_radius = self._margin_radius(measured, real, Bound(measured.error))
-        radius = self._margin_radius(measured, spread, error + measured.error)[1]
-        radius = least_radius([radius[:, None], real_radius[:, None], *safe])
-        deviation = (drift * layer.rows + error).at(eps)
+        sizes, best = self._unit_sizes(layer, measured, values, spread), measured.pre.argmax(axis=1)
+        error = self.runs.unrounded_error(layer.terms, sizes)
+        gap, slips = self.runs.tie_gap(sizes.result + error), Bound(measured.error)
+        real_radius = least_radius([self._ahead(measured, best, real, slips, Bound(0.0))])
+        either = (
+            self._ahead(measured, best, spread, error + slips, it) for it in (gap, _of(best, gap))
+        )
+        radius = least_radius([np.maximum(*either), real_radius[:, None], *safe])
+        deviation = (drift * layer.rows + self.runs.error(layer.terms, sizes)).at(eps)
         no_overflow = least_radius(safe) >= eps
         real_verdict = best, real_radius >= eps, real_radius
         return Certificate(best, radius >= eps, radius, no_overflow, *real_verdict, deviation)
@@ -211,19 +215,22 @@ class Certifier:
             *((size + error).radius_below(runs.format.largest) for size in stored),
         ]
 
-    def _margin_radius(self, it: Measured, spread: Bound, error: Bound) -> tuple[Integers, Floats]:
-        """The top class, and a radius in which it stays ahead of each other by more than errors."""
-        best = it.pre.argmax(axis=1)
+    def _ahead(
+        self, it: Measured, best: Integers, spread: Bound, error: Bound, gap: Bound
+    ) -> Floats:
+        """For each other class, a radius in which `best` leads it by more than errors and `gap`."""
         classes, place = np.unique(best, return_inverse=True)
         apart = np.array([self._distances(k) for k in classes.tolist()])[place]
-
-        def of_best(values: ArrayLike) -> Floats:
-            return np.take_along_axis(np.broadcast_to(values, it.pre.shape), best[:, None], axis=1)
-
-        needed = spread * apart + error + Bound(of_best(error.fixed), of_best(error.rate))
-        radii = needed.radius_below(down(of_best(it.pre) - it.pre))
+        needed = spread * apart + error + _of(best, error) + gap
+        radii = needed.radius_below(down(it.pre.max(axis=1, keepdims=True) - it.pre))
         radii[np.arange(len(best)), best] = np.inf
-        return best, radii.min(axis=1)
+        return radii
+
+
+def _of(classes: Integers, bound: Bound) -> Bound:
+    """From a bound for each input and class, the one for each input's own class."""
+    parts = np.broadcast_arrays(bound.fixed, bound.rate)
+    return Bound(*(np.take_along_axis(it, classes[:, None], axis=1) for it in parts))
 
 
 def require_small(shapes: Sequence[Sequence[int]]) -> None:

@@ -50,16 +50,28 @@ class Runs:
         error = (sizes.bulk + underflow) * kappa + underflow
         return error + sizes.flushable if self.flushes else error
 
+    def _rounding(self, size: Bound, root: ArrayLike) -> Bound:
+        """The error of going from the accumulator into the format."""
+        if self.accumulator == self.format:
+            return size * 0.0
+        roundoff = 2.0 ** -(self.format.mantissa_bits + 1)
+        return size * roundoff + Bound(self._underflow(self.format)) * root
+
+    def unrounded_error(self, terms: int, sizes: Sizes) -> Bound:
+        """Of the result before its last rounding into the format."""
+        error = self.accumulation_error(terms, sizes)
+        if self.rounds_before_bias:
+            error += self._rounding(sizes.products + error, sizes.root)
+        return error
+
     def error(self, terms: int, sizes: Sizes) -> Bound:
         """Of the result as it is stored."""
-        error = self.accumulation_error(terms, sizes)
-        if self.accumulator != self.format:
-            roundoff = 2.0 ** -(self.format.mantissa_bits + 1)
-            for size in [sizes.products] * self.rounds_before_bias + [sizes.result]:
-                error += (size + error) * roundoff + Bound(
-                    self._underflow(self.format)
-                ) * sizes.root
-        return error
+        error = self.unrounded_error(terms, sizes)
+        return error + self._rounding(sizes.result + error, sizes.root)
+
+    def tie_gap(self, size: Bound) -> Bound:
+        """The last rounding keeps the order of two logits this far apart, if one has that size."""
+        return self._rounding(size + self._rounding(size, 1.0), 1.0) * 2.0
 
     @property
     def plainest(self) -> Arithmetic:

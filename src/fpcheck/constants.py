@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fpcheck.columns import aligned
 from fpcheck.numerals import read_argument
 from fpcheck.reference import Format, get_format
 from fpcheck.reference.arrays import Floats
-from fpcheck.summary import aligned
 
 __all__ = ["Loss", "Stored", "cast_loss", "stored"]
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fpcheck.columns import aligned
 from fpcheck.commands import require_exact
 from fpcheck.names import find_activation
 from fpcheck.progress import progress_bar
@@ -21,7 +22,6 @@ from fpcheck.reference import (
     value_limit,
 )
 from fpcheck.reference.ranges import require_theorem_format
-from fpcheck.summary import aligned
 
 __all__ = ["Depths", "least_depths"]
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fpcheck.columns import aligned
 from fpcheck.names import AnyPath
 from fpcheck.progress import progress_bar
 from fpcheck.props.documents import document, write_document
@@ -25,7 +26,6 @@ from fpcheck.reference.iterates.maps import Map, get_map
 from fpcheck.reference.iterates.orbits import Orbit, follow
 from fpcheck.reference.iterates.shortcuts import Shortcut, fit_or_refute, require_asked_well
 from fpcheck.robustness.models import load_model
-from fpcheck.summary import aligned
 
 __all__ = ["DeepIterate", "Iteration", "Orbit", "Shortcut", "iterate"]
 

@@ -1,22 +1,18 @@
-"""The pytest plugin: options, the run's seed, and the closing table.
+"""The pytest plugin: its options, and what they set going.
 
 It loads in every pytest run of its environment, so it imports nothing heavy, changes no setting,
 and prints only when a property has run.
 """
 
 import argparse
-import os
+import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-if TYPE_CHECKING:
-    from fpcheck.engines.subjects import Terms
-
-RESULT_PROPERTY = "fpcheck"
-_CROSS_CHECK = "fpcheck_cross_check"
-_SHARED = pytest.StashKey[dict[str, Any]]()  # what all workers must agree on
+from fpcheck import sessions
+from fpcheck.sessions import SHARED
 
 
 def _format(text: str) -> str:
@@ -47,6 +43,15 @@ def _positive(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and at most 1e6")
 
 
+def _shard(text: str) -> tuple[int, int]:
+    from fpcheck.cli.arguments import shard
+
+    index, count = shard(text)
+    if not 1 <= index <= count <= sessions.MAX_SHARDS:
+        raise argparse.ArgumentTypeError(f"shard I/N needs 1 ≤ I ≤ N ≤ {sessions.MAX_SHARDS}")
+    return index, count
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("fpcheck")
     for name, letter, check in (("format", "F", _format), ("activation", "A", _activation)):
@@ -57,6 +62,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--fpcheck-seed", metavar="N", type=int, help="repeat a run (default: a fresh seed)"
     )
+    text = "use this many hours: saved failures, the long checks, and then fresh cases"
+    group.addoption("--fpcheck-hours", metavar="H", type=_positive, help=text)
+    text = "write the report here as results come (default with --fpcheck-hours: fpcheck-report)"
+    group.addoption("--fpcheck-report", metavar="DIR", type=Path, help=text)
+    group.addoption("--fpcheck-shard", metavar="I/N", type=_shard, help="run share I of N, from 1")
     group.addoption(
         "--fpcheck-effort",
         metavar="X",
@@ -99,22 +109,27 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", f"{_CROSS_CHECK}: fpcheck sums these up in its table")
-    shared = getattr(config, "workerinput", {}).get("fpcheck")
-    config.stash[_SHARED] = shared or _settle(config)
-    if not shared and (
-        config.getoption("fpcheck_engine") or config.getoption("fpcheck_arithmetic")
-    ):
+    started, hours = time.monotonic(), config.getoption("fpcheck_hours")
+    config.addinivalue_line(
+        "markers", f"{sessions.CROSS_CHECK}: fpcheck sums these up in its table"
+    )
+    if hours and config.args_source != pytest.Config.ArgsSource.ARGS:
+        config.args, config.option.pyargs = ["fpcheck.props"], True
+    if shared := getattr(config, "workerinput", {}).get("fpcheck"):
+        config.stash[SHARED] = shared
+        if hours:
+            from fpcheck.nights.hooks import RemoteWorker
+
+            config.pluginmanager.register(RemoteWorker())
+        return
+    config.stash[SHARED] = sessions.settle(config)
+    if config.getoption("fpcheck_engine") or config.getoption("fpcheck_arithmetic"):
         _meet_engine(config)
-
-
-def _settle(config: pytest.Config) -> dict[str, Any]:
-    seed = config.getoption("fpcheck_seed")
-    return {
-        "seed": int.from_bytes(os.urandom(4)) if seed is None else seed,
-        "cases": sorted(map(str, cases_folder(config).glob("*.json"))),
-        "engine": dict.fromkeys(("formats", "activations", "arithmetic")),
-    }
+    is_idle = config.option.collectonly or config.option.help
+    if (hours or config.getoption("fpcheck_report")) and not is_idle:
+        _start_report(config, started)
+    else:
+        config.pluginmanager.register(_Listener(config, started))
 
 
 def _meet_engine(config: pytest.Config) -> None:
@@ -125,48 +140,57 @@ def _meet_engine(config: pytest.Config) -> None:
     name, seconds = config.getoption("fpcheck_engine"), config.getoption("fpcheck_engine_timeout")
     try:
         with Engine(name or "reference", seconds) as engine:
-            config.stash[_SHARED]["engine"] = engine.facts
-        engine_terms(config)
+            config.stash[SHARED]["engine"] = engine.facts
+        sessions.engine_terms(config)
     except (FpcheckError, OSError) as error:
         raise pytest.UsageError(str(error)) from None
 
 
+def _start_report(config: pytest.Config, started: float) -> None:
+    from fpcheck.reference import FpcheckError
+    from fpcheck.reports.hooks import Reporting
+    from fpcheck.reports.recording import Recorder
+
+    shard = config.getoption("fpcheck_shard")
+    name = config.getoption("fpcheck_report") or "fpcheck-report" + (
+        f"-{shard[0]}" if shard else ""
+    )
+    path = Path(config.invocation_params.dir, name)
+    try:
+        recorder = Recorder(config, path, started)
+    except FpcheckError as error:
+        raise pytest.UsageError(str(error)) from None
+    except OSError as error:
+        raise pytest.UsageError(f"{path}: {error.strerror}") from None
+    config.add_cleanup(lambda: recorder.close("pytest ended before it ran a test"))
+    config.pluginmanager.register(Reporting(recorder))
+    if hours := config.getoption("fpcheck_hours"):
+        from fpcheck.nights.hooks import Controller
+
+        config.pluginmanager.register(Controller(recorder, hours * 3600))
+
+
+class _Listener:
+    """Starts a report in memory when a property first speaks."""
+
+    def __init__(self, config: pytest.Config, started: float) -> None:
+        self.config, self.started = config, started
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if any(name == sessions.DETAILS_PROPERTY for name, _ in report.user_properties):
+            from fpcheck.reports.hooks import Reporting
+            from fpcheck.reports.recording import Recorder
+
+            self.config.pluginmanager.unregister(self)
+            self.config.pluginmanager.register(Reporting(Recorder(self.config, None, self.started)))
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    node.workerinput["fpcheck"] = node.config.stash[_SHARED]
+    node.workerinput["fpcheck"] = node.config.stash[SHARED]
 
 
-def run_seed(config: pytest.Config) -> int:
-    """The one seed of this run, on every worker."""
-    return int(config.stash[_SHARED]["seed"])
-
-
-def cases_folder(config: pytest.Config) -> Path:
-    return Path(config.invocation_params.dir, config.getoption("fpcheck_cases"))
-
-
-def saved_at_start(config: pytest.Config) -> list[str]:
-    return list(config.stash[_SHARED]["cases"])
-
-
-def engine_terms(config: pytest.Config) -> "Terms":
-    from fpcheck.engines.subjects import Terms
-
-    asked = (config.getoption(f"fpcheck_{it}") for it in ("format", "activation", "arithmetic"))
-    return Terms(config.stash[_SHARED]["engine"], *asked)
-
-
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    results = [
-        (value, _CROSS_CHECK in report.keywords)
-        for outcome in ("passed", "failed")
-        for report in terminalreporter.stats.get(outcome, [])
-        for name, value in getattr(report, "user_properties", [])
-        if name == RESULT_PROPERTY
-    ]
-    if results:
-        from fpcheck.summary import summarise
-
-        terminalreporter.section("fpcheck")
-        for line in summarise(results, run_seed(config)):
-            terminalreporter.write_line(line)
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    """A night names its seed at once, in case it never ends."""
+    hours, seed = config.getoption("fpcheck_hours"), sessions.run_seed(config)
+    return [f"fpcheck: {hours:g} hours with seed {seed}"] if hours else []

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from fpcheck.columns import aligned
 from fpcheck.names import find_object
 from fpcheck.props import lemmas as book
 from fpcheck.props import solver
@@ -14,7 +15,6 @@ from fpcheck.props.solver import Lemma, Result
 from fpcheck.props.solver.prover import DEFAULT_SECONDS
 from fpcheck.reference import BadInput, Format, NotCovered, get_format
 from fpcheck.reference.files import require_writable
-from fpcheck.summary import aligned
 
 __all__ = ["prove"]
 

@@ -8,10 +8,10 @@ import numpy as np
 from fpcheck.audit.baselines import subject_of
 from fpcheck.audit.faults import Fault, Range, ranges_of
 from fpcheck.audit.findings import Audit
+from fpcheck.columns import aligned
 from fpcheck.numerals import shortest
 from fpcheck.reference import Format
 from fpcheck.reference.ranges import stated_input_bound, stated_upstream_bound
-from fpcheck.summary import aligned
 
 SYMBOLS = {"value": "σ", "derivative": "σ′"}
 _WIDTH = 100

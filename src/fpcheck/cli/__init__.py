@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from fpcheck import __version__
-from fpcheck.cli import kernels, models, theorems
+from fpcheck.cli import kernels, models, reports, theorems
 from fpcheck.cli.arguments import BAD_INPUT, FINDING, UNDECIDED, say
 
 
@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"fpcheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (theorems, kernels, models):
+    for group in (theorems, kernels, models, reports):
         group.declare(commands)
     return parser
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fpcheck.columns import aligned
 from fpcheck.engines.inference import Inference, infer
 from fpcheck.engines.stretches import OPEN
 from fpcheck.engines.subjects import DEFAULT_SECONDS, Engine, Terms
@@ -16,7 +17,6 @@ from fpcheck.props.engines.survival import PREFIX, survival
 from fpcheck.props.results import Result
 from fpcheck.reference import Arithmetic, Format
 from fpcheck.reference.files import require_writable
-from fpcheck.summary import aligned
 
 
 def _listed(numbers: Sequence[int]) -> str:

@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fpcheck.columns import aligned
 from fpcheck.constants import Loss, cast_loss
 from fpcheck.names import AnyPath
 from fpcheck.progress import progress_bar
@@ -22,7 +23,6 @@ from fpcheck.reference.files import require_writable
 from fpcheck.reference.robustness import attacks
 from fpcheck.reference.robustness.runs import Runs
 from fpcheck.robustness.models import Model, load_inputs, load_model
-from fpcheck.summary import aligned
 
 _MOST_LISTED = 12
 

@@ -1,14 +1,15 @@
 """The table that ends a run."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
+from fpcheck.columns import aligned, by_width, short_name
 from fpcheck.props.engines import survival
 from fpcheck.props.results import Result
-from fpcheck.reference import THEOREM_ACTIVATIONS, get_format
+from fpcheck.reference import THEOREM_ACTIVATIONS
 from fpcheck.reference.constructions.values import MAX_VALUE_TERMS
+from fpcheck.reports.records import Line
 
 _FIRST = (
     "theorem-3.1",
@@ -20,28 +21,11 @@ _FIRST = (
     "distinguishability",
 )
 _CROSS_CHECKS = "the lemmas, on the engine"
-_SHORT = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64"}
 _MOST_FORMATS_LISTED = 7
 
 
-def aligned(rows: Sequence[Sequence[str]], *, numeric: int = 0) -> list[str]:
-    """Rows as columns of text. The last `numeric` columns are aligned to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    left = len(widths) - numeric
-    return [
-        "  ".join(
-            cell.ljust(widths[k]) if k < left else cell.rjust(widths[k])
-            for k, cell in enumerate(row)
-        ).rstrip()
-        for row in rows
-    ]
-
-
 def _formats(names: Iterable[str]) -> str:
-    fixed = sorted(
-        set(names) - {"generic"}, key=lambda it: (get_format(it).bits, get_format(it).emax, it)
-    )
-    short = [_SHORT.get(name, name.removeprefix("float8_")) for name in fixed]
+    short = [short_name(it) for it in sorted(set(names) - {"generic"}, key=by_width)]
     if len(short) > _MOST_FORMATS_LISTED:
         short = [f"{len(short)} formats"]
     return " ".join(short + ["generic"] * ("generic" in names))
@@ -53,21 +37,17 @@ def _activations(names: set[str]) -> str:
     return ", ".join(sorted(names)) or "-"
 
 
-def _folded(records: Sequence[tuple[Mapping[str, Any], bool]]) -> list[Result]:
-    """The results, with the cross-checks that passed gathered under one name."""
-    results = [(Result(**record), cross_check) for record, cross_check in records]
-    return [
-        replace(it, statement=_CROSS_CHECKS, activation=None) if cross_check and it.passed else it
-        for it, cross_check in results
-    ]
-
-
-def summarise(records: Sequence[tuple[Mapping[str, Any], bool]], seed: int) -> list[str]:
+def summarise(records: Sequence[Line]) -> list[str]:
     """One line for the formats that share a statement, a verdict and their activations.
 
-    Each record comes with whether it is a lemma's cross-check on the engine.
+    The lemmas' cross-checks that passed are gathered under one name.
     """
-    results = _folded(records)
+    results = [
+        replace(it, statement=_CROSS_CHECKS, activation=None)
+        if it.cross_check and it.passed
+        else it
+        for it in records
+    ]
     cells: defaultdict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for result in results:
         verdict: str = result.verdict
@@ -99,7 +79,6 @@ def summarise(records: Sequence[tuple[Mapping[str, Any], bool]], seed: int) -> l
         it.note for it in results if it.statement.startswith("engine-") and it.verdict == "refuted"
     }
     notes = [f"Likely cause: {cause}" for cause in sorted(map(str, causes))]
-    notes += [f"Repeat this run with --fpcheck-seed {seed}."]
     if any(result.statement in ("theorem-3.1", "lemma-3.4", "composition") for result in results):
         notes.insert(
             0,

@@ -1,0 +1,70 @@
+"""The sampled properties as plain Hypothesis tests, which is what `hypothesis fuzz` collects.
+
+They are collected only under `-m hypothesis`, so that no other run tries them twice.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import hypothesis
+import pytest
+from hypothesis import strategies as st
+
+from fpcheck.props import (
+    test_conditions,
+    test_gadgets,
+    test_iterates,
+    test_lemmas,
+    test_robustness,
+    test_theorems,
+)
+from fpcheck.props.claims import Case, Claim, reproducer
+from fpcheck.props.runner import Runner
+from fpcheck.props.settings import Scope, scope_of
+
+_MODULES = test_theorems, test_gadgets, test_conditions, test_robustness, test_iterates, test_lemmas
+
+Calls = st.SearchStrategy[tuple[Claim, Case]]
+
+
+def _calls(test: Callable[..., None], cells: Sequence[object]) -> list[Calls]:
+    """What a property would sample in each of its cells."""
+    found: list[Calls] = []
+
+    class Listener(Runner):
+        def sample_cases(self, claim: Claim, cases: st.SearchStrategy[Case], *_: Any) -> None:
+            found.append(st.tuples(st.just(claim), cases))
+
+    for cell in cells:
+        with suppress(pytest.skip.Exception):
+            test(Listener(0, 1, print), cell)
+    return found
+
+
+def targets(scope: Scope) -> dict[str, Calls]:
+    """By the name of each sampled property."""
+    ranges, found = scope.sampled_ranges(), {}
+    for name, test in (pair for module in _MODULES for pair in vars(module).items()):
+        if name.startswith("test_"):
+            over = list(inspect.signature(test).parameters)[1]
+            if over in ranges and (calls := _calls(test, ranges[over]())):
+                found[name.removeprefix("test_")] = st.one_of(calls)
+    return found
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    found = targets(scope_of(metafunc.config))
+    metafunc.parametrize("calls", found.values(), ids=list(found))
+
+
+@hypothesis.settings(deadline=None, suppress_health_check=list(hypothesis.HealthCheck))
+@hypothesis.given(data=st.data())
+def test_fuzz(calls: Calls, data: st.DataObject) -> None:
+    claim, case = data.draw(calls)
+    try:
+        claim(**case)
+    except Exception as error:
+        error.add_note(reproducer(claim, case))
+        raise

@@ -1,0 +1,19 @@
+"""What earlier runs found."""
+
+from pathlib import Path
+
+import pytest
+
+from fpcheck.props.documents import read_document
+from fpcheck.props.finds import read_case
+from fpcheck.props.runner import Runner
+from fpcheck.reference import FpcheckError
+
+
+def test_saved_find(runner: Runner, saved_find: Path) -> None:
+    try:
+        stored = read_case(read_document(saved_find))
+    except (FpcheckError, OSError) as error:
+        message = f"{saved_find}: {str(error).removeprefix(f'{saved_find}: ')}; mend or delete it"
+        raise pytest.fail.Exception(message, pytrace=False) from None
+    runner.replay(*stored)

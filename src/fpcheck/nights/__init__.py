@@ -1,0 +1,1 @@
+"""A run with a time budget. docs/overnight.md describes it."""

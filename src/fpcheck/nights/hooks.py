@@ -1,0 +1,135 @@
+"""How a night takes over pytest's loop.
+
+xdist starts the workers, collects on each and replaces one that dies, but hands out no test. Each
+worker has a channel of its own to the desk, through the same gateway, so remote ones work alike.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Generator
+from contextlib import suppress
+from typing import Any
+
+import pytest
+from tqdm import tqdm
+from xdist.scheduler import LoadScheduling
+
+from fpcheck.nights.desks import Desk, Message
+from fpcheck.nights.workers import work
+from fpcheck.reports import views
+from fpcheck.reports.recording import Recorder
+from fpcheck.reports.records import FINISHED
+
+_CLOSING_SECONDS = 2.0
+CHANNEL = "fpcheck-desk"
+
+
+class _NoScheduling(LoadScheduling):  # type: ignore[misc]
+    def schedule(self) -> None:
+        self.collection = next(iter(self.node2collection.values()))
+        for node in self.nodes:
+            node.shutdown()
+
+
+class RemoteWorker:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        config: Any = session.config
+        channel = config.workerinput[CHANNEL]
+
+        def ask(message: Message) -> Any:
+            channel.send(json.dumps(message))
+            return channel.receive()
+
+        if not session.testsfailed:
+            work(session, ask, lambda: os._exit(1))
+        return (yield)
+
+
+class Controller:
+    """Without xdist it is its own worker."""
+
+    def __init__(self, recorder: Recorder, seconds: float) -> None:
+        self.recorder, self.seconds = recorder, seconds
+        self.desk = Desk(recorder, recorder.started + seconds - min(_CLOSING_SECONDS, seconds / 10))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        channel = node.workerinput[CHANNEL] = node.gateway.newchannel()
+
+        def receive(text: str | None) -> None:
+            if text is None:
+                self.desk.lose(node.gateway.id)
+                return
+            answer = self.desk.answer(node.gateway.id, json.loads(text))
+            with suppress(OSError):  # it has died meanwhile, and None follows
+                channel.send(answer)
+
+        channel.setcallback(receive, endmarker=None)
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
+        return _NoScheduling(config, log)
+
+    def _give_up(self) -> None:
+        self.recorder.close(FINISHED)
+        os._exit(self.recorder.report.status)
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_runtestloop")
+    def pytest_work_alone(self, session: pytest.Session) -> bool | None:
+        if session.config.pluginmanager.has_plugin("dsession") or session.testsfailed:
+            return None
+        work(session, lambda message: self.desk.answer("main", message), self._give_up)
+        return True
+
+    def _show_progress(self, over: threading.Event, terminal: Any) -> None:
+        layout = "{percentage:3.0f}%|{bar}| {elapsed}, {desc}"
+        with tqdm(
+            total=self.seconds, bar_format=layout, leave=False, disable=None, file=terminal
+        ) as bar:
+            while not over.wait(1):
+                with self.recorder.lock:
+                    report = self.recorder.report
+                    cases, finds = sum(it.cases for it in report.results), len(report.finds)
+                bar.n = min(time.monotonic() - self.recorder.started, self.seconds)
+                bar.set_description_str(
+                    f"{views.counted(cases, 'case')}, {views.counted(finds, 'find')}"
+                )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        over = threading.Event()
+        terminal = os.fdopen(os.dup(sys.stderr.fileno()), "w")  # a copy that no capture redirects
+        progress = threading.Thread(target=self._show_progress, args=[over, terminal], daemon=True)
+        progress.start()
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            result = yield
+            if self.desk.is_abandoned():
+                self.recorder.close("every worker was lost")
+            return result
+        finally:
+            signal.signal(signal.SIGTERM, before)
+            over.set()
+            progress.join()
+            terminal.close()
+            with self.recorder.lock:
+                self.desk.deadline = 0
+                self._tell_pytest(session.config)
+
+    def _tell_pytest(self, config: pytest.Config) -> None:
+        """One outcome for each test, however often it ran, and one failure for each bug."""
+        report, outcomes = self.recorder.report, dict[str, tuple[Any, Any]]()
+        failed = {test for it in report.finds.values() for test in it.tests}
+        outcomes |= {it.test: ("passed", None) for it in report.results if it.test not in failed}
+        outcomes |= {test: ("skipped", (test, 0, why)) for test, why in report.not_run.items()}
+        outcomes |= {it.tests[0]: ("failed", it.text) for it in report.finds.values()}
+        for test, nodeid in self.desk.nodeids.items():
+            if test in outcomes:
+                location = nodeid.partition("::")[0], None, test
+                told = pytest.TestReport(nodeid, location, {}, *outcomes[test], "call")
+                config.hook.pytest_runtest_logreport(report=told)

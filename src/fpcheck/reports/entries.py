@@ -1,0 +1,59 @@
+"""What one run of one test adds to a report, as plain data that a worker can send."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pytest
+
+from fpcheck.sessions import CROSS_CHECK, DETAILS_PROPERTY, RESULT_PROPERTY
+
+Entry = dict[str, Any]
+_MOST_CHARACTERS = 20_000
+
+
+def name_of(nodeid: str) -> tuple[str, str]:
+    """The chapter, as in "theorems", and the test's name, which is the same on every machine."""
+    path, _, name = nodeid.partition("::")
+    return re.sub(r".*test_|\.py$", "", path), name
+
+
+def mishap(nodeid: str, seed: int, cause: str, text: str = "") -> Entry:
+    """A failure that has no case: a crash, a hang or an error around the property."""
+    chapter, test = name_of(nodeid)
+    statement = test.partition("[")[0].removeprefix("test_").replace("_", "-")
+    result = {"statement": statement, "format": "-", "verdict": "unknown", "note": cause}
+    return {
+        "test": test,
+        "chapter": chapter,
+        "seed": seed,
+        "results": [result | {"cases": 0, "seconds": 0.0, "passed": False}],
+        "find": {"bug": re.sub(r"\d+", "", cause)[:120], "message": cause, "text": text or cause},
+    }
+
+
+def entry_of(reports: Sequence[pytest.TestReport], seed: int) -> Entry:
+    """From the reports of a test's set-up, call and teardown."""
+    last = reports[-1]
+    chapter, test = name_of(last.nodeid)
+    properties: list[tuple[str, Any]] = last.user_properties
+    results = [value for name, value in properties if name == RESULT_PROPERTY]
+    entry: Entry = {"test": test, "chapter": chapter, "seed": seed, "results": results}
+    entry["cross_check"] = CROSS_CHECK in last.keywords
+    for details in (value for name, value in properties if name == DETAILS_PROPERTY):
+        entry |= details
+    for report in reports:
+        if report.skipped and isinstance(report.longrepr, tuple):
+            entry["not_run"] = report.longrepr[2].removeprefix("Skipped: ")
+        if not report.failed:
+            continue
+        text, failed = (
+            report.longreprtext[:_MOST_CHARACTERS],
+            [it for it in results if not it["passed"]],
+        )
+        crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", text)
+        cause = crash.removeprefix("Failed: ").partition("\n")[0][:300]
+        fallback = mishap(last.nodeid, seed, cause, text)
+        entry["results"] = results if failed else results + fallback["results"]
+        entry["find"] = fallback["find"] | entry.get("find", {})
+    return entry

@@ -1,0 +1,69 @@
+"""Turning a pytest run into a report, and ending it with the table."""
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import fpcheck.props
+from fpcheck.reports import views
+from fpcheck.reports.closing import summarise
+from fpcheck.reports.entries import entry_of, name_of
+from fpcheck.reports.recording import Recorder
+from fpcheck.reports.records import FINISHED
+
+_CHAPTERS = {name_of(it.name)[0] for it in Path(fpcheck.props.__path__[0]).glob("test_*.py")} - {
+    "fuzz"
+}
+
+
+class Reporting:
+    """It reads pytest's own reports, except in a night, whose desk fills the recorder."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder, self._listens = recorder, not recorder.run.hours
+        self._workers: set[str] = set()
+
+    def _expect(self, nodeids: list[str]) -> None:
+        if self._listens and not self.recorder.report.entries:
+            tests = (test for chapter, test in map(name_of, nodeids) if chapter in _CHAPTERS)
+            self.recorder.expect(tests, "the run ended first")
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._expect([it.nodeid for it in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, node: Any, ids: list[str]) -> None:
+        self._expect(ids)
+        if not self.recorder.report.entries:
+            self._workers.add(node.gateway.id)
+            self.recorder.run.workers = len(self._workers)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        is_news = report.when == "call" or not report.passed
+        if self._listens and is_news and name_of(report.nodeid)[0] in _CHAPTERS:
+            self.recorder.add(entry_of([report], self.recorder.run.seed))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        recorder, is_ordinary = self.recorder, exitstatus in (0, 1, 5)
+        recorder.close(FINISHED if is_ordinary else "interrupted")
+        is_whole = recorder.run.state == FINISHED and recorder.report.lines and not recorder.failure
+        if (
+            recorder.folder
+            and exitstatus == 0
+            and not (is_whole or session.config.option.collectonly)
+        ):
+            session.exitstatus = 3
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        report, run, folder = self.recorder.report, self.recorder.run, self.recorder.folder
+        lines = summarise(report.results) if report.lines else []
+        lines += views.summary(report)
+        lines += [f"Repeat this run with --fpcheck-seed {run.seed}."]
+        if folder:
+            where = self.recorder.failure or f"The report is {folder.path / 'report.html'}"
+            lines += [views.describe(run), f"{views.outcome(report)} {where}"]
+        terminalreporter.section("fpcheck")
+        for line in lines:
+            terminalreporter.write_line(line)

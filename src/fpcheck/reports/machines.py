@@ -1,0 +1,55 @@
+"""What a report says of the machine and the software that ran."""
+
+import hashlib
+import os
+import platform
+import re
+import sys
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import fpcheck
+import fpcheck.props
+import fpcheck.reference
+import fpcheck.strategies
+
+_PACKAGES = "numpy ml_dtypes numba hypothesis z3-solver python-flint pytest pytest-xdist"
+_FRAMEWORKS = "torch jax onnxruntime"
+
+
+def _cpu() -> str:
+    with suppress(OSError):
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return found[1]
+    return platform.processor() or platform.machine()
+
+
+def machine() -> dict[str, str]:
+    found = {"fpcheck": fpcheck.__version__, "Python": platform.python_version()}
+    for name in f"{_PACKAGES} {_FRAMEWORKS}".split():
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found | {"system": f"{platform.system()} {platform.machine()}", "CPU": _cpu()}
+
+
+def code_digest() -> str:
+    """Of the source that decides the verdicts."""
+    digest = hashlib.sha256()
+    for package in (fpcheck.props, fpcheck.reference, fpcheck.strategies):
+        for path in sorted(Path(package.__path__[0]).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def memory_in_use() -> float:
+    """This process's resident MiB on Linux, its peak on other Unixes, and else 0."""
+    with suppress(OSError):
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+    with suppress(ImportError):
+        import resource
+
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak / 2 ** (20 if sys.platform == "darwin" else 10)
+    return 0.0

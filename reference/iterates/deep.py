@@ -65,7 +65,7 @@ def is_listable(f: Map, low: float, high: float) -> bool:
 def _keys(states: Floats) -> Keys:
     """One sortable item for each state."""
     kind = np.dtype("i8" if states.shape[1] == 1 else f"S{8 * states.shape[1]}")
-    return np.ndarray(len(states), kind, np.ascontiguousarray(states).data)
+    return np.ascontiguousarray(states).view(kind).ravel()
 
 
 class _Seen:
@@ -84,7 +84,7 @@ class _Seen:
         while self.runs and len(self.runs[-1]) <= 2 * len(merged):
             merged = np.sort(np.concatenate([self.runs.pop(), merged]), kind="stable")
         self.runs += [merged] if len(merged) else []
-        return keys
+        return np.asarray(keys)
 
 
 def _closure(

@@ -6,13 +6,13 @@ ARGS ?=
 .PHONY: check overnight test lint
 
 check: $(VENV)/.installed
-	$(VENV)/bin/pytest -n auto props $(ARGS)
+	$(VENV)/bin/pytest -n auto --dist worksteal props $(ARGS)
 
 overnight: $(VENV)/.installed
 	$(VENV)/bin/pytest -n auto --fpcheck-hours $(HOURS) $(ARGS)
 
 test: $(VENV)/.installed-test
-	$(VENV)/bin/pytest -n auto tests $(ARGS)
+	$(VENV)/bin/pytest -n auto --dist worksteal tests $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

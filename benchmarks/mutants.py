@@ -24,6 +24,7 @@ TESTS = {
     "declared/engine.py": DECLARED_TESTS,
     "exact.py": [*DECLARED_TESTS, *ENGINE_TESTS],
     "engine.py": ENGINE_TESTS,
+    "machine.py": ENGINE_TESTS,
     "kernels.py": ENGINE_TESTS,
 }
 PAIRS = [

@@ -25,7 +25,6 @@ from fpcheck.sessions import (
     TURN,
     Job,
     Turn,
-    cases_folder,
     engine_terms,
     run_seed,
     saved_at_start,
@@ -103,15 +102,15 @@ def engine_under_test(pytestconfig: pytest.Config) -> Iterator[Engine]:
 
 @pytest.fixture
 def rig(pytestconfig: pytest.Config, engine_under_test: Engine, engine_format: Format) -> Rig:
-    terms, folder = engine_terms(pytestconfig), cases_folder(pytestconfig)
+    terms = engine_terms(pytestconfig)
     arithmetic, activations = terms.arithmetic(engine_format), terms.activations(engine_format)
-    return Rig(engine_under_test, arithmetic, activations, folder)
+    return Rig(engine_under_test, arithmetic, activations)
 
 
 @pytest.fixture
 def runner(request: pytest.FixtureRequest) -> Runner:
     properties, config = request.node.user_properties, request.config
-    properties.append((DETAILS_PROPERTY, {}))  # from its set-up on, the plugin knows a property
+    properties.append((DETAILS_PROPERTY, {"chapter": request.path.stem.removeprefix("test_")}))
     turn = request.node.stash.get(TURN, Turn(run_seed(config)))
     return Runner(
         turn.seed,

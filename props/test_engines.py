@@ -7,6 +7,7 @@ import pytest
 from hypothesis import strategies as st
 
 from fpcheck import strategies
+from fpcheck.props.documents import read_document
 from fpcheck.props.engines.conformance import Rig, case_file, conform, drawn_trials, load_case
 from fpcheck.props.engines.survival import survival
 from fpcheck.props.engines.trials import Trial
@@ -14,10 +15,12 @@ from fpcheck.props.runner import Runner
 from fpcheck.reference import FpcheckError
 
 
-def _require(runner: Runner, rig: Rig, family: str, trials: Iterable[Trial]) -> None:
+def _require(
+    runner: Runner, rig: Rig, family: str, trials: Iterable[Trial], source: Path | None = None
+) -> None:
     outcome = conform(rig.subject, rig.arithmetic, rig.activations[0].format, family, trials)
-    result, failure, saved = outcome.result, outcome.failure, None
-    if family == "saved" and result.verdict == "unknown":  # it was saved for a crash alone
+    result, failure = outcome
+    if source and result.verdict == "unknown":  # it was saved for a crash alone
         runner.leave_out("a saved case that the engine answers, and whose numbers are left open")
     runner.record(result)
     if result.passed:
@@ -25,9 +28,10 @@ def _require(runner: Runner, rig: Rig, family: str, trials: Iterable[Trial]) -> 
     if failure:
         cause = result.note or ""
         file, content = case_file(rig.subject.name, failure, cause)
+        if source:
+            file, content = source.name, read_document(source)
         runner.detail({"find": {"bug": cause, "message": cause, "file": file, "case": content}})
-        saved = None if family == "saved" or cause in runner.known_bugs else rig.cases / file
-    pytest.fail(outcome.report(saved), pytrace=False)
+    pytest.fail(outcome.report(), pytrace=False)
 
 
 def test_saved_case(runner: Runner, rig: Rig, saved_case: Path) -> None:
@@ -36,7 +40,7 @@ def test_saved_case(runner: Runner, rig: Rig, saved_case: Path) -> None:
         trial = load_case(saved_case)
     except (FpcheckError, OSError) as error:
         raise pytest.fail.Exception(f"{error}; mend or delete it", pytrace=False) from None
-    _require(runner, rig, "saved", [trial])
+    _require(runner, rig, "saved", [trial], saved_case)
 
 
 def test_family(runner: Runner, rig: Rig, family: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from fpcheck.cli import main
-from fpcheck.props import conditions, gadgets, theorems
+from fpcheck.props import conditions, gadgets, iterates, robustness, theorems
 from fpcheck.props.claims import STATEMENTS
 from fpcheck.props.lemmas import BOOK
 
@@ -54,7 +54,8 @@ def test_every_statement_is_documented():
     names = {
         name
         for claim, name in STATEMENTS.items()
-        if claim.__module__ in (conditions.__name__, gadgets.__name__, theorems.__name__)
+        if claim.__module__
+        in [it.__name__ for it in (conditions, gadgets, iterates, robustness, theorems)]
     }
     assert [name for name in names | {it.name for it in BOOK} if f"`{name}`" not in text] == []
 

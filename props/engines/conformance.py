@@ -1,4 +1,4 @@
-"""Running trials on an engine until one fails; then shrinking, explaining and saving it."""
+"""Running trials on an engine until one fails; then shrinking and explaining it."""
 
 import hashlib
 import json
@@ -25,12 +25,11 @@ _MOST_PRINTED = 60  # numbers
 
 
 class Rig(NamedTuple):
-    """An engine in one format: what it declares, what to try, and where failures are saved."""
+    """An engine in one format: what it declares, and what to try."""
 
     subject: Subject
     arithmetic: Arithmetic
     activations: Activations
-    cases: Path
 
 
 class Outcome(NamedTuple):
@@ -39,7 +38,7 @@ class Outcome(NamedTuple):
     result: Result
     failure: Failure | None = None
 
-    def report(self, saved: Path | None = None) -> str:
+    def report(self) -> str:
         lines = [
             self.result.describe() if self.failure is None else f"Likely cause: {self.result.note}"
         ]
@@ -52,7 +51,7 @@ class Outcome(NamedTuple):
                 arrays |= {f"weights[{index}]": layer.dense(), f"bias[{index}]": layer.bias}
             if sum(it.size for it in arrays.values()) <= _MOST_PRINTED:
                 lines += [f"  {name} = {it.tolist()}" for name, it in arrays.items()]
-        return "\n".join(lines + [f"Saved as {saved}, which replays first."] * (saved is not None))
+        return "\n".join(lines)
 
 
 def drawn_trials(

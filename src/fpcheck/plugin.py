@@ -177,7 +177,7 @@ class _Listener:
         self.config, self.started = config, started
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if any(name == sessions.DETAILS_PROPERTY for name, _ in report.user_properties):
+        if sessions.is_property(report):
             from fpcheck.reports.hooks import Reporting
             from fpcheck.reports.recording import Recorder
 

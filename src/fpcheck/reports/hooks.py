@@ -11,6 +11,7 @@ from fpcheck.reports.closing import summarise
 from fpcheck.reports.entries import entry_of, name_of
 from fpcheck.reports.recording import Recorder
 from fpcheck.reports.records import FINISHED
+from fpcheck.sessions import is_property
 
 _CHAPTERS = {name_of(it.name)[0] for it in Path(fpcheck.props.__path__[0]).glob("test_*.py")} - {
     "fuzz"
@@ -41,7 +42,8 @@ class Reporting:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         is_news = report.when == "call" or not report.passed
-        if self._listens and is_news and name_of(report.nodeid)[0] in _CHAPTERS:
+        is_ours = is_property(report) or name_of(report.nodeid)[0] in _CHAPTERS  # after a crash
+        if self._listens and is_news and is_ours:
             self.recorder.add(entry_of([report], self.recorder.run.seed))
 
     @pytest.hookimpl(tryfirst=True)
@@ -60,6 +62,7 @@ class Reporting:
         report, run, folder = self.recorder.report, self.recorder.run, self.recorder.folder
         lines = summarise(report.results) if report.lines else []
         lines += views.summary(report)
+        lines += [f"Saved as {it}, which replays first." for it in self.recorder.saved.values()]
         lines += [f"Repeat this run with --fpcheck-seed {run.seed}."]
         if folder:
             where = self.recorder.failure or f"The report is {folder.path / 'report.html'}"

@@ -45,6 +45,7 @@ class Recorder:
         )
         self.report, self._closed = Report([self.run]), threading.Event()
         self.failure: str | None = None
+        self.saved: dict[str, Path] = {}  # by bug
         if self.folder:
             self.folder.fold(self.report)
             self._write_views()
@@ -98,7 +99,9 @@ class Recorder:
             self._surviving(lambda folder: folder.append(entry, number))
             if "case" in entry.get("find", {}):
                 with suppress(OSError):
-                    folders.save_finds(self._cases, [self.report.finds[entry["find"]["bug"]]])
+                    find = self.report.finds[entry["find"]["bug"]]
+                    folders.save_finds(self._cases, [find])
+                    self.saved[find.bug] = self._cases / find.file
             if "find" in entry:
                 self._write_views()
 

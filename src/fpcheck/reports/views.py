@@ -146,7 +146,7 @@ def changes(earlier: Report, report: Report) -> list[str]:
 def summary(report: Report) -> list[str]:
     """For a terminal, after any table."""
     lines = [
-        f"Find: {it.statement}: {it.message[:160]} ({counted(len(it.tests), 'test')}; {it.file})"
+        f"Find: {it.statement}: {it.message[:160]} ({counted(len(it.tests), 'test')})"
         for it in report.finds.values()
     ]
     for reason, tests in not_run(report).items():

@@ -26,6 +26,7 @@ TESTS = {
     "engine.py": ENGINE_TESTS,
     "machine.py": ENGINE_TESTS,
     "kernels.py": ENGINE_TESTS,
+    "rounding.py": ENGINE_TESTS,
 }
 PAIRS = [
     (ast.Add, ast.Sub),

@@ -53,6 +53,12 @@ def require_rows(holds: ArrayLike, message: str, **columns: ArrayLike) -> int:
     return len(rows)
 
 
+def require_odd(x: ArrayLike, y: ArrayLike, plus: Floats, minus: Floats) -> int:
+    """D(x, -y) = -D(x, y) on every row, with NaN on both sides or on neither."""
+    odd = (minus == -plus) | (np.isnan(minus) & np.isnan(plus))
+    return require_rows(odd, "D(x, -y) is not -D(x, y)", x=x, y=y, got=minus, expected=-plus)
+
+
 def require_table(
     network: Network,
     x: ArrayLike,

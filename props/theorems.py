@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fpcheck.props.claims import Refuted, require_rows, require_table, statement
+from fpcheck.props.claims import Refuted, require_odd, require_rows, require_table, statement
 from fpcheck.reference import (
     ExactEngine,
     Network,
@@ -131,8 +131,7 @@ def necessity(network: Network, x: Rows, y: Rows) -> int:
     """
     upstream = as_floats(y)
     plus, minus, zero = (backward(network, x, it) for it in (upstream, -upstream, 0 * upstream))
-    odd = (minus == -plus) | (np.isnan(minus) & np.isnan(plus))
-    require_rows(odd, "D(x, -y) is not -D(x, y)", x=x, y=y, got=minus, expected=-plus)
+    require_odd(x, y, plus, minus)
 
     def spoiled(point: Sequence[float]) -> bool:
         hidden = (pre for layer in exact.pre_activations(network, point)[:-1] for pre in layer)

@@ -13,10 +13,11 @@ from fpcheck.reference.lazy import lazy_module
 from fpcheck.reference.networks import Layer, Network
 
 if TYPE_CHECKING:
-    from fpcheck.reference import kernels, machine, skipping
+    from fpcheck.reference import kernels, machine, rounding, skipping
 else:  # numba takes a second to start
     kernels = lazy_module("fpcheck.reference.kernels")
     machine = lazy_module("fpcheck.reference.machine")
+    rounding = lazy_module("fpcheck.reference.rounding")
     skipping = lazy_module("fpcheck.reference.skipping")
 
 Progress = Callable[[int], object]
@@ -103,7 +104,7 @@ def backward(network: Network, x: ArrayLike, upstream: ArrayLike) -> Floats:
 def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
     """a ⊕ b elementwise, by the loop that layers use."""
     a, b = np.broadcast_arrays(fmt.require(a, "a"), fmt.require(b, "b"))
-    carrier, _ = kernels.carrier_and_rule(fmt)
+    carrier, _ = rounding.carrier_and_rule(fmt)
     operands = np.array([a.ravel(), b.ravel()], dtype=carrier)
     sums = machine.affine(fmt, Layer.from_dense([[1, 1]], [-0.0]))(
         operands, np.empty((1, a.size), carrier)
@@ -114,7 +115,7 @@ def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
 def multiply(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
     """a ⊗ b elementwise."""
     a, b = np.broadcast_arrays(fmt.require(a, "a"), fmt.require(b, "b"))
-    carrier, rule = kernels.carrier_and_rule(fmt)
+    carrier, rule = rounding.carrier_and_rule(fmt)
     products = a.astype(carrier).ravel()
     kernels.multiply_into(products, b.astype(carrier).ravel(), rule, fmt.has_negative_zero)
     return products.astype(np.float64).reshape(a.shape)

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from fpcheck.reference import kernels
+from fpcheck.reference import kernels, rounding
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arrays import Carried, Floats
 from fpcheck.reference.formats import Format
@@ -17,11 +17,11 @@ _MOST_LANES = 256
 
 def affine(fmt: Format, layer: Layer) -> Callable[[Carried, Carried], Carried]:
     """The layer as a function of (inputs, lanes) values and an (outputs, lanes) array to fill."""
-    carrier, rule = kernels.carrier_and_rule(fmt)
+    carrier, rule = rounding.carrier_and_rule(fmt)
     weights, bias = layer.weights.astype(carrier), layer.bias.astype(carrier)
     stored, choose = (
         (layer.indptr, layer.indices, weights, bias),
-        kernels.rule_chooser(rule, weights, bias),
+        rounding.rule_chooser(rule, weights, bias),
     )
 
     def apply(values: Carried, sums: Carried) -> Carried:
@@ -61,7 +61,7 @@ class Machine:
 
     def __init__(self, network: Network, batch: int) -> None:
         self.network, self.format = network, network.format
-        self.carrier, self.rule = kernels.carrier_and_rule(self.format)
+        self.carrier, self.rule = rounding.carrier_and_rule(self.format)
         fitting = BLOCK_BYTES // (network.units * np.dtype(self.carrier).itemsize)
         self.lanes = max(min(_MOST_LANES, batch, fitting // 32 * 32 or fitting), 1)
         self.layers = [affine(self.format, layer) for layer in network.layers]

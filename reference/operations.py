@@ -73,3 +73,11 @@ def divide(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
     with np.errstate(all="ignore"):
         is_held = (_is_narrow(fmt) and fmt.mantissa_bits < 25) or fmt.name == "float64"
         return fmt.round(a / b if is_held else _one_by_one(_quotient, fmt, a, b))
+
+
+def signed_ulps(fmt: Format, a: Floats, b: Floats) -> Floats:
+    """The steps of the format from b up to a. ∞ is one step past Ω, and NaN is infinitely far."""
+    unordered = np.isnan(a) | np.isnan(b)
+    first, second = (fmt.ordinals(np.where(unordered, 0.0, it)) for it in (a, b))
+    steps = np.where((first < 0) == (second < 0), first - second, first - second.astype(np.float64))
+    return np.where(unordered, np.inf, steps)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.reference import kernels
+from fpcheck.reference import kernels, rounding
 from fpcheck.reference import skipping_kernels as loops
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arrays import Carried, Floats, Integers, Mask
@@ -73,7 +73,7 @@ class Skipper:
 
     def __init__(self, network: Network) -> None:
         self.network, self.format = network, network.format
-        self.rule = kernels.carrier_and_rule(self.format)[1]
+        self.rule = rounding.carrier_and_rule(self.format)[1]
         self.layers = [_stored(it) for it in network.layers]
         self.transposed = [_stored(it.transposed) for it in network.layers]
 

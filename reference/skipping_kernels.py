@@ -3,7 +3,8 @@
 import numpy as np
 
 from fpcheck.reference.arrays import Carried
-from fpcheck.reference.kernels import Rule, add, compiled, multiply
+from fpcheck.reference.compiling import compiled
+from fpcheck.reference.rounding import Rule, add, multiply
 
 _REMEMBERED = 4  # sums that have entered one run of constants
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from fpcheck.props import (
     claims,
+    conditions,
     gadgets,
     test_conditions,
     test_gadgets,
@@ -218,6 +219,13 @@ def test_a_refusal_by_the_builder_fails_as_unknown(monkeypatch):
     monkeypatch.setattr(theorems, "build_network", refuse)
     result, message = outcome(test_theorems.test_theorem_3_1, SETTING)
     assert (result.verdict, "too hard" in message) == ("unknown", True)
+
+
+@pytest.mark.parametrize("test", [test_conditions.test_separation, test_conditions.test_delivery])
+def test_a_search_that_finds_no_unit_fails_as_unknown(test, monkeypatch):
+    monkeypatch.setattr(conditions, "_is_tame", lambda _, w, b: np.zeros(len(w), bool))
+    result, message = outcome(test, SETTING)
+    assert (result.verdict, "no unit was found" in message) == ("unknown", True)
 
 
 def test_an_empty_run_fails_as_unknown(monkeypatch):

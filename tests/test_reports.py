@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from fpcheck.nights.desks import Desk
 from fpcheck.nights.plans import Plan, carried_over, round_seed
+from fpcheck.nights.workers import OutOfTime
 from fpcheck.props import finds, theorems
 from fpcheck.props.claims import STATEMENTS, reproducer
 from fpcheck.props.documents import read_document
@@ -212,7 +213,7 @@ def test_a_failure_is_kept_if_the_night_ends_while_it_shrinks(monkeypatch):
     def claim(x):
         calls.append(x)
         if len(calls) > 1:
-            raise SystemExit
+            raise OutOfTime
         raise theorems.Refuted("wrong")
 
     calls, results = [], []

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from fpcheck.props.claims import Refuted, require_rows
+from fpcheck.props.claims import Refuted, require_odd, require_rows
 from fpcheck.props.engines.checks import Mishap, Subject
 from fpcheck.props.engines.families import Activations, random, small_problems
 from fpcheck.props.engines.trials import Trial
 from fpcheck.props.results import Result, Verdict
 from fpcheck.reference import NotCovered, Problem, build_gradient_network, build_network
 from fpcheck.reference import build_value_network as build_values
-from fpcheck.reference.arrays import Floats, same_bits
+from fpcheck.reference.arrays import Floats
 from fpcheck.reference.declared.arithmetic import Direction
 
 PREFIX = "survival of "
@@ -44,8 +44,7 @@ def _table(subject: Subject, name: str, problem: Problem) -> int:
 def _oddness(subject: Subject, trial: Trial) -> int:
     plus = _run(subject, trial, "backward")
     minus = _run(subject, trial._replace(upstream=-trial.upstream), "backward")
-    odd = (minus == -plus) | same_bits(minus, plus) & np.isnan(plus)
-    return require_rows(odd, "D(x, -y) is not -D(x, y)", x=trial.x, got=minus, expected=-plus)
+    return require_odd(trial.x, trial.upstream, plus, minus)
 
 
 def survival(subject: Subject, activations: Activations, seed: int) -> Iterator[Result]:

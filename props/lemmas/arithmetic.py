@@ -2,7 +2,7 @@
 
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
 from fpcheck.props.solver.numbers import Truth
-from fpcheck.reference import Format, kernels
+from fpcheck.reference import Format, kernels, rounding
 
 
 def _is_wiped(t: Number, C: Number) -> Truth:
@@ -152,7 +152,7 @@ def scaling(x: Number, s: Number) -> Clauses:
 
 def _carrier(fmt: Format) -> str | None:
     """The wider type in which the engine computes before it rounds again, if it does."""
-    carrier, rule = kernels.carrier_and_rule(fmt)
+    carrier, rule = rounding.carrier_and_rule(fmt)
     return None if isinstance(rule, kernels.Native | kernels.Compensated) else carrier.__name__
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fpcheck.reference.arrays import Carried
-from fpcheck.reference.kernels import compiled
+from fpcheck.reference.compiling import compiled
 
 
 @compiled

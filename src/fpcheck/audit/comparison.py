@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from fpcheck.audit import inputs
 from fpcheck.audit.faults import Fault, Tally
 from fpcheck.audit.implementations import Implementation
-from fpcheck.audit.judge import QUANTITIES, Judge, Kind, Observation, signed_ulps
+from fpcheck.audit.judge import QUANTITIES, Judge, Kind, Observation
 from fpcheck.audit.reproducers import COPIES, reproducer
 from fpcheck.numerals import shortest
 from fpcheck.progress import progress_bar
 from fpcheck.reference import FpcheckError, RoundedActivation
 from fpcheck.reference.activations.features import Kink, between
 from fpcheck.reference.arrays import Floats, Integers, same_bits
+from fpcheck.reference.operations import signed_ulps
 
 _CLIMBERS, _STEPS, _EDGES = 3, 24, 8  # for each kind, in each round
 _LAYOUT_WORDS = {"short": "in short runs", "jit": "under jit", "copies": "among copies of itself"}

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.reference import Format, RoundedActivation
+from fpcheck.reference import RoundedActivation
 from fpcheck.reference.activations.features import Kink
 from fpcheck.reference.arrays import Floats, Mask, same_bits
+from fpcheck.reference.operations import signed_ulps
 
 QUANTITIES = ("value", "derivative")
 
@@ -49,14 +50,6 @@ class Observation(NamedTuple):
     def joined(self, other: "Observation") -> "Observation":
         order = np.argsort(np.concatenate([self.x, other.x]), kind="stable")
         return Observation(*(np.hstack(it)[..., order] for it in zip(self, other, strict=True)))
-
-
-def signed_ulps(fmt: Format, a: Floats, b: Floats) -> Floats:
-    """The steps of the format from b up to a. ∞ is one step past Ω, and NaN is infinitely far."""
-    unordered = np.isnan(a) | np.isnan(b)
-    first, second = (fmt.ordinals(np.where(unordered, 0.0, it)) for it in (a, b))
-    steps = np.where((first < 0) == (second < 0), first - second, first - second.astype(np.float64))
-    return np.where(unordered, np.inf, steps)
 
 
 class Judge:

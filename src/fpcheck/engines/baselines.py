@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpcheck.audit.judge import signed_ulps
 from fpcheck.engines.experiments import Bench
 from fpcheck.engines.subjects import DEFAULT_SECONDS, Engine, Terms
 from fpcheck.names import AnyPath
@@ -22,6 +21,7 @@ from fpcheck.reference import BadInput, Format, Problem
 from fpcheck.reference.arrays import Floats, same_bits
 from fpcheck.reference.declared.arithmetic import DIRECTIONS
 from fpcheck.reference.files import require_writable
+from fpcheck.reference.operations import signed_ulps
 
 _KEPT_SIZES = (9, 33, 129, 1025)
 

@@ -6,7 +6,6 @@ from itertools import permutations
 import numpy as np
 
 from fpcheck.audit.inputs import samples
-from fpcheck.audit.judge import signed_ulps
 from fpcheck.props.engines.checks import Mishap, Subject, expect
 from fpcheck.props.engines.trials import Trial
 from fpcheck.reference import (
@@ -17,7 +16,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.declared.arithmetic import Direction
-from fpcheck.reference.operations import multiply
+from fpcheck.reference.operations import multiply, signed_ulps
 
 ROWS = 12
 _SHAPES = ((1, 0, 1), (ROWS, 0, 4), (1, 0, 8192), (40, 37, 40))  # units, added zero terms, batch

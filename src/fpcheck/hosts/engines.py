@@ -7,7 +7,7 @@ from typing import Any
 from fpcheck.hosts.isolation import Message, Misbehaved
 from fpcheck.hosts.kernels import real_array
 from fpcheck.hosts.loading import import_object
-from fpcheck.reference import Arithmetic, Format, Layer, Network, get_activation
+from fpcheck.reference import Arithmetic, Layer, Network, get_activation
 from fpcheck.reference.arrays import Floats, same_bits
 
 BUILT_IN = {
@@ -23,13 +23,7 @@ def _plain(value: object) -> object:
     """For JSON: a declaration or a format as what it stands for."""
     if isinstance(value, Arithmetic):
         return value.as_dict()
-    return (
-        value.name
-        if isinstance(value, Format)
-        else list(value)
-        if isinstance(value, set | frozenset)
-        else str(value)
-    )
+    return list(value) if isinstance(value, set | frozenset) else str(value)
 
 
 class HostedEngine:

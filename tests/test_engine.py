@@ -19,8 +19,8 @@ from fpcheck.reference import (
     exact,
     get_activation,
     get_format,
-    kernels,
     machine,
+    rounding,
 )
 from fpcheck.reference.formats import NAMED_FORMATS
 
@@ -102,8 +102,8 @@ def test_the_shortcut_for_moderate_values_on_all_mantissas(mantissa_bits):
     fmt = get_format(f"e8m{mantissa_bits}")
     a, b = fmt.values(1, 2), np.concatenate([fmt.values(2.0**-26, 4), fmt.values(-4, -(2.0**-26))])
     ones = np.ones(1, np.float32)
-    choose = kernels.rule_chooser(kernels.carrier_and_rule(fmt)[1], ones, ones)
-    assert isinstance(choose(b.astype(np.float32)), kernels.Veltkamp)
+    choose = rounding.rule_chooser(rounding.carrier_and_rule(fmt)[1], ones, ones)
+    assert isinstance(choose(b.astype(np.float32)), rounding.Veltkamp)
     assert_bits(engine.add(fmt, a[:, None], b), fmt.round(a[:, None] + b))
     assert_bits(products_in_a_layer(fmt, a, b), fmt.round(a[:, None] * b))
 

@@ -2,7 +2,7 @@
 
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
 from fpcheck.props.solver.numbers import Truth
-from fpcheck.reference import Format, kernels, rounding
+from fpcheck.reference import Format, rounding
 
 
 def _is_wiped(t: Number, C: Number) -> Truth:
@@ -153,7 +153,7 @@ def scaling(x: Number, s: Number) -> Clauses:
 def _carrier(fmt: Format) -> str | None:
     """The wider type in which the engine computes before it rounds again, if it does."""
     carrier, rule = rounding.carrier_and_rule(fmt)
-    return None if isinstance(rule, kernels.Native | kernels.Compensated) else carrier.__name__
+    return None if isinstance(rule, rounding.Native | rounding.Compensated) else carrier.__name__
 
 
 @lemma("double-rounding", applies=lambda fmt: _carrier(fmt) is not None)

@@ -68,7 +68,7 @@ def expected_seconds(over: str, value: Instance | RoundedActivation) -> float:
     """Roughly what a test over one of the complete ranges takes on one core; 0 if it is quick."""
     bits = value.format.bits
     if over == "whole_plane":
-        return 300 if bits > 8 else 15 if bits == 8 else 0
+        return 300 if bits > 8 else 50 if bits == 8 else 0
     return {"long_line": 45, "whole_square": 5, "proof": bits / 2 * (bits > 8)}.get(over, 0)
 
 

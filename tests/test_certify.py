@@ -142,6 +142,7 @@ def test_a_state_dict_in_bfloat16_with_no_biases(fpcheck):
         (lambda: Path("m").unlink(), "No such file"),
         (lambda: save_network(network(LAYERS).cast(get_format("e4m3")), "x.npy"), "not an .npy"),
         (lambda: np.save("x.npy", X[:, :3]), "its shape is (40, 3), but the model takes (n, 4)"),
+        (lambda: np.save("x.npy", X[:2, :2]), "its shape is (2, 2)"),
         (lambda: np.save("x.npy", X[:0]), "no input"),
         (lambda: np.save("x.npy", np.where(X[7, 1] == X, np.nan, X)), "input 7 holds nan"),
         (lambda: np.save("x.npy", np.array([{}])), "of numbers"),

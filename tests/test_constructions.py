@@ -298,3 +298,14 @@ def test_large_values_of_a_bounded_activation_share_their_units(name):
     problem = Problem(activation, x, (top - 32 * x) * (-1) ** x, np.full(200, most), x)
     assert build_network(problem).units < 200 * 60
     assert theorems.theorem_3_1(problem, 7) > 200
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "tanh", "tanh(3.75*x)"])
+@pytest.mark.parametrize("fmt", ["e4m2", "e4m3", "e5m2", "float16", "bfloat16"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_values_pass_every_bank_of_the_other_sign(name, fmt, sign):
+    activation = get_activation(name, fmt)
+    top, most = activation.format.largest, upstream_bound(activation)
+    for h in (most, 1.0):
+        problem = Problem(activation, [0, 1], [sign * top, -sign * top], [h, h], [0, 0])
+        assert theorems.theorem_3_1(problem, 7)

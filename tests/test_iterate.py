@@ -56,6 +56,10 @@ def test_an_orbit_that_leaves_is_followed_and_said(fpcheck):
     assert "states end at ∞ or NaN" in fpcheck("iterate x*x --format e5m2 --range 0 2")[1]
 
 
+def test_the_range_may_be_the_whole_format(fpcheck):
+    assert fpcheck("iterate x/2 --format e5m2 --range -inf inf")[1].startswith("247 states")
+
+
 def test_a_weight_tied_network(fpcheck):
     turn = Layer.from_dense([[0, -1], [1, 0]], [0, 0])
     save_network(Network(get_activation("relu", "float32"), [turn]), "n.safetensors")

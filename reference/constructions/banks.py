@@ -57,7 +57,8 @@ def bank_terms(
             rest -= bit
         rests.append(rest)
     terms: list[Term] = []
-    for bit, signals in hits.items():
+    # Largest first: the sum is then a multiple of the bit, so half a bit more cannot overflow.
+    for bit, signals in sorted(hits.items(), key=lambda it: -abs(it[0])):
         miss, total = circuit.nor(signals, level), bit / (1 - points.rest)
         weight = math.copysign(min(abs(total), most), bit)
         for _ in range(int(total / weight)):

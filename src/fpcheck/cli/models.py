@@ -1,5 +1,6 @@
 """The subcommands for deployed models and constants: certify, iterate and round."""
 
+import re
 from typing import TYPE_CHECKING
 
 from fpcheck.cli import arguments
@@ -31,7 +32,9 @@ def _iterate(options: Options) -> int:
     from fpcheck.reference.robustness.upward import float_above
 
     chosen, fmt = choices(options), get_format(options.format)
-    low, high = (_exact("--range", it) for it in chosen.pop("range"))
+    low, high = (
+        _exact("--range", re.sub(r"(?i)inf(inity)?$", "1e999", it)) for it in chosen.pop("range")
+    )
     chosen["orbits"] = [
         [fmt.round_exact(_exact("--orbit", it)) for it in text.split(",")]
         for text in options.orbits

@@ -7,7 +7,6 @@ worker has a channel of its own to the desk, through the same gateway, so remote
 import json
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Generator
@@ -103,7 +102,7 @@ class Controller:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         over = threading.Event()
-        terminal = os.fdopen(os.dup(sys.stderr.fileno()), "w")  # a copy that no capture redirects
+        terminal = os.fdopen(os.dup(2), "w")  # a copy that no capture redirects
         progress = threading.Thread(target=self._show_progress, args=[over, terminal], daemon=True)
         progress.start()
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)

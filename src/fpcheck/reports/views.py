@@ -26,6 +26,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def _worded(it: Line | Cell) -> str:
+    return it.verdict + (", as expected" * (it.verdict == "refuted") if it.passed else " (FAILED)")
+
+
 def cells(lines: list[Line]) -> dict[Place, Cell]:
     grouped: defaultdict[Place, list[Line]] = defaultdict(list)
     for line in lines:
@@ -90,7 +94,7 @@ def totals(report: Report) -> list[list[str]]:
         grouped[line.statement].append(line)
     rows = [["statement", "verdicts", "cases", "inputs", "cases an hour"]]
     for statement, lines in sorted(grouped.items()):
-        verdicts = {it.verdict + " (FAILED)" * (not it.passed) for it in lines}
+        verdicts = {_worded(it) for it in lines}
         rate = f"{sum(it.cases for it in lines if not it.carried) / hours:,.0f}" if hours else "-"
         counts = sum(it.cases for it in lines), sum(it.inputs or 0 for it in lines)
         rows.append([statement, ", ".join(sorted(verdicts)), *(f"{it:,}" for it in counts), rate])
@@ -130,9 +134,7 @@ def changes(earlier: Report, report: Report) -> list[str]:
     differing = [it for it in after if it in before and before[it][:2] != after[it][:2]]
     differing.sort(key=lambda it: (before[it].passed == after[it].passed, after[it].passed, it))
     for place in differing[:_MOST_CHANGES]:
-        was, now = (
-            it[place].verdict + " (FAILED)" * (not it[place].passed) for it in (before, after)
-        )
+        was, now = _worded(before[place]), _worded(after[place])
         found += [f"{' '.join(filter(None, place))}: {was}, now {now}"]
     for count, words in (
         (len(differing) - _MOST_CHANGES, "more with another verdict"),

@@ -131,6 +131,6 @@ def load_inputs(path: Path, width: int) -> Floats:
             raise NotCovered(f"it has {stored.size:,} numbers; the limit is {MAX_INPUT_NUMBERS:,}")
         if not stored.size:
             raise BadInput("it holds no input")
-        if width not in (stored.size, math.prod(stored.shape[1:])):
+        if stored.shape != (width,) and math.prod(stored.shape[1:]) != width:
             raise BadInput(f"its shape is {stored.shape}, but the model takes (n, {width})")
         return as_floats(stored).reshape(-1, width)

@@ -4,8 +4,10 @@ They are collected only under `-m hypothesis`, so that no other run tries them t
 """
 
 import inspect
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import hypothesis
@@ -13,6 +15,7 @@ import pytest
 from hypothesis import strategies as st
 
 from fpcheck.props import (
+    finds,
     test_conditions,
     test_gadgets,
     test_iterates,
@@ -20,9 +23,11 @@ from fpcheck.props import (
     test_robustness,
     test_theorems,
 )
-from fpcheck.props.claims import Case, Claim, reproducer
+from fpcheck.props.claims import STATEMENTS, Case, Claim, reproducer
+from fpcheck.props.documents import write_document
 from fpcheck.props.runner import Runner
 from fpcheck.props.settings import Scope, scope_of
+from fpcheck.sessions import cases_folder
 
 _MODULES = test_theorems, test_gadgets, test_conditions, test_robustness, test_iterates, test_lemmas
 
@@ -56,15 +61,27 @@ def targets(scope: Scope) -> dict[str, Calls]:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     found = targets(scope_of(metafunc.config))
-    metafunc.parametrize("calls", found.values(), ids=list(found))
+    folder = cases_folder(metafunc.config)
+    metafunc.parametrize(
+        ("calls", "folder"), [(it, folder) for it in found.values()], ids=list(found)
+    )
+
+
+def _save(folder: Path, claim: Claim, case: Case, error: Exception) -> None:
+    """One file for each bug, which a smaller case replaces while the fuzzer shrinks."""
+    path = folder / f"{finds.PREFIX}fuzz-{zlib.crc32(finds.bug_of(error).encode()):08x}.json"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        write_document(path, finds.case_file(claim, case, STATEMENTS[claim], "-", None)[1])
 
 
 @hypothesis.settings(deadline=None, suppress_health_check=list(hypothesis.HealthCheck))
 @hypothesis.given(data=st.data())
-def test_fuzz(calls: Calls, data: st.DataObject) -> None:
+def test_fuzz(calls: Calls, folder: Path, data: st.DataObject) -> None:
     claim, case = data.draw(calls)
     try:
         claim(**case)
     except Exception as error:
+        _save(folder, claim, case, error)
         error.add_note(reproducer(claim, case))
         raise

@@ -160,6 +160,8 @@ def test_the_properties_are_plain_hypothesis_tests_for_the_fuzzer(pytester):
     chosen = "--pyargs", "fpcheck.props", *NARROW[:2], "-m", "hypothesis", "-k", "twin or flat_tail"
     result = pytester.runpytest_subprocess(*chosen, "-p", "broken")
     result.stdout.fnmatch_lines(["*from fpcheck.props.gadgets import twin", "*1 failed, 1 passed*"])
+    (saved,) = Path(".fpcheck/cases").iterdir()
+    assert json.loads(saved.read_text())["claim"] == "gadget-twin"
 
 
 def test_a_damaged_cache_of_kernels_is_rebuilt(tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ from fpcheck.reference import FpcheckError, Problem, RoundedActivation
 
 _MOST_PRINTED = 20_000  # characters of a case
 
+File = tuple[str, dict[str, Any]]  # its name and content
 Drawn = TypeVar("Drawn")
 
 
@@ -179,10 +180,11 @@ class Runner:
         """For a cell in which the statement claims nothing. It is listed as not run."""
         pytest.skip(reason)
 
-    def replay(self, claim: Claim, case: Case, name: str, fmt: str, activation: str | None) -> None:
-        self._conclude(
-            claim, name, fmt, activation, "sampled", lambda tally: tally(case), saved=True
-        )
+    def replay(
+        self, claim: Claim, case: Case, name: str, fmt: str, activation: str | None, source: File
+    ) -> None:
+        """Try a case from a file."""
+        self._conclude(claim, name, fmt, activation, "sampled", lambda it: it(case), source=source)
 
     def expect(self, result: Result, replay: tuple[Claim, Case] | None = None) -> None:
         """Record a result from elsewhere, and fail unless it is the one expected."""
@@ -220,7 +222,7 @@ class Runner:
         run: Callable[[_Tally], None],
         note: str | None = None,
         *,
-        saved: bool = False,
+        source: File | None = None,
     ) -> None:
         tally, started = _Tally(claim, self.known_bugs), time.perf_counter()
         error: Exception | None = None
@@ -238,7 +240,7 @@ class Runner:
             verdict, witness, note = "refuted", error.witness, str(error)
         elif error is not None:
             verdict, note = "unknown", f"{type(error).__name__}: {error}"
-        elif tally.cases == 0 and saved:
+        elif tally.cases == 0 and source:
             self.leave_out("a saved case whose premise no longer holds")
         elif tally.cases == 0:
             verdict, note = "unknown", "nothing was compared"
@@ -249,9 +251,13 @@ class Runner:
         if verdict == success:
             return
         text = f"{name} in {fmt}{f' with {activation}' * bool(activation)}: {verdict}\n{note}"
-        find = {"bug": bug_of(error) if error else f"{name} {note}", "message": str(note)[:400]}
+        find: dict[str, Any] = {
+            "bug": bug_of(error) if error else f"{name} {note}",
+            "message": str(note)[:400],
+        }
         if case:
             find |= _stored(claim, case, name, fmt, activation)
+            find |= {"file": source[0], "case": source[1]} if source else {}
             text += f"\n\nThe shrunk case, ready to paste:\n\n{find['reproducer']}\n"
         self.detail({"find": find})
         expected = error is None or isinstance(error, Refuted | FpcheckError)

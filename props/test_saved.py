@@ -12,8 +12,10 @@ from fpcheck.reference import FpcheckError
 
 def test_saved_find(runner: Runner, saved_find: Path) -> None:
     try:
-        stored = read_case(read_document(saved_find))
-    except (FpcheckError, OSError) as error:
+        content = read_document(saved_find)
+        stored = [read_case(it) for it in (content, *content.get("others", []))]
+    except (FpcheckError, OSError, TypeError) as error:
         message = f"{saved_find}: {str(error).removeprefix(f'{saved_find}: ')}; mend or delete it"
         raise pytest.fail.Exception(message, pytrace=False) from None
-    runner.replay(*stored)
+    for case in stored:
+        runner.replay(*case, (saved_find.name, content))

@@ -1,4 +1,5 @@
 import math
+from itertools import product
 
 import numpy as np
 import pytest
@@ -306,6 +307,6 @@ def test_large_values_of_a_bounded_activation_share_their_units(name):
 def test_the_largest_values_pass_every_bank_of_the_other_sign(name, fmt, sign):
     activation = get_activation(name, fmt)
     top, most = activation.format.largest, upstream_bound(activation)
-    for h in (most, 1.0):
-        problem = Problem(activation, [0, 1], [sign * top, -sign * top], [h, h], [0, 0])
+    for h, share in product((most, most / 2, most / 8), (1, 0.5)):
+        problem = Problem(activation, [0, 1], [sign * top * share, -sign * top], [h, h], [0, 0])
         assert theorems.theorem_3_1(problem, 7)

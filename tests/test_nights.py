@@ -87,8 +87,10 @@ def test_one_bug_is_one_find_that_ends_nothing_and_replays(start, pytester):
     assert len(ElementTree.parse("r/junit.xml").findall(".//failure")) == 1
     saved = [Path(it, find.file) for it in ("r/finds", ".fpcheck/cases")]
     assert [json.loads(it.read_text()) for it in saved] == [find.case] * 2
+    assert len(find.case["others"]) == 1
     again = "--pyargs", "fpcheck.props.test_saved"
     assert (start(*again, "-p", "broken").wait(), start(*again).wait()) == (1, 0)
+    assert (len(report(["r"]).results), list(saved[1].parent.iterdir())) == (2, saved[1:])
     assert any("refuted (FAILED), now sampled" in it for it in report(["r"]).changes)
 
 

@@ -1,6 +1,7 @@
 """A worker's night: ask for a task, run it until it ends or time does, and hand in the entry."""
 
 import ctypes
+import gc
 import sys
 import threading
 import time
@@ -77,6 +78,13 @@ def _run(item: pytest.Item, task: Message, give_up: Callable[[], object]) -> Ent
     return None
 
 
+def _give_memory_back() -> None:
+    """glibc would keep what a long check has freed for the rest of the night."""
+    gc.collect()
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+
 def work(
     session: pytest.Session, ask: Callable[[Message], Message | None], give_up: Callable[[], object]
 ) -> None:
@@ -96,4 +104,6 @@ def work(
             with suppress(OSError, EOFError):
                 ask({"leaves": True})
             raise
+        if item.stash[JOB].seconds:
+            _give_memory_back()
         task = ask({"entry": entry, "memory": machines.memory_in_use()})

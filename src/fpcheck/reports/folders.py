@@ -61,7 +61,7 @@ def open_report(path: Path) -> Report:
 
 def save_finds(folder: Path, finds: Iterable[Find]) -> None:
     for find in finds:
-        if not (path := folder / Path(find.file).name).exists():
+        if not (path := folder / Path(find.file).name).exists() or "others" in find.case:
             folder.mkdir(parents=True, exist_ok=True)
             write_document(path, find.case)
 

@@ -15,7 +15,8 @@ from fpcheck.reports.entries import Entry
 from fpcheck.sessions import MAX_SHARDS
 
 FINISHED = "finished"
-_MOST_PRINTED = 4000  # characters of a reproducer
+_MOST_PRINTED = 4000  # characters of a case
+_MOST_OTHERS = 16
 
 Record = TypeVar("Record")
 
@@ -140,6 +141,16 @@ class Report:
     def note(self, find: Find) -> None:
         known = self.finds.setdefault(find.bug, find)
         known.tests += [it for it in find.tests if it not in known.tests]
+        if known.file != find.file and "claim" in known.case and "claim" in find.case:
+            # It may be another bug that looks alike, and will show once the first is mended.
+            others = known.case.get("others", [])
+            case = {key: it for key, it in find.case.items() if key != "others"}
+            if (
+                len(others) < _MOST_OTHERS
+                and len(str(case)) <= _MOST_PRINTED
+                and case not in others
+            ):
+                known.case = known.case | {"others": [*others, case]}
 
     def add(self, entry: Entry) -> None:
         test, self.entries = entry["test"], self.entries + 1

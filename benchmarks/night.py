@@ -6,8 +6,8 @@ import tempfile
 
 from fpcheck.reports import report
 
-SECONDS = 120
-TESTS = "test_composition and not whole"  # one property, so that both nights draw the same mix
+SECONDS = 50
+TESTS = "test_engines_agree and float16"  # short rounds, so that both nights draw the same mix
 
 
 def cases(workers: int) -> int:

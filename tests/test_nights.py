@@ -34,6 +34,14 @@ def pytest_runtest_call(item):
 PROOFS = ["-p", "holding", "-k", "test_proof and (wipe or twin or sterbenz)"]
 
 
+PATIENCE = 150  # seconds, after which a night that should have ended fails its test
+
+
+def heed_ctrl_c():
+    """A shell's background job, as CI may be, passes on an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def hours(seconds):
     return f"--fpcheck-hours={seconds / 3600}"
 
@@ -57,7 +65,9 @@ def start(pytester):
         command = [sys.executable, "-m", "pytest", *NARROW, *options]
         with Path("log").open("a") as log:
             started.append(
-                subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+                subprocess.Popen(
+                    command, stdout=log, stderr=log, start_new_session=True, preexec_fn=heed_ctrl_c
+                )
             )
         return started[-1]
 
@@ -81,7 +91,7 @@ def test_one_bug_is_one_find_that_ends_nothing_and_replays(start, pytester):
     night = start("-k", "test_twin or test_carrier or test_flat_tail", "-p", "broken", hours(600))
     wait_for(has_gone_on)
     night.terminate()
-    night.wait()
+    night.wait(PATIENCE)
     (find,) = report(["r"]).finds.values()
     assert (len(find.tests), "1 failed, 1 passed" in Path("log").read_text()) == (2, True)
     assert len(ElementTree.parse("r/junit.xml").findall(".//failure")) == 1
@@ -89,7 +99,7 @@ def test_one_bug_is_one_find_that_ends_nothing_and_replays(start, pytester):
     assert [json.loads(it.read_text()) for it in saved] == [find.case] * 2
     assert len(find.case["others"]) == 1
     again = "--pyargs", "fpcheck.props.test_saved"
-    assert (start(*again, "-p", "broken").wait(), start(*again).wait()) == (1, 0)
+    assert (start(*again, "-p", "broken").wait(PATIENCE), start(*again).wait(PATIENCE)) == (1, 0)
     assert (len(report(["r"]).results), list(saved[1].parent.iterdir())) == (2, saved[1:])
     assert any("refuted (FAILED), now sampled" in it for it in report(["r"]).changes)
 
@@ -100,30 +110,43 @@ def test_an_ended_night_keeps_its_results_and_the_next_goes_on(start, ending, wo
     night = start(*PROOFS, hours(600), workers)
     _, held = holder()
     os.killpg(night.pid, ending)
-    assert night.wait() != 0
+    assert night.wait(PATIENCE) != 0
     first = report(["r"])
     assert (first.status, len(first.results), held in first.not_run) == (3, 2, True)
     assert Path("r/report.html").read_text().endswith("</html>")
     if ending == signal.SIGKILL:
-        assert start(*PROOFS, hours(600)).wait() == 0
+        assert start(*PROOFS, hours(600)).wait(PATIENCE) == 0
         second = report(["r"])
         assert {it.test for it in second.results if it.carried} == {it.test for it in first.results}
         assert (second.status, len(second.results)) == (0, 4)
         assert second.runs[0].seed != first.runs[0].seed
 
 
+def test_a_signal_whose_exception_is_lost_still_ends_the_night(start, pytester):
+    pytester.makepyfile(
+        deaf="""
+        import contextlib, signal
+        def pytest_runtest_call():
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGTERM)
+        """
+    )
+    assert start("-p", "deaf", "-k", "test_flat_tail", hours(600)).wait(PATIENCE) == 2
+    assert report(["r"]).runs[0].state == "interrupted"
+
+
 def test_a_killed_worker_is_replaced_and_its_test_is_run_again(start):
     night = start(*PROOFS, hours(600), "-n1")
     pid, held = holder()
     os.kill(pid, signal.SIGKILL)
-    assert night.wait() == 0
+    assert night.wait(PATIENCE) == 0
     found = report(["r"])
     assert (len(found.results), found.not_run) == (4, {})
     assert f"was lost in {held}" in found.runs[0].notes[0]
 
 
 def test_a_test_that_outlasts_the_night_is_listed_as_not_run(start):
-    start(*PROOFS, hours(8)).wait()
+    start(*PROOFS, hours(8)).wait(PATIENCE)
     found = report(["r"])
     assert (found.runs[0].state, found.finds) == ("finished", {})
     assert list(found.not_run.values()) == ["no time left"] * max(4 - len(found.results), 2)

@@ -53,7 +53,7 @@ class Controller:
     """Without xdist it is its own worker."""
 
     def __init__(self, recorder: Recorder, seconds: float) -> None:
-        self.recorder, self.seconds = recorder, seconds
+        self.recorder, self.seconds, self._is_interrupted = recorder, seconds, False
         self.desk = Desk(recorder, recorder.started + seconds - min(_CLOSING_SECONDS, seconds / 10))
 
     @pytest.hookimpl(optionalhook=True)
@@ -73,6 +73,11 @@ class Controller:
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
         return _NoScheduling(config, log)
+
+    def _interrupt(self, *_: object) -> None:
+        """The exception is lost if it lands in a finaliser, so the desk closes as well."""
+        self._is_interrupted, self.desk.deadline = True, 0
+        raise KeyboardInterrupt
 
     def _give_up(self) -> None:
         self.recorder.close(FINISHED)
@@ -105,14 +110,20 @@ class Controller:
         terminal = os.fdopen(os.dup(2), "w")  # a copy that no capture redirects
         progress = threading.Thread(target=self._show_progress, args=[over, terminal], daemon=True)
         progress.start()
-        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        endings = [
+            it for it in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(it) != signal.SIG_IGN
+        ]
+        before = {it: signal.signal(it, self._interrupt) for it in endings}
         try:
             result = yield
+            if self._is_interrupted:
+                raise KeyboardInterrupt
             if self.desk.is_abandoned():
                 self.recorder.close("every worker was lost")
             return result
         finally:
-            signal.signal(signal.SIGTERM, before)
+            for ending, handler in before.items():
+                signal.signal(ending, handler)
             over.set()
             progress.join()
             terminal.close()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fpcheck.reference import Network, forward, spectral_norm
+from fpcheck.reference import Layer, Network, forward, spectral_norm
 from fpcheck.robustness import certify, load_model
 
 EPS = 0.3
@@ -47,6 +47,13 @@ def published(network: Network, x: np.ndarray) -> np.ndarray:
     return is_safe & (ahead.sum(axis=1) == network.outputs - 1)
 
 
+def centred(network: Network) -> Network:
+    """With the mean logit taken from each logit, which leaves the real margins as they are."""
+    *hidden, last = network.layers
+    parts = (network.format.round(it - it.mean(axis=0)) for it in (last.dense(), last.bias))
+    return Network(network.activation, [*hidden, Layer.from_dense(*parts)])
+
+
 def main(folder: Path) -> None:
     model, inputs = folder / "digits.onnx", folder / "digits.npy"
     network = load_model(model).network
@@ -62,9 +69,12 @@ def main(folder: Path) -> None:
         seconds, cast = time.perf_counter() - started, network.cast(found.runs.format)
         real, ours = found.certificate.certified_real.sum(), found.certificate.certified.sum()
         theirs = published(cast, cast.format.round(np.load(inputs))).sum()
+        other = certify(centred(network), inputs, eps=EPS, format=fmt, accumulator=accumulator)
+        share = other.certificate.certified.sum() / other.certificate.certified_real.sum()
         print(
             f"{fmt}, sums in {accumulator or fmt}: of {real:,} real certificates we keep "
-            f"{ours / real:.2%} in {seconds:.1f} s, and the published bound {theirs / real:.2%}"
+            f"{ours / real:.2%} in {seconds:.1f} s ({share:.2%} with centred logits), "
+            f"and the published bound {theirs / real:.2%}"
         )
     matrices = [part for it in network.layers for part in (it.dense(), np.abs(it.dense()))]
     excess = max(spectral_norm(it) / np.linalg.norm(it, 2) - 1 for it in matrices)

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import strategies as st
 
 from fpcheck.props import iterates, robustness, test_iterates, test_robustness
+from fpcheck.props.claims import Refuted
 from fpcheck.props.runner import Runner, Setting
-from fpcheck.reference import Certifier, get_activation
-from fpcheck.reference.robustness import certificates, runs
-from fpcheck.reference.robustness.upward import Bound
+from fpcheck.reference import Arithmetic, Certifier, Layer, Network, get_activation
+from fpcheck.reference.robustness import binades, certificates, runs
+from fpcheck.reference.robustness.upward import Bound, row_norms
 
 MEASURE = certificates.measure
 
@@ -52,7 +53,18 @@ def ignores_the_last_rounding(patch):
 
 
 def ignores_ties(patch):
-    patch.setattr(runs.Runs, "tie_gap", lambda _, size: size * 0.0)
+    patch.setattr(runs.Runs, "tie_gap", lambda _, size, horizon: size * 0.0)
+
+
+def stays_in_its_binade(patch):
+    def length(centres, distance, horizon):
+        return Bound(row_norms(binades.floors(np.maximum(centres, 0)))[:, None])
+
+    patch.setattr(certificates, "floor_length", length)
+
+
+def halves_the_ulp_of_a_tie(patch):
+    patch.setattr(runs, "floors", lambda it: binades.floors(it) / 2)
 
 
 def plain_svd(patch):
@@ -76,6 +88,7 @@ FAULTS = [
     (test_robustness.test_deviation_bound, ignores_flushing),
     (test_robustness.test_deviation_bound, ignores_the_last_rounding),
     (test_robustness.test_certified_ball, ignores_ties),
+    (test_robustness.test_certified_ball, halves_the_ulp_of_a_tie),
     (test_robustness.test_cancelling_bias, ignores_rounding),
     (test_robustness.test_norm_bound, plain_svd),
     (test_iterates.test_deep_iterate, changed("deep_iterate", lambda it: it._replace(tail=1))),
@@ -102,6 +115,16 @@ def test_the_property_is_refuted(test, fault, monkeypatch):
     with pytest.raises(pytest.fail.Exception, match="ready to paste"):
         test(Runner(0, 20, results.append), Setting(relu.format.name, "relu", st.just(relu)))
     assert [it.verdict for it in results] == ["refuted"]
+
+
+def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
+    """1.125 · 1.75 is under 2, and 1.125 · 1.875 rounds down to 2 by nearly half an ulp."""
+    layers = [Layer.from_dense([[1.125]], [0]), Layer.from_dense([[1], [0]], [-2, -1])]
+    case = Network(get_activation("relu", "e4m3"), layers), Arithmetic("float32")
+    assert robustness.deviation_bound(*case, [1.75], 0.125, [[1.875]]) == 2
+    stays_in_its_binade(monkeypatch)
+    with pytest.raises(Refuted):
+        robustness.deviation_bound(*case, [1.75], 0.125, [[1.875]])
 
 
 def test_every_property_has_a_fault():

@@ -14,6 +14,7 @@ from fpcheck.reference.engine import Progress
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.formats import Format, get_format
 from fpcheck.reference.networks import Layer, Network
+from fpcheck.reference.robustness.binades import floor_length
 from fpcheck.reference.robustness.norms import spectral_norm
 from fpcheck.reference.robustness.runs import Runs, Sizes
 from fpcheck.reference.robustness.upward import TINY, Bound, above_sum, down, gamma, row_norms, up
@@ -126,7 +127,7 @@ class Certifier:
                 cause = f"holds {rows[row, column]}, which is not finite in {self.network.format}"
                 raise BadInput(f"input {start + row} {cause}")
             with np.errstate(all="ignore"):
-                parts.append(self._certify(centres, row_norms(rows - centres), eps))
+                parts.append(self._best(centres, row_norms(rows - centres), eps))
             if progress:
                 progress(len(rows))
         found = Certificate(*map(np.concatenate, zip(*parts, strict=True)))
@@ -136,7 +137,23 @@ class Certifier:
             found.predicted[open_rows] = self.runs.logits(self.network, centres).argmax(axis=1)
         return found
 
-    def _certify(self, values: Floats, moved: Floats, eps: float) -> Certificate:
+    def _best(self, values: Floats, moved: Floats, eps: float) -> Certificate:
+        """The better of a bound for all radii, and a finer one that ends at the real radius."""
+        broad = self._certify(values, moved, eps, None)
+        if self.runs.accumulator == self.runs.format:
+            return broad
+        horizon = np.maximum(broad.real_radius, 0)
+        fine, applies = self._certify(values, moved, eps, horizon[:, None]), eps <= horizon
+        return broad._replace(
+            certified=broad.certified | fine.certified,
+            radius=np.maximum(broad.radius, fine.radius),
+            no_overflow=broad.no_overflow | (fine.no_overflow & applies),
+            deviation=np.fmin(broad.deviation, np.where(applies[:, None], fine.deviation, np.inf)),
+        )
+
+    def _certify(
+        self, values: Floats, moved: Floats, eps: float, horizon: Floats | None
+    ) -> Certificate:
         """`values` are measured at the centre. The other three are distances in a hidden layer:
 
         `real` is from there to the real network's values anywhere in the ball, and `wider` the
@@ -147,7 +164,7 @@ class Certifier:
         for layer in self.layers[:-1]:
             measured, spread = measure(layer, values), wider + drift
             safe += self._overflow_radii(layer, measured, values, spread)
-            error = self.runs.error(layer.terms, self._layer_sizes(layer, measured, values, spread))
+            error = self._layer_error(layer, measured, values, spread, horizon)
             slip = row_norms(measured.error)[:, None]
             real, wider = real * layer.norm + slip, wider * layer.norm + slip
             drift, values = drift * layer.norm + error, np.maximum(measured.pre, 0)
@@ -157,7 +174,7 @@ class Certifier:
         safe += self._overflow_radii(layer, measured, values, spread)
         sizes, best = self._unit_sizes(layer, measured, values, spread), measured.pre.argmax(axis=1)
         error = self.runs.unrounded_error(layer.terms, sizes)
-        gap, slips = self.runs.tie_gap(sizes.result + error), Bound(measured.error)
+        gap, slips = self.runs.tie_gap(sizes.result + error, horizon), Bound(measured.error)
         real_radius = least_radius([self._ahead(measured, best, real, slips, Bound(0.0))])
         either = (
             self._ahead(measured, best, spread, error + slips, it) for it in (gap, _of(best, gap))
@@ -196,6 +213,16 @@ class Certifier:
         )
         flushable += Bound(2.0**self.runs.format.emin) * root
         return Sizes(bulk, reach + length(it.products), result, flushable, root)
+
+    def _layer_error(
+        self, layer: Dense, it: Measured, values: Floats, spread: Bound, horizon: Floats | None
+    ) -> Bound:
+        sizes = self._layer_sizes(layer, it, values, spread)
+        if horizon is None:
+            return self.runs.error(layer.terms, sizes)
+        error = self.runs.unrounded_error(layer.terms, sizes)
+        distance = spread * layer.norm + row_norms(it.error)[:, None] + error
+        return error + self.runs.rounding(floor_length(it.pre, distance, horizon), sizes.root)
 
     def _overflow_radii(
         self, layer: Dense, it: Measured, values: Floats, spread: Bound

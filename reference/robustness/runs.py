@@ -14,6 +14,7 @@ from fpcheck.reference.engine import forward
 from fpcheck.reference.formats import Format
 from fpcheck.reference.networks import Layer, Network
 from fpcheck.reference.operations import add
+from fpcheck.reference.robustness.binades import floors
 from fpcheck.reference.robustness.upward import TINY, Bound, gamma
 
 
@@ -50,8 +51,8 @@ class Runs:
         error = (sizes.bulk + underflow) * kappa + underflow
         return error + sizes.flushable if self.flushes else error
 
-    def _rounding(self, size: Bound, root: ArrayLike) -> Bound:
-        """The error of going from the accumulator into the format."""
+    def rounding(self, size: Bound, root: ArrayLike) -> Bound:
+        """The error of going from the accumulator into the format, from a size or its floor."""
         if self.accumulator == self.format:
             return size * 0.0
         roundoff = 2.0 ** -(self.format.mantissa_bits + 1)
@@ -61,17 +62,23 @@ class Runs:
         """Of the result before its last rounding into the format."""
         error = self.accumulation_error(terms, sizes)
         if self.rounds_before_bias:
-            error += self._rounding(sizes.products + error, sizes.root)
+            error += self.rounding(sizes.products + error, sizes.root)
         return error
 
     def error(self, terms: int, sizes: Sizes) -> Bound:
         """Of the result as it is stored."""
         error = self.unrounded_error(terms, sizes)
-        return error + self._rounding(sizes.result + error, sizes.root)
+        return error + self.rounding(sizes.result + error, sizes.root)
 
-    def tie_gap(self, size: Bound) -> Bound:
-        """The last rounding keeps the order of two logits this far apart, if one has that size."""
-        return self._rounding(size + self._rounding(size, 1.0), 1.0) * 2.0
+    def tie_gap(self, size: Bound, horizon: Floats | None) -> Bound:
+        """The last rounding keeps the order of two logits this far apart, if one has that size.
+
+        With a `horizon`, the gap is a whole ulp, and holds for radii up to there.
+        """
+        tied = size + self.rounding(size, 1.0)
+        if horizon is not None:
+            tied = Bound(floors(tied.at(horizon)))
+        return self.rounding(tied, 1.0) * 2.0
 
     @property
     def plainest(self) -> Arithmetic:

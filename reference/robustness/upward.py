@@ -50,7 +50,7 @@ class Bound:
     def __mul__(self, factor: ArrayLike) -> "Bound":
         return Bound(up(np.multiply(self.fixed, factor)), up(np.multiply(self.rate, factor)))
 
-    def at(self, radius: float) -> Floats:
+    def at(self, radius: ArrayLike) -> Floats:
         return up(np.add(self.fixed, up(np.multiply(self.rate, radius))))
 
     def radius_below(self, limit: ArrayLike) -> Floats:

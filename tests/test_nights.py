@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -133,6 +134,21 @@ def test_a_signal_whose_exception_is_lost_still_ends_the_night(start, pytester):
     )
     assert start("-p", "deaf", "-k", "test_flat_tail", hours(600)).wait(PATIENCE) == 2
     assert report(["r"]).runs[0].state == "interrupted"
+
+
+def test_the_command_of_a_crash_in_a_later_round_meets_it_again(start, pytester):
+    pytester.makepyfile(
+        late="""
+        from fpcheck.sessions import TURN
+        def pytest_runtest_call(item):
+            if TURN in item.stash and item.stash[TURN].steers:
+                raise RuntimeError(f"with the seed {item.stash[TURN].seed}")
+        """
+    )
+    assert start("-p", "late", "-k", "test_flat_tail", hours(600)).wait(PATIENCE) == 1
+    (find,) = report(["r"]).finds.values()
+    assert start("-p", "late", *shlex.split(find.reproducer)[1:]).wait(PATIENCE) == 1
+    assert [it.message for it in report(["fpcheck-repeat"]).finds.values()] == [find.message]
 
 
 def test_a_killed_worker_is_replaced_and_its_test_is_run_again(start):

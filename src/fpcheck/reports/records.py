@@ -164,7 +164,7 @@ class Report:
             self.take(_read(Line, result | shared))
         self.reached.update(entry.get("reached", {}))
         if "find" in entry:
-            self.note(_find_of(entry, self.runs[0].options))
+            self.note(_find_of(entry, self.runs[0]))
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -197,24 +197,19 @@ class Report:
         return report
 
 
-def _find_of(entry: Entry, options: list[str]) -> Find:
+def _find_of(entry: Entry, run: Run) -> Find:
     """A failure with no case gets a file that names its test and seed."""
     found, test, seed = entry["find"], entry["test"], entry["seed"]
     statement = next(it["statement"] for it in entry["results"] if not it["passed"])
     digest = hashlib.sha256(found["bug"].encode()).hexdigest()[:12]
     case = {"version": VERSION, "statement": statement, "test": test, "seed": seed}
     selector = re.sub(r"[^\w\[\].+-].*", "", test)
-    command = [
-        "pytest",
-        "--pyargs",
-        "fpcheck.props",
-        *options,
-        f"--fpcheck-seed={seed}",
-        "-k",
-        selector,
-    ]
+    options = [*run.options, f"--fpcheck-seed={run.seed}"]
     if "file" in found:
-        command[-1] = found["file"].removesuffix(".json")
+        selector = found["file"].removesuffix(".json")
+    elif run.hours and seed != run.seed:  # only a night draws as a later round does
+        options += [f"--fpcheck-hours={run.hours}", "--fpcheck-report=fpcheck-repeat"]
+    command = ["pytest", "--pyargs", "fpcheck.props", *options, "-k", selector]
     program = found.get("reproducer", "")
     return Find(
         found["bug"],

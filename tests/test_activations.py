@@ -1,6 +1,8 @@
 import math
+import os
 import subprocess
 import sys
+import weakref
 
 import gmpy2
 import numpy as np
@@ -197,6 +199,29 @@ def test_a_damaged_table_is_rebuilt(cache, damage):
     file.write_bytes(damage(file.read_bytes()))
     assert_bits(tables.read_or_compute("x", fmt, lambda: -table), -table)
     assert tables.read("2*x", fmt) is None
+
+
+def test_a_full_cache_drops_the_table_used_longest_ago(cache, monkeypatch):
+    fmt, table = get_format("e5m4"), np.ones((4, 100))
+    monkeypatch.setattr(tables, "MOST_BYTES", 3 * (table.nbytes + 32))
+    (cache / "my-own.table").write_bytes(bytes(10**5))
+    for formula in ("x", "2*x", "3*x", "x", "4*x"):
+        for file in cache.glob("*.table"):  # whatever the resolution of the clock
+            os.utime(file, (0, file.stat().st_mtime - 10))
+        tables.read_or_compute(formula, fmt, lambda: table)
+    kept = [it for it in ("x", "2*x", "3*x", "4*x") if tables.is_stored(it, fmt)]
+    assert kept == ["x", "3*x", "4*x"]
+    assert (cache / "my-own.table").exists()
+
+
+def test_live_activations_do_not_keep_their_tables(cache):
+    fmt = get_format("e5m4")
+    activations = [get_activation(f"x + {k}", fmt) for k in range(1000, 1048)]
+    held = [weakref.ref(it._padded_table()) for it in activations]
+    assert sum(it() is not None for it in held) == 32
+    for file in cache.glob("*.table"):
+        file.unlink()
+    assert_bits(activations[0].value([0.0, 24.0]), [992.0, 1024.0])
 
 
 def test_an_unwritable_cache_is_no_obstacle(cache, monkeypatch):

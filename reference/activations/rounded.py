@@ -44,6 +44,13 @@ def _entries_at(activation: "RoundedActivation", x: float) -> tuple[Entry, Entry
     return round_at(activation.definition, x, activation.format)
 
 
+@lru_cache(maxsize=32)
+def _large_table(activation: "RoundedActivation") -> Floats:
+    """Up to 2 MiB, so the activation must not own it: thousands live on as keys of other caches."""
+    formula, fmt = activation.definition.formula, activation.format
+    return tables.read_or_compute(formula, fmt, activation._compute_table)
+
+
 class RoundedActivation:
     """The real σ and its real derivative, each rounded once. Get one from `get_activation`.
 
@@ -55,8 +62,8 @@ class RoundedActivation:
     def __init__(self, definition: Activation, fmt: Format) -> None:
         self.definition, self.format = definition, fmt
         self._hash = hash((definition, fmt))
-        self._table: Floats | None = None
-        self._looked_on_disk = False
+        self._small_table: Floats | None = None
+        self._has_table: bool | None = None
         self._points_asked = 0
 
     @property
@@ -126,23 +133,23 @@ class RoundedActivation:
 
     def has_table(self) -> bool:
         """Whether the table is at hand, or so small that it might as well be."""
-        bits = self.format.bits
-        if _ALWAYS_TABULATED_BITS < bits <= MAX_TABLE_BITS and not self._looked_on_disk:
-            self._looked_on_disk = True
-            if self._table is None:
-                self._table = tables.read(self.definition.formula, self.format)
-        return bits <= _ALWAYS_TABULATED_BITS or self._table is not None
+        if self._has_table is None:
+            bits = self.format.bits
+            self._has_table = bits <= _ALWAYS_TABULATED_BITS or (
+                bits <= MAX_TABLE_BITS and tables.is_stored(self.definition.formula, self.format)
+            )
+        return self._has_table
 
     def _padded_table(self) -> Floats:
-        def compute() -> Floats:
-            return self._compute(np.concatenate([[-np.inf], self.format.values(), [np.inf]]))
+        self._has_table = True
+        if self.format.bits > _ALWAYS_TABULATED_BITS:
+            return _large_table(self)
+        if self._small_table is None:
+            self._small_table = self._compute_table()
+        return self._small_table
 
-        if self._table is None:
-            if self.format.bits <= _ALWAYS_TABULATED_BITS:
-                self._table = compute()
-            else:
-                self._table = tables.read_or_compute(self.definition.formula, self.format, compute)
-        return self._table
+    def _compute_table(self) -> Floats:
+        return self._compute(np.concatenate([[-np.inf], self.format.values(), [np.inf]]))
 
     def _compute(self, points: Floats) -> Floats:
         """σ, σ′ and their statuses at distinct ascending points, each by the cheapest method."""

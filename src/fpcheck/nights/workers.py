@@ -78,9 +78,10 @@ def _run(item: pytest.Item, task: Message, give_up: Callable[[], object]) -> Ent
     return None
 
 
-def _give_memory_back() -> None:
-    """glibc would keep what a long check has freed for the rest of the night."""
-    gc.collect()
+def _give_memory_back(*, was_long: bool) -> None:
+    """glibc would keep what a test has freed for the rest of the night."""
+    if was_long:
+        gc.collect()
     with suppress(OSError, AttributeError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)
 
@@ -104,6 +105,5 @@ def work(
             with suppress(OSError, EOFError):
                 ask({"leaves": True})
             raise
-        if item.stash[JOB].seconds:
-            _give_memory_back()
+        _give_memory_back(was_long=bool(item.stash[JOB].seconds))
         task = ask({"entry": entry, "memory": machines.memory_in_use()})

@@ -13,7 +13,8 @@ from fpcheck.reference.operations import near_fma, near_product, near_sum
 
 
 def flushed(fmt: Format, values: Floats) -> Floats:
-    return np.where(np.abs(values) < 2.0**fmt.emin, fmt.round(np.copysign(0, values)), values)
+    zeros = np.copysign(0, values) if fmt.has_negative_zero else 0.0
+    return np.where(np.abs(values) < 2.0**fmt.emin, zeros, values)
 
 
 class DeclaredEngine:

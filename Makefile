@@ -11,9 +11,8 @@ check: $(VENV)/.installed
 overnight: $(VENV)/.installed
 	$(VENV)/bin/pytest -n auto --fpcheck-hours $(HOURS) $(ARGS)
 
-# Each core has a worker, so the threads of BLAS and torch would only wait for each other.
 test: $(VENV)/.installed-test
-	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -n auto --dist worksteal tests $(ARGS)
+	$(VENV)/bin/pytest -n auto --dist worksteal tests $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

@@ -231,7 +231,8 @@ def test_the_arithmetic_rounds_upward():
     not all(map(find_spec, ["torch", "onnx", "sklearn", "matplotlib"])),
     reason="needs the examples extra",
 )
-def test_the_digits_example(pytester):
+def test_the_digits_example(pytester, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # beside other workers, its threads only wait
     run = pytester.run(sys.executable, Path(__file__).parents[1] / "examples/robust_digits.py")
     run.stdout.re_match_lines([r"accuracy 9\d", r"reals: [5-9]\d", r"bfloat16, .*float32: [5-9]\d"])
     assert Path("robust_digits/certified.png").read_bytes()[1:4] == b"PNG"

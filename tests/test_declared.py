@@ -28,6 +28,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.declared.arithmetic import BIAS_PLACES, read_declaration
 from fpcheck.reference.declared.enclosure import enclosure
+from fpcheck.reference.declared.engine import flushed
 
 
 @settings(max_examples=400)
@@ -83,6 +84,14 @@ def one_sum(fmt, weights, values, offset=0.0, **declared):
 )
 def test_known_sums(fmt, weights, values, declared, result):
     assert_bits(one_sum(fmt, weights, values, **declared), result)
+
+
+@pytest.mark.parametrize(("name", "zero"), [("fp16", -0.0), ("e4m3fn", -0.0), ("e4m3fnuz", 0.0)])
+def test_a_flushed_value_keeps_its_sign_where_zero_has_one(name, zero):
+    fmt = get_format(name)
+    normal = 2.0**fmt.emin
+    values = np.array([-normal, -normal / 2, normal / 2, normal, math.nan])
+    assert_bits(flushed(fmt, values), [-normal, zero, 0.0, normal, math.nan])
 
 
 # Each order on some terms and a bias b, written out. Neighbours in a list are added left to right.

@@ -1,4 +1,4 @@
-"""Lemmas about the construction, and the published steps that cannot hold."""
+"""Lemmas about the construction, and two tempting statements that cannot hold."""
 
 import operator
 from functools import cache, reduce

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from fpcheck.reference.activations.expressions import Expression, X, constant, differentiate, node
 from fpcheck.reference.activations.formulas import parse
@@ -56,11 +56,7 @@ class Activation:
     value: Expression = field(compare=False, repr=False)
     slope: Expression = field(compare=False, repr=False)
     declared_slopes: frozenset[Fraction] = field(compare=False, repr=False)
-
-    @cached_property
-    def sides(self) -> tuple[Expression, Expression]:
-        """The slopes just left and just right of x."""
-        return differentiate(self.plain, side=-1), differentiate(self.plain, side=1)
+    declared_values: frozenset[Fraction] = field(compare=False, repr=False)
 
 
 def _except_at(point: Fraction, there: Expression, elsewhere: Expression) -> Expression:
@@ -89,4 +85,6 @@ def define(text: str) -> Activation:
         slope = _except_at(point, declared, slope) if quantity == "slope" else slope
     formula = " ".join(formula.split())
     sloped = frozenset(point for quantity, point in declarations if quantity == "slope")
-    return Activation(name if name and not rest else formula, formula, plain, value, slope, sloped)
+    valued = frozenset(point for quantity, point in declarations if quantity == "value")
+    name = name if name and not rest else formula
+    return Activation(name, formula, plain, value, slope, sloped, valued)

@@ -9,7 +9,13 @@ from typing import Any
 
 from flint import arb, ctx, fmpq
 
-from fpcheck.reference.activations.expressions import Algebra, Imprecise, Undefined
+from fpcheck.reference.activations.expressions import (
+    Algebra,
+    Evaluator,
+    Expression,
+    Imprecise,
+    Undefined,
+)
 from fpcheck.reference.formats import Format
 
 Ball = Any  # an `arb`, whose published types leave out its mixed arithmetic
@@ -102,6 +108,20 @@ class Split:
     def is_rational(self) -> bool:
         return bool(self.rest.is_zero())
 
+    def fraction(self) -> Fraction:
+        """The exact part."""
+        return Fraction(int(self.exact.p), int(self.exact.q))
+
+    def bounds(self) -> tuple[Fraction, Fraction]:
+        """Rationals at most and at least the number, for one of moderate size."""
+        if self.is_rational():
+            return self.fraction(), self.fraction()
+        unit = 2**64
+        steps = (self.whole() * unit).floor().unique_fmpz()
+        if steps is None:
+            raise Imprecise
+        return Fraction(int(steps), unit), Fraction(int(steps) + 1, unit)
+
     def is_nearly_rational(self) -> bool:
         return bool(2 * abs(self.rest) < abs(self.exact))
 
@@ -125,10 +145,24 @@ _AT_ZERO = dict.fromkeys(("expm1", "log1p", "sqrt", "tanh", "erf", "sin", "atan"
 PLATEAUS = {"sigmoid": (0, 1), "tanh": (-1, 1), "erf": (-1, 1), "erfc": (2, 0)}
 
 
+def _rational_power(base: Any, exponent: Any) -> Any:
+    """A positive rational to a rational power, if that is a rational of bounded size, or None."""
+    if base == 1:
+        return base
+    degree, bits = int(exponent.q), base.height_bits()
+    if degree > bits or abs(exponent) * bits > _MAX_RATIONAL_BITS:
+        return None
+    root = fmpq(base.p.root(degree), base.q.root(degree))
+    return root ** int(exponent.p) if root**degree == base else None
+
+
 class Splits(Algebra[Split]):
     """`Split` numbers: exact wherever the formula is rational."""
 
-    met_zero = False  # whether `sign` has answered 0
+    def __init__(self) -> None:
+        super().__init__()
+        self.met_zero = False  # whether `sign` has answered 0
+        self.branches_at_zero: set[Expression] = set()
 
     def rational(self, number: Fraction) -> Split:
         return Split(fmpq(number.numerator, number.denominator))
@@ -140,6 +174,25 @@ class Splits(Algebra[Split]):
         sign = ball_sign(number.whole())
         self.met_zero |= sign == 0
         return sign
+
+    def branch(self, value: Evaluator[Split], part: Expression) -> Split:
+        if self.sign(value(part.arguments[0])) == 0:
+            self.branches_at_zero.add(part)
+        return super().branch(value, part)
+
+    def power(self, base: Split, exponent: Split) -> Split:
+        if ball_sign(base.whole()) < 0:
+            if exponent.is_rational() and exponent.exact.q == 1:
+                size = self.power(-base, exponent)
+                return -size if exponent.exact.p % 2 else size
+            if exponent.is_rational() or not exponent.whole().contains_integer():
+                raise Undefined
+            raise Imprecise
+        if base.is_rational() and exponent.is_rational():
+            exactly = _rational_power(base.exact, exponent.exact)
+            if exactly is not None:
+                return Split(exactly)
+        return super().power(base, exponent)
 
     def apply(self, function: str, argument: Split) -> Split:
         result = self._apply(function, argument, argument.whole())

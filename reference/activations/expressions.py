@@ -11,11 +11,11 @@ _MOST_FOLDED_BITS = 4096  # a tower of powers must not be worked out in integers
 class Expression:
     """One node. Equal trees are one object, so common subexpressions are evaluated once.
 
-    `op` is "x", "pi", "constant", "add", "multiply", "negate", the name of a function of one
-    argument, or one of two selections:
+    `op` is "x", "pi", "constant", "add", "multiply", "negate", "power" (of a base that is not 0),
+    the name of a function of one argument, or one of two selections:
 
     - "branch" (s, below, at, above) picks by the sign of s;
-    - "corner" (s, below, above) does too, where both sides agree at s = 0.
+    - "corner" (s, below, above) does too, where the sides differ by 2|s| at most.
     """
 
     __slots__ = ("__weakref__", "arguments", "height", "number", "op", "varies")
@@ -102,11 +102,10 @@ SLOPES: dict[str, Callable[[Expression], Expression]] = {
 }
 
 
-def differentiate(expression: Expression, *, side: int = 0) -> Expression:
-    """The derivative in x, or with a `side` of -1 or 1 the slope just left or right of x.
+def differentiate(expression: Expression) -> Expression:
+    """The derivative in x by the chain rule.
 
-    At a branch it is that of the side taken. At a corner it is the value of least magnitude
-    between the two one-sided slopes, so that max(x, 0) and abs(x) have slope 0 at 0.
+    Where a selector is 0, it holds only if that selector is 0 all around x. `edges` has the rest.
     """
     known: dict[Expression, Expression] = {X: ONE}
 
@@ -120,18 +119,18 @@ def differentiate(expression: Expression, *, side: int = 0) -> Expression:
             return -slope_of(first)
         if op == "multiply":
             return times(rest[0], slope_of(first)) + times(first, slope_of(rest[0]))
-        if side and op in ("branch", "corner"):
-            below, at, above = (slope_of(rest[k]) for k in (0, -2, -1))
-            beside = node("branch", constant(side) * slope_of(first), below, at, above)
-            return node("branch", first, below, beside, above)
+        if op == "power":
+            relative = times(rest[0] / first, slope_of(first))
+            relative += times(node("log", first), slope_of(rest[0]))
+            return times(node("power", first, rest[0]), relative)
         if op == "branch":
             return node("branch", first, *map(slope_of, rest))
         if op == "corner":
             below, above = map(slope_of, rest)
-            flatter = node("branch", below * below - above * above, below, below, above)
-            return node(
-                "branch", first, below, node("branch", below * above, ZERO, ZERO, flatter), above
-            )
+            return node("branch", first, below, below, above)
+        if op == "sqrt":  # its domain has an edge at 0
+            inside = times(SLOPES[op](first), slope_of(first))
+            return node("branch", first, inside, ZERO, inside)
         return times(SLOPES[op](first), slope_of(first))
 
     def slope_of(part: Expression) -> Expression:
@@ -151,6 +150,7 @@ class Undefined(ArithmeticError):
 
 
 Number = TypeVar("Number")
+Evaluator = Callable[[Expression], Number]
 
 
 class Algebra(Generic[Number]):
@@ -172,7 +172,18 @@ class Algebra(Generic[Number]):
         """-1, 0 or 1, or raise `Imprecise`."""
         raise NotImplementedError
 
-    def at(self, x: Number) -> Callable[[Expression], Number]:
+    def power(self, base: Number, exponent: Any) -> Number:
+        return self.apply("exp", exponent * self.apply("log", base))
+
+    def branch(self, value: Evaluator[Number], part: Expression) -> Number:
+        selector, *choices = part.arguments
+        return value(choices[1 + self.sign(value(selector))])
+
+    def corner(self, value: Evaluator[Number], part: Expression) -> Number:
+        selector, below, above = part.arguments
+        return value(above if self.sign(value(selector)) > 0 else below)
+
+    def at(self, x: Number) -> Evaluator[Number]:
         """An evaluator at `x`. It never enters a branch that is not taken."""
         varying: dict[Expression, Any] = {X: x}
 
@@ -189,9 +200,11 @@ class Algebra(Generic[Number]):
             elif op == "negate":
                 result = -value(arguments[0])
             elif op == "branch":
-                result = value(arguments[2 + self.sign(value(arguments[0]))])
+                result = self.branch(value, part)
             elif op == "corner":
-                result = value(arguments[1 + (self.sign(value(arguments[0])) > 0)])
+                result = self.corner(value, part)
+            elif op == "power":
+                result = self.power(value(arguments[0]), value(arguments[1]))
             elif arguments:
                 result = self.apply(op, value(arguments[0]))
             else:

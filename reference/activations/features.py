@@ -61,12 +61,21 @@ def _signs(expression: Expression, x: Floats) -> Floats:
     return signs
 
 
+def declared_points(activation: RoundedActivation) -> tuple[list[float], list[float]]:
+    """The values of the format at which σ is declared, and those at which σ′ is."""
+    definition, fmt = activation.definition, activation.format
+    values, slopes = (
+        sorted(float(point) for point in points if fmt.round_exact(point) == point)
+        for points in (definition.declared_values, definition.declared_slopes)
+    )
+    return values, slopes
+
+
 def kinks(activation: RoundedActivation, x: Floats) -> list[Kink]:
     """The kinks that are values of the format, found from the ascending samples `x`."""
     definition, fmt = activation.definition, activation.format
-    declared = {fmt.round_exact(it): it for it in definition.declared_slopes}
-    candidates = {point for point, exactly in declared.items() if point == exactly}
-    selections = (it for it in parts(definition.plain) if it.op in ("branch", "corner"))
+    candidates = set(declared_points(activation)[1])
+    selections = (it for it in parts(definition.plain) if it.op in ("branch", "corner", "sqrt"))
     for selector in {it.arguments[0] for it in selections if it.arguments[0].varies}:
         points, signs = narrow(fmt, x, partial(_signs, selector))
         beside = np.pad(signs, 1)

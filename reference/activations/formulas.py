@@ -58,12 +58,21 @@ def parse_as_written(text: str) -> Expression:
     return expression
 
 
+def _general_power(base: Expression, exponent: Expression) -> Expression:
+    """A negative base takes whole exponents only, and 0 takes no negative one."""
+    undefined = ONE / ZERO
+    positive = negative = node("power", base, exponent)
+    if exponent.op == "constant" and exponent.number.denominator == 1:
+        size = node("power", -base, exponent)
+        negative = -size if exponent.number % 2 else size
+    at_zero = node("branch", exponent, undefined, ONE, ZERO)
+    return node("branch", base, negative, at_zero, positive)
+
+
 def _power(base: Expression, exponent: Expression) -> Expression:
     number = exponent.number
     if exponent.op != "constant" or number.denominator > 2 or abs(number) > MAX_EXPONENT:
-        positive = node("exp", exponent * node("log", base))
-        at_zero = node("branch", exponent, ONE / ZERO, ONE, ZERO)
-        return node("branch", base, positive, at_zero, positive)
+        return _general_power(base, exponent)
     if number < 0:
         return ONE / _power(base, -exponent)
     if number.denominator == 2:

@@ -16,6 +16,7 @@ import numpy as np
 from fpcheck.reference.activations import elementary
 from fpcheck.reference.activations.expressions import (
     PI,
+    ZERO,
     Algebra,
     Expression,
     Imprecise,
@@ -109,6 +110,8 @@ class Interval:
         return Interval(-self.name, -self.high, -self.low, self.scale)
 
     def __add__(self, other: "Interval") -> "Interval":
+        if self.name.varies and self.name is -other.name:
+            return Interval(ZERO, 0 * self.low, 0 * self.high)
         for nothing, rest in ((self, other), (other, self)):
             if nothing.is_zero.all():
                 return Interval(self.name + other.name, rest.low, rest.high, rest.scale)
@@ -125,7 +128,12 @@ class Interval:
         slack = _SPECK * ~(self.is_zero | other.is_zero)
         decays = self.scale | other.scale
         scale = {it: self.scale.get(it, 0) + other.scale.get(it, 0) for it in decays}
-        return Interval(self.name * other.name, *_outward(low, high, _ROUNDING, slack), scale)
+        name = ZERO if ZERO in (self.name, other.name) else self.name * other.name
+        return Interval(name, *_outward(low, high, _ROUNDING, slack), scale)
+
+    def vanishes(self) -> bool:
+        """Whether it is 0 all around these x, as max(x, 0) is below 0, and not just at them."""
+        return self.name is ZERO and _all(self.is_zero)
 
     def nearly(self, name: Expression) -> "Interval":
         """A number within a relative 2^-52 of this one."""
@@ -157,9 +165,13 @@ class _Intervals(Algebra[Interval]):
             return 1
         if _all(number.high < 0):
             return -1
+        if number.vanishes():
+            return 0
         raise Imprecise
 
     def apply(self, function: str, argument: Interval) -> Interval:
+        if function in (*_THROUGH_ZERO, "sqrt", "erf") and argument.vanishes():
+            return argument
         name = node(function, argument.name)
         if function in ("reciprocal", "sqrt", "log"):
             return self._apply_partial(function, name, argument)
@@ -176,7 +188,8 @@ class _Intervals(Algebra[Interval]):
         return Interval(name, *_outward(*ends, elementary.ERROR, _SPECK))
 
     def _apply_partial(self, function: str, name: Expression, a: Interval) -> Interval:
-        if self.sign(a) < 0 and function != "reciprocal":
+        sign = self.sign(a)
+        if sign == 0 or (sign < 0 and function != "reciprocal"):
             raise Imprecise
         if function == "log":
             ends = elementary.log(a.low), elementary.log(a.high)

@@ -72,14 +72,27 @@ class Growths(Algebra[Growth]):
             return 0
         raise Imprecise
 
+    def _rational_power(self, base: Growth, exponent: Fraction) -> Growth:
+        if base.lead is None:
+            raise Imprecise
+        order = CONSTANT.times(base.order, exponent)
+        lead = self.numbers.power(base.lead, self.numbers.rational(exponent))
+        return Growth(lead, order, order.times(base.error).times(base.order, -1))
+
+    def power(self, base: Growth, exponent: Growth) -> Growth:
+        is_constant = exponent.order == CONSTANT and exponent.error.rate == -math.inf
+        if is_constant and exponent.lead and exponent.lead.is_rational():
+            return self._rational_power(base, exponent.lead.fraction())
+        return super().power(base, exponent)
+
     def apply(self, function: str, argument: Growth) -> Growth:
         lead, order, error = argument.lead, argument.order, argument.error
-        if function in ("reciprocal", "sqrt"):
-            if lead is None:
-                raise Imprecise
-            scale = CONSTANT.times(order, -1 if function == "reciprocal" else Fraction(1, 2))
-            lead = self.numbers.apply(function, lead)
-            return Growth(lead, scale, scale.times(error).times(order, -1))
+        if function == "reciprocal":
+            return self._rational_power(argument, Fraction(-1))
+        if function == "sqrt":
+            if self.sign(argument) == 0:
+                return argument
+            return self._rational_power(argument, Fraction(1, 2))
         if function == "log" and lead and order.rate and self.sign(argument) > 0:
             rate = self.numbers.rational(Fraction(order.rate))
             return Growth(rate, LINEAR, Order(0, Fraction(1, 2)))
@@ -109,7 +122,7 @@ class Growths(Algebra[Growth]):
             return argument + Growth(None, small)
         exactly_linear = argument.order == LINEAR and argument.error < CONSTANT
         if function == "exp" and exactly_linear and lead.is_rational():
-            order = Order(Fraction(int(lead.exact.p), int(lead.exact.q)), 0)
+            order = Order(lead.fraction(), 0)
             return Growth(Split(1), order, order.times(argument.error))
         if rising:
             raise Imprecise

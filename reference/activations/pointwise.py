@@ -1,7 +1,7 @@
 """σ and σ′ at one point, correctly rounded: enclose, and raise the precision until it decides."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from fractions import Fraction
@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fpcheck.reference.activations.definitions import Activation
+from fpcheck.reference.activations.edges import LEFT, RIGHT, Edge
 from fpcheck.reference.activations.enclosures import (
     Balls,
     Splits,
@@ -23,6 +24,7 @@ from fpcheck.reference.activations.limits import rounded_limit
 from fpcheck.reference.formats import Format
 
 MAX_PRECISION = 2**14
+_SERIES_LENGTHS = (3, 8)  # terms, beside an edge
 
 
 class Status(IntEnum):
@@ -88,9 +90,27 @@ def _round_all(
     return entries, at_edge
 
 
+def _at_edge(
+    function: Expression, x: float, fmt: Format, most: int, decide: Callable[[Edge], float]
+) -> Entry:
+    """Lengthen the series and raise the precision until they decide."""
+    for precision, last_try in _precisions(x, most):
+        for terms in _SERIES_LENGTHS:
+            try:
+                with working_precision(precision):
+                    return Entry(decide(Edge(function, x, fmt, terms, last_try)))
+            except Undefined:
+                return _UNDEFINED
+            except Imprecise:
+                continue
+    return _UNKNOWN
+
+
 def one_sided_slopes(definition: Activation, x: float, fmt: Format) -> tuple[float, float]:
     """The slopes just left and just right of a finite x, each rounded once, or NaN."""
-    left, right = _round_all(definition.sides, x, fmt, MAX_PRECISION)[0]
+    function = definition.plain
+    left = _at_edge(function, x, fmt, MAX_PRECISION, lambda edge: edge.one_sided_slope(LEFT))
+    right = _at_edge(function, x, fmt, MAX_PRECISION, lambda edge: edge.one_sided_slope(RIGHT))
     return left.number, right.number
 
 
@@ -105,10 +125,8 @@ def round_at(
     (value, slope), at_edge = _round_all((definition.value, definition.slope), x, fmt, most)
     if value is _UNDEFINED:
         return value, value
-    if at_edge and x not in definition.declared_slopes:
-        left, right = one_sided_slopes(definition, x, fmt)
-        if left == right != slope.number:  # the corners of its parts cancel, and σ is smooth
-            slope = Entry(left)
+    if (at_edge or slope is _UNDEFINED) and x not in definition.declared_slopes:
+        slope = _at_edge(definition.plain, x, fmt, most, Edge.slope)
     return value, slope
 
 

@@ -16,6 +16,8 @@ from fpcheck.reference.arrays import Floats
 from fpcheck.sheets import read_sheet
 
 _COLUMN = re.compile(r"[fh]|[xg][0-9]{0,7}")
+_ONE_GROUP = re.compile(r"\D?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,234 can be read in two ways
+_TWO_GROUPS = re.compile(r"([.,])[0-9]{3}\1[0-9]{3}")  # 1,234,567 cannot
 
 
 class Table(NamedTuple):
@@ -44,15 +46,35 @@ def naming(path: Path) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from None
 
 
+def _settle_decimal_mark(
+    cells: list[str], delimiter: str, columns: int
+) -> tuple[str | None, list[str]]:
+    """The mark that decides what 1,234 and 1.234 are, or None; and a note if it is a guess."""
+    has_semicolons = delimiter == ";" and columns > 1
+    mark = decimal_mark(cells, default="," if has_semicolons else ".")
+    doubtful = [cell for cell in cells if _ONE_GROUP.fullmatch(cell)]
+    if not doubtful:
+        return mark, []
+    groups = filter(None, map(_TWO_GROUPS.search, cells))
+    if any(group[1] == mark for group in groups):
+        return None, []
+    clear = [cell for cell in cells if not _ONE_GROUP.fullmatch(cell)]
+    has_commas = delimiter == "," and columns > 1
+    if not has_commas and not decimal_mark(clear, default=""):
+        return mark, [f"{mark!r} was taken as the decimal mark in numbers such as {doubtful[0]}"]
+    return mark, []
+
+
 class _Columns:
     """The columns of one file, each rounded once into the format when it is asked for."""
 
     def __init__(self, path: Path, fmt: Format) -> None:
         self.format = fmt
-        self.header, self.rows, delimiter = read_sheet(path, _COLUMN)
+        self.header, self.rows, delimiter, layout_notes = read_sheet(path, _COLUMN)
         places = [k for k, name in enumerate(self.header) if _COLUMN.fullmatch(name)]
-        cells = (row[k] for row in self.rows.values() for k in places)
-        self.mark = decimal_mark(cells, default="," if delimiter == ";" else ".")
+        cells = [row[k] for row in self.rows.values() for k in places]
+        self.mark, mark_notes = _settle_decimal_mark(cells, delimiter, len(self.header))
+        self.reading_notes = layout_notes + mark_notes
         self.exact: dict[str, list[Fraction]] = {}
         self.changed = 0
 
@@ -104,7 +126,7 @@ class _Columns:
                 )
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = list(self.reading_notes)
         if self.changed:
             total = len(self.rows) * len(self.exact)
             notes.append(f"{self.changed} of {total} numbers changed when rounded to {self.format}")

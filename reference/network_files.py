@@ -3,8 +3,9 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import safetensors
 import safetensors.numpy
 
@@ -18,6 +19,15 @@ MAX_FILE_BYTES = 2**32
 MAX_INPUTS = 2**20
 
 _TENSORS = {"indptr": "I64", "indices": "I64", "weights": "F64", "bias": "F64"}
+
+
+class _Metadata(msgspec.Struct):
+    """safetensors stores each of these as text."""
+
+    version: str
+    format: str
+    activation: str
+    inputs: Annotated[int, msgspec.Meta(ge=1, le=MAX_INPUTS)]
 
 
 def save_network(network: Network, path: str | os.PathLike[str]) -> None:
@@ -58,18 +68,21 @@ def load_network(path: str | os.PathLike[str]) -> Network:
         raise type(error)(f"{path}: {error}") from None
 
 
+def _metadata(stored: dict[str, str]) -> _Metadata:
+    version = stored.get("version", VERSION)
+    if version != VERSION:  # first, since another version may have other keys
+        raise BadInput(
+            f"file version {version[:20]!r} is unknown; this fpcheck reads version {VERSION}"
+        )
+    try:
+        return msgspec.convert(stored, _Metadata, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"its metadata are not those of an fpcheck network: {error}") from None
+
+
 def _read(stored: Any) -> Network:
-    metadata = stored.metadata() or {}
-    for key in ("version", "format", "activation", "inputs"):
-        if key not in metadata:
-            raise BadInput(f"not an fpcheck network: its metadata has no {key!r}")
-    if metadata["version"] != VERSION:
-        found = metadata["version"][:20]
-        raise BadInput(f"file version {found!r} is unknown; this fpcheck reads version {VERSION}")
-    inputs = metadata["inputs"]
-    if not (inputs.isdecimal() and len(inputs) < 20 and 1 <= int(inputs) <= MAX_INPUTS):
-        raise BadInput(f"inputs is {inputs[:20]!r}, not a whole number from 1 to {MAX_INPUTS:,}")
-    activation = get_activation(metadata["activation"], metadata["format"])
+    metadata = _metadata(stored.metadata() or {})
+    activation = get_activation(metadata.activation, metadata.format)
 
     unread = set(stored.keys())
     layers: list[Layer] = []
@@ -84,7 +97,7 @@ def _read(stored: Any) -> Network:
             arrays.append(stored.get_tensor(key))
             unread.remove(key)
         try:
-            layers.append(Layer(layers[-1].outputs if layers else int(inputs), *arrays))
+            layers.append(Layer(layers[-1].outputs if layers else metadata.inputs, *arrays))
         except BadInput as error:
             raise BadInput(f"layer {len(layers)}: {error}") from None
     if unread:

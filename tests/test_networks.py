@@ -63,7 +63,11 @@ def test_a_stored_version_1_file_still_opens():
     ("change", "words"),
     [
         ({"version": "2"}, "version '2'"),
-        ({"format": None}, "no 'format'"),
+        ({"format": None}, "missing required field `format`"),
+        ({"version": None}, "missing required field `version`"),
+        ({"version": "2", "inputs": None}, "version '2'"),
+        ({"inputs": "1.5"}, "inputs"),
+        ({"inputs": "9" * 5000}, "inputs"),
         ({"format": "int8"}, "unknown format"),
         ({"inputs": "-1"}, "inputs"),
         ({"inputs": "99999999999"}, "inputs"),

@@ -2,12 +2,19 @@
 
 from typing import Any
 
-from onnx import helper, numpy_helper
+import numpy as np
+from onnx import TensorProto, helper
 
 from fpcheck import __version__
-from fpcheck.reference import Network, NotCovered
+from fpcheck.reference import Format, Network, NotCovered
+from fpcheck.reference.arrays import Floats
 
-FORMATS = ("float16", "bfloat16", "float32", "float64")
+FORMATS = {
+    "float16": TensorProto.FLOAT16,
+    "bfloat16": TensorProto.BFLOAT16,
+    "float32": TensorProto.FLOAT,
+    "float64": TensorProto.DOUBLE,
+}
 MAX_BYTES = 2**31 - 2**24  # protobuf's limit, with room for the graph
 OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
     name.lower(): (name, {})
@@ -31,38 +38,59 @@ OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
     "hardsigmoid": ("HardSigmoid", {"alpha": 1 / 6}),
     "gelu_tanh": ("Gelu", {"approximate": "tanh"}),
 }
+_COMPOSED = ("relu6", "squared_relu")
+
+
+def _tensor(name: str, values: Floats, fmt: Format) -> Any:
+    content = values.astype(fmt.dtype).tobytes()
+    return TensorProto(name=name, dims=values.shape, data_type=FORMATS[fmt.name], raw_data=content)
+
+
+def _activation_nodes(name: str, source: str, target: str) -> list[Any]:
+    inner = f"{target}.inner"
+    if name == "relu6":
+        return [helper.make_node("Clip", [source, "zero", "six"], [target])]
+    if name == "squared_relu":
+        rectify = helper.make_node("Relu", [source], [inner])
+        return [rectify, helper.make_node("Mul", [inner, inner], [target])]
+    if name == "swish":
+        gate = helper.make_node("Sigmoid", [source], [inner])
+        return [gate, helper.make_node("Mul", [source, inner], [target])]
+    operator, attributes = OPERATORS[name]
+    return [helper.make_node(operator, [source], [target], **attributes)]
 
 
 def to_onnx(network: Network) -> Any:
     """The model, with input `x` and output `y`. A runtime sums in its own order."""
-    name, dtype = network.activation.name, network.format.dtype
-    if dtype is None or network.format.name not in FORMATS:
-        raise NotCovered(f"ONNX has no Gemm in {network.format}; it has {', '.join(FORMATS)}")
-    if name not in OPERATORS:
-        raise NotCovered(f"ONNX has no operator for {name}; it has {', '.join(OPERATORS)}")
-    size = dtype.itemsize * sum((it.inputs + 1) * it.outputs for it in network.layers)
+    name, fmt = network.activation.name, network.format
+    if fmt.name not in FORMATS:
+        raise NotCovered(f"ONNX has no Gemm in {fmt}; it has {', '.join(FORMATS)}")
+    if name not in OPERATORS and name not in _COMPOSED:
+        known = ", ".join([*OPERATORS, *_COMPOSED])
+        raise NotCovered(f"ONNX has no operator for {name}; it has {known}")
+    size = fmt.bits // 8 * sum((layer.inputs + 1) * layer.outputs for layer in network.layers)
     if size > MAX_BYTES:
         raise NotCovered(f"the dense weights take {size:,} bytes; an ONNX file holds 2 GiB")
     nodes, constants, values = [], [], "x"
+    if name == "relu6" and network.depth > 1:
+        constants += [_tensor("zero", np.array(0.0), fmt), _tensor("six", np.array(6.0), fmt)]
     for index, layer in enumerate(network.layers):
         stored = {f"{index}.weight": layer.dense(), f"{index}.bias": layer.bias}
-        constants += [numpy_helper.from_array(it.astype(dtype), key) for key, it in stored.items()]
-        pre = f"{index}.pre" if index < network.depth - 1 else "y"
-        nodes.append(helper.make_node("Gemm", [values, *stored], [pre], transB=1))
-        if pre != "y":
-            operator, attributes = OPERATORS[name]
-            nodes.append(
-                helper.make_node(operator, [pre], [values := f"{index}.out"], **attributes)
-            )
-            if name == "swish":
-                nodes.append(helper.make_node("Mul", [pre, values], [values := f"{index}.gated"]))
-    kind = helper.np_dtype_to_tensor_dtype(dtype)
-    x = helper.make_tensor_value_info("x", kind, ["batch", network.inputs])
-    y = helper.make_tensor_value_info("y", kind, ["batch", network.outputs])
+        constants += [_tensor(key, tensor, fmt) for key, tensor in stored.items()]
+        is_last = index == network.depth - 1
+        sums = "y" if is_last else f"{index}.pre"
+        nodes.append(helper.make_node("Gemm", [values, *stored], [sums], transB=1))
+        if not is_last:
+            values = f"{index}.out"
+            nodes += _activation_nodes(name, sums, values)
+    x = helper.make_tensor_value_info("x", FORMATS[fmt.name], ["batch", network.inputs])
+    y = helper.make_tensor_value_info("y", FORMATS[fmt.name], ["batch", network.outputs])
+    # Most activations take bfloat16 only from opset 22. Opset 20 suits more runtimes.
+    opset, ir_version = (22, 10) if fmt.name == "bfloat16" else (20, 9)
     return helper.make_model(
         helper.make_graph(nodes, "network", [x], [y], constants),
-        opset_imports=[helper.make_opsetid("", 20)],
-        ir_version=9,
+        opset_imports=[helper.make_opsetid("", opset)],
+        ir_version=ir_version,
         producer_name="fpcheck",
         producer_version=__version__,
     )

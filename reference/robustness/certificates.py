@@ -84,6 +84,7 @@ class Certifier:
 
     It covers every order of summation, with or without FMA. Sums are kept in `accumulator` and
     rounded into the network's format once, or with `rounds_before_bias` also before the bias.
+    With `casts_inputs`, a run may begin by rounding any real point of the ball into the format.
     """
 
     def __init__(
@@ -93,6 +94,7 @@ class Certifier:
         accumulator: str | Format | None = None,
         flushes_subnormals: bool = False,
         rounds_before_bias: bool = False,
+        casts_inputs: bool = False,
     ) -> None:
         if network.activation.name != "relu" and network.depth > 1:
             raise BadInput(f"the certificate is for relu, not for {network.activation.name}")
@@ -102,6 +104,7 @@ class Certifier:
         fmt = network.format
         wide = Arithmetic(get_format(accumulator or fmt).name).accumulator_for(fmt)
         self.network, self.runs = network, Runs(fmt, wide, flushes_subnormals, rounds_before_bias)
+        self.casts_inputs = casts_inputs
         with np.errstate(all="ignore"):
             self.layers = [_dense(it, fmt) for it in network.layers]
         last = self.layers[-1].weights
@@ -111,7 +114,7 @@ class Certifier:
         """For ℓ2 balls of radius `eps` around the rows of `x`, rounded into the format.
 
         The floating-point verdict covers every vector of the format that is within `eps` of a row,
-        as given or as rounded.
+        as given or as rounded. With `casts_inputs`, it covers the cast of every such real vector.
         """
         given, width = as_floats(x), self.network.inputs
         if given.ndim != 2 or given.shape[1] != width or not len(given):
@@ -161,6 +164,11 @@ class Certifier:
         """
         real, wider, drift = Bound(0.0, 1.0), Bound(moved[:, None], 1.0), Bound(0.0)
         safe: list[Floats] = []
+        if self.casts_inputs:
+            length = wider + row_norms(values)[:, None]
+            largest_entry = wider + np.abs(values).max(axis=1, keepdims=True)
+            safe.append(largest_entry.radius_below(self.runs.format.largest))
+            wider += self.runs.cast_error(length, up(math.sqrt(values.shape[1])))
         for layer in self.layers[:-1]:
             measured, spread = measure(layer, values), wider + drift
             safe += self._overflow_radii(layer, measured, values, spread)

@@ -11,7 +11,7 @@ from fpcheck.reference.arrays import Floats
 from fpcheck.reference.declared.arithmetic import Arithmetic
 from fpcheck.reference.declared.engine import flushed
 from fpcheck.reference.engine import forward
-from fpcheck.reference.formats import Format
+from fpcheck.reference.formats import Format, get_format
 from fpcheck.reference.networks import Layer, Network
 from fpcheck.reference.operations import add
 from fpcheck.reference.robustness.binades import floors
@@ -69,6 +69,17 @@ class Runs:
         """Of the result as it is stored."""
         error = self.unrounded_error(terms, sizes)
         return error + self.rounding(sizes.result + error, sizes.root)
+
+    def cast_error(self, size: Bound, root: ArrayLike) -> Bound:
+        """Of rounding a real vector of this length into the format, at once or through float32."""
+        steps = [self.format]
+        if self.format.mantissa_bits < 23 and self.format.exponent_bits <= 8:
+            steps.insert(0, get_format("float32"))
+        error = Bound(0.0)
+        for step in steps:
+            roundoff = 2.0 ** -(step.mantissa_bits + 1)
+            error += (size + error) * roundoff + Bound(self._underflow(step)) * root
+        return error
 
     def tie_gap(self, size: Bound, horizon: Floats | None) -> Bound:
         """The last rounding keeps the order of two logits this far apart, if one has that size.

@@ -82,6 +82,9 @@ def results():
         lambda: (state_dict(), save_network(network(LAYERS), "m")),
         pytest.param(lambda: graph("Gemm"), marks=needs_onnx),
         pytest.param(lambda: graph("MatMul"), marks=needs_onnx),
+        pytest.param(lambda: graph("Gemm", "Softmax"), marks=needs_onnx),
+        lambda: state_dict(names=("fc1", "fc2", "classifier")),
+        lambda: state_dict(names=("input", "hidden", "output")),
     ],
 )
 def test_every_kind_of_file_gives_the_verdicts_of_plain_numpy(fpcheck, save):
@@ -132,7 +135,7 @@ def test_a_state_dict_in_bfloat16_with_no_biases(fpcheck):
     [
         (lambda: state_dict(**{"2.bias": np.full(5, np.nan)}), "layer '2' holds NaN"),
         (lambda: state_dict(**{"2.bias": np.zeros(4)}), "5 units but a bias of shape (4,)"),
-        (lambda: state_dict(LAYERS[::-1]), "takes 5 inputs but is given 3"),
+        (lambda: state_dict([LAYERS[0], LAYERS[0]]), "takes 4 inputs but is given 5"),
         (lambda: state_dict(**{"1.running_mean": np.zeros(5)}), "'1.running_mean' is neither"),
         (lambda: state_dict(**{"0.weight": np.zeros((5, 1, 2, 2))}), "no dense layer"),
         (lambda: state_dict(**{"0.bias": np.full(5, 1e39)}), "overflows float32"),
@@ -146,7 +149,7 @@ def test_a_state_dict_in_bfloat16_with_no_biases(fpcheck):
         (lambda: np.save("x.npy", X[:0]), "no input"),
         (lambda: np.save("x.npy", np.where(X[7, 1] == X, np.nan, X)), "input 7 holds nan"),
         (lambda: np.save("x.npy", np.array([{}])), "of numbers"),
-        pytest.param(lambda: graph("Gemm", "Softmax"), "Softmax ('z2') is not", marks=needs_onnx),
+        pytest.param(lambda: graph("Gemm", "Tanh"), "Tanh ('z2') is not", marks=needs_onnx),
         pytest.param(lambda: graph("Gemm", "Relu"), "must be the logits", marks=needs_onnx),
         pytest.param(lambda: graph("Gemm", alpha=2.0), "alpha = beta = 1", marks=needs_onnx),
     ],
@@ -172,6 +175,103 @@ def test_an_overflow_refuses_the_certificate_and_is_reported(fpcheck):
     status, out, _ = fpcheck(CERTIFY.replace("float32", "float16"))
     assert (status, results()["certified"], results()["no_overflow"]) == (1, *[[True, False]] * 2)
     assert "Overflow is not ruled out for 1 of 2" in out
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [lambda y: y, lambda y: y[:, None].astype(np.uint8), lambda y: y * 1.0, lambda y: np.eye(3)[y]],
+    ids=["classes", "column", "floats", "one-hot"],
+)
+def test_certified_accuracy_counts_inputs_that_are_right_and_certified(fpcheck, stored):
+    state_dict()
+    fpcheck(CERTIFY)
+    predicted, certified = (np.array(results()[key]) for key in ("predicted", "certified"))
+    is_right = np.arange(40) % 4 > 0
+    np.save("y.npy", stored(np.where(is_right, predicted, (predicted + 1) % 3)))
+    out = fpcheck(f"{CERTIFY} --labels y.npy")[1]
+    both = int((is_right & certified).sum())
+    assert 0 < both < min(30, certified.sum())
+    assert (results()["accuracy"], results()["certified_accuracy"]) == (0.75, both / 40)
+    assert f"Accuracy: 30 of 40 (75%). Certified accuracy: {both} of 40" in out
+
+
+@pytest.mark.parametrize(
+    ("labels", "words"),
+    [
+        (np.zeros(39), "there are 40 inputs to label"),
+        (np.zeros((20, 2)), "there are 40 inputs to label"),
+        (np.full(40, 3), "label 0 is 3, but the classes are 0 to 2"),
+        (np.full(40, -1), "label 0 is -1"),
+        (np.full(40, 0.5), "label 0 is 0.5"),
+        (np.full(40, np.nan), "label 0 is nan"),
+        (np.full((40, 3), 1 / 3), "not one-hot"),
+        (np.full(40, "cat"), "save the labels as integers"),
+    ],
+)
+def test_bad_labels_get_one_line(fpcheck, labels, words):
+    state_dict()
+    np.save("y.npy", labels)
+    status, out, err = fpcheck(f"{CERTIFY} --labels y.npy")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert err.startswith("fpcheck: y.npy: ")
+    assert words in err
+
+
+def test_a_cast_can_leave_a_certified_ball(fpcheck):
+    """Class 0 leads below 1 + 2^-7, which is the bfloat16 value that 1.004 is cast to."""
+    state_dict([(np.array([[0], [1]], np.float32), np.array([0, -1 - 2**-7], np.float32))])
+    np.save("x.npy", [[1.0]])
+    assert np.float32(1.004).astype(ml_dtypes.bfloat16) == 1 + 2**-7
+    line = "certify m x.npy --eps 0.005 --format bfloat16 --accumulator float32 --json out.json"
+    status, out, _ = fpcheck(line)
+    assert (status, results()["casts_inputs"]) == (0, False)
+    assert "--cast-inputs covers the cast" in out
+    status, out, _ = fpcheck(f"{line} --cast-inputs")
+    assert (status, results()["casts_inputs"]) == (1, True)
+    assert "The cast is covered" in out
+    assert fpcheck(f"{line} --cast-inputs --eps 0.003")[0] == 0
+
+
+def balls_broken_by_a_cast(casts_inputs):
+    """How many drawn balls are certified, and how many of those hold a cast of another class."""
+    fmt, rng, certified, wrong = get_format("e4m3"), np.random.default_rng(1), 0, 0
+    values = np.unique(fmt.values(-fmt.largest, fmt.largest))
+    edges = np.concatenate([[-np.inf], (values[1:] + values[:-1]) / 2, [np.inf]])
+    for _ in range(40):
+        weights = fmt.round(rng.normal(size=(2, 2)))
+        x = rng.normal(size=2) * 2.0 ** rng.integers(-8, 5)
+        bias = fmt.round(-weights @ x + rng.normal(size=2) * np.abs(x).max() / 2)
+        model = network([(weights, bias)], "e4m3")
+        found = Certifier(model, accumulator="float32", casts_inputs=casts_inputs).certify([x], 0)
+        if found.radius[0] < 0:
+            continue
+        # From each coordinate to the reals that round to each value.
+        gaps = [np.maximum(np.maximum(edges[:-1] - c, c - edges[1:]), 0) for c in x]
+        casts = values[np.argwhere(np.hypot(gaps[0][:, None], gaps[1]) <= found.radius[0])]
+        logits, top = fmt.round(casts @ weights.T + bias), found.predicted[0]
+        certified += 1
+        wrong += not (logits[:, top] > logits[:, 1 - top]).all()
+    return certified, wrong
+
+
+def test_the_class_holds_at_the_cast_of_every_real_point_of_the_ball():
+    certified, wrong = balls_broken_by_a_cast(casts_inputs=True)
+    assert (certified > 15, wrong) == (True, 0)
+    assert balls_broken_by_a_cast(casts_inputs=False)[1] > 0
+
+
+def test_a_cast_that_can_overflow_is_not_certified():
+    model = network([([[2**-8], [0]], [0, 0])], "float16")
+    for cast_inputs in (False, True):
+        found = certify(model, [[65504]], eps=20, format="float16", cast_inputs=cast_inputs)
+        assert found.certificate.certified[0] == (not cast_inputs)
+
+
+def test_float64_weights_that_torch_rounds_twice_are_counted(fpcheck):
+    state_dict([(np.array([[1 + 2**-8 + 2**-40] * 4, [0.3] * 4]), np.zeros(2))])
+    out = fpcheck(CERTIFY.replace("float32", "bfloat16"))[1]
+    assert "torch casts them through float32, which gives another value for 4 of them" in out
+    assert "torch" not in fpcheck(CERTIFY)[1]
 
 
 def broken(layers, x, eps, fmt="float32"):

@@ -25,7 +25,8 @@ from fpcheck.reference.iterates.deep import DeepIterate, count_states, deep_iter
 from fpcheck.reference.iterates.maps import Map, get_map
 from fpcheck.reference.iterates.orbits import Orbit, follow
 from fpcheck.reference.iterates.shortcuts import Shortcut, fit_or_refute, require_asked_well
-from fpcheck.robustness.models import load_model
+from fpcheck.robustness.models import read_model, refuse_layers
+from fpcheck.robustness.stored import StoredModel, remark_lines
 
 __all__ = ["DeepIterate", "Iteration", "Orbit", "Shortcut", "iterate"]
 
@@ -33,6 +34,7 @@ DEFAULT_STEPS = 2**17
 _DEFAULT_ORBITS = 8
 _MOST_SWEPT = 2**18  # states
 _MOST_LISTED = 8
+_ORDERED_SUMS = "Each sum runs left to right, with the bias last, and each operation is rounded."
 
 
 def _show(state: Floats) -> str:
@@ -65,7 +67,10 @@ def _facts(deep: DeepIterate) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Iteration:
-    """`deep` is None where the states were too many to list. `sweep` is by format name."""
+    """`deep` is None where the states were too many to list. `sweep` is by format name.
+
+    `assumptions` and `warnings` concern how a model was read from its file.
+    """
 
     format: Format
     states: int
@@ -74,6 +79,9 @@ class Iteration:
     shortcut: Shortcut | None = None
     sweep: dict[str, DeepIterate] = field(default_factory=dict)
     seconds: float = 0.0
+    assumptions: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    layers: tuple[str, ...] = ()  # of a state dict, in the order taken
 
     @property
     def results(self) -> list[Result]:
@@ -81,7 +89,14 @@ class Iteration:
             witness = {f"x{k}": it for k, it in enumerate(_hex(x), start=1)} or None
             passed = verdict in ("exhausted", "sampled")
             return Result(
-                name, self.format.name, verdict, cases, self.seconds, passed, witness=witness
+                statement=name,
+                format=self.format.name,
+                verdict=verdict,
+                cases=cases,
+                seconds=self.seconds,
+                passed=passed,
+                witness=witness,
+                note=" ".join(self.assumptions + self.warnings) or None,
             )
 
         found = [result("deep-iterate", "exhausted", self.states)] if self.deep else []
@@ -100,6 +115,9 @@ class Iteration:
     def as_json(self) -> dict[str, Any]:
         unlisted = {"states": self.states} | dict.fromkeys(("tail", "cycles", "idempotent_power"))
         content = document(self.results) | (_facts(self.deep) if self.deep else unlisted)
+        content["assumptions"] = self.assumptions
+        content["warnings"] = self.warnings
+        content["layers"] = list(self.layers)
         content["orbits"] = [
             it._asdict()
             | {"start": _hex(it.start), "entry": None if it.entry is None else _hex(it.entry)}
@@ -165,17 +183,26 @@ class Iteration:
             lines += aligned(
                 [["format", "states", "tail", "cycles", "largest jump"], *rows], numeric=4
             )
-        return lines + ([self._shortcut_line(self.shortcut)] if self.shortcut else [])
+        if self.shortcut:
+            lines.append(self._shortcut_line(self.shortcut))
+        return lines + remark_lines(self.assumptions, self.warnings)
 
 
-def _source(source: AnyPath | Network) -> str | Network:
-    if isinstance(source, Network):
-        return source
-    text = os.fspath(source)
-    is_file = text.endswith((".safetensors", ".onnx")) or (text != "x" and os.path.isfile(text))
-    if is_file or not isinstance(source, str):
-        return load_model(text).network
-    return BUILT_IN.get(text, text)
+def _names_a_file(text: str) -> bool:
+    return text.endswith((".safetensors", ".onnx")) or (text != "x" and os.path.isfile(text))
+
+
+def _read_source(source: AnyPath | Network, layers: Sequence[str] | None) -> str | StoredModel:
+    """A formula or a model."""
+    if isinstance(source, str) and not _names_a_file(source):
+        refuse_layers(layers, "a formula")
+        return BUILT_IN.get(source, source)
+    model = read_model(source, layers)
+    if model.final_softmax:
+        raise BadInput(
+            f"{source}: the final {model.final_softmax} is part of the map, and cannot be iterated"
+        )
+    return model
 
 
 def _sweep(source: str | Network, fmt: Format, low: float, high: float) -> dict[str, DeepIterate]:
@@ -212,17 +239,21 @@ def iterate(
     sweep: bool = False,
     degree: int | None = None,
     tolerance: float | Fraction | None = None,
+    layers: Sequence[str] | None = None,
     json_file: AnyPath | None = None,
 ) -> Iteration:
     """Iterate a formula or a weight-tied network on the floats of [low, high]^d.
 
-    Past 2^24 states it follows `orbits`, or a few of its own choice.
+    Past 2^24 states it follows `orbits`, or a few of its own choice. `layers` names a state
+    dict's layers in the order in which they run.
     """
-    started, fmt, source = time.perf_counter(), get_format(format), _source(given := source)
+    started, fmt = time.perf_counter(), get_format(format)
+    model = _read_source(source, layers)
     if json_file is not None:
-        files = [] if isinstance(given, Network) or isinstance(source, str) else [Path(given)]
+        files = [] if isinstance(source, Network) or isinstance(model, str) else [Path(source)]
         require_writable(Path(json_file), *files)
-    f = get_map(source, fmt)
+    function = model if isinstance(model, str) else model.network
+    f = get_map(function, fmt)
     count, listable = count_states(f, low, high), is_listable(f, low, high)
     if (degree is None) != (tolerance is None) or not math.isfinite(tolerance or 0):
         raise BadInput("a shortcut needs both a degree and a finite tolerance")
@@ -233,6 +264,14 @@ def iterate(
                 "a shortcut needs one dimension, and a range whose states can be listed"
             )
     found = Iteration(fmt, count, None, [])
+    if isinstance(model, StoredModel):
+        model = model.with_cast_remarks(fmt, "result")
+        found = replace(
+            found,
+            assumptions=[*model.assumptions, _ORDERED_SUMS],
+            warnings=model.warnings,
+            layers=model.layer_names,
+        )
     if orbits or not listable:
         with progress_bar("following", steps) as progress:
             paths = follow(f, _starts(f, low, high, orbits), low, high, steps, progress=progress)
@@ -243,7 +282,7 @@ def iterate(
         if degree is not None:
             table = deep.states[:, 0], deep.limits[:, 0]
             found = replace(found, shortcut=fit_or_refute(*table, degree, Fraction(tolerance or 0)))
-    swept = _sweep(source, fmt, low, high) if sweep else {}
+    swept = _sweep(function, fmt, low, high) if sweep else {}
     found = replace(found, sweep=swept, seconds=time.perf_counter() - started)
     if json_file is not None:
         write_document(Path(json_file), found.as_json())

@@ -9,6 +9,8 @@ from fpcheck.cli.arguments import Commands, Options, choices, subcommand
 if TYPE_CHECKING:
     from fractions import Fraction
 
+_LAYERS_HELP = "the layers of a state dict, in the order in which they run"
+
 
 def _exact(option: str, text: str) -> "Fraction":
     from fpcheck.numerals import read_argument
@@ -53,6 +55,10 @@ def _round(options: Options) -> int:
     return 0
 
 
+def _names(text: str) -> list[str]:
+    return text.split(",")
+
+
 def declare(commands: Commands) -> None:
     text = "certify a ReLU classifier's robustness, over the reals and as it runs in a format"
     add = subcommand(commands, "certify", _certify, text)
@@ -65,6 +71,10 @@ def declare(commands: Commands) -> None:
     add("--flush-to-zero", "--ftz", action="store_true", help=text)
     text = "also cover runs that round a sum into the format before they add the bias"
     add("--round-before-bias", action="store_true", help=text)
+    text = "also cover wider inputs, such as float32 ones, that the model casts to the format"
+    add("--cast-inputs", action="store_true", help=text)
+    add("--labels", metavar="Y.npy", help="the true class of each input, for certified accuracy")
+    add("--layers", metavar="NAME,NAME,...", type=_names, help=_LAYERS_HELP)
     add("--attack", action="store_true", help="search for inputs that break the real certificate")
     add("--json", dest="json_file", metavar="FILE", help="write the results for each input here")
 
@@ -77,6 +87,7 @@ def declare(commands: Commands) -> None:
     add("--orbit", dest="orbits", metavar="X", action="append", default=[], help=text)
     text = "the limit for single orbits (default: 131072)"
     add("--steps", metavar="N", type=arguments.positive, default=2**17, help=text)
+    add("--layers", metavar="NAME,NAME,...", type=_names, help=_LAYERS_HELP)
     add("--sweep", action="store_true", help="repeat at other precisions")
     add("--degree", metavar="D", type=arguments.whole, help="fit or refute a polynomial shortcut")
     add("--tolerance", metavar="T", help="the error that the shortcut may have")

@@ -3,10 +3,10 @@
 import math
 import os
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,11 +18,13 @@ from fpcheck.progress import progress_bar
 from fpcheck.props.documents import document, write_document
 from fpcheck.props.results import Result
 from fpcheck.reference import Certificate, Certifier, Format, Network, get_format
-from fpcheck.reference.arrays import Floats, Mask, as_floats
+from fpcheck.reference.arrays import Floats, Integers, Mask
 from fpcheck.reference.files import require_writable
 from fpcheck.reference.robustness import attacks
 from fpcheck.reference.robustness.runs import Runs
-from fpcheck.robustness.models import Model, load_inputs, load_model
+from fpcheck.robustness.inputs import input_width, read_inputs, read_labels
+from fpcheck.robustness.models import read_model
+from fpcheck.robustness.stored import remark_lines
 
 _MOST_LISTED = 12
 
@@ -37,7 +39,11 @@ def _hex(values: Floats) -> list[str]:
 
 @dataclass(frozen=True)
 class Certification:
-    """`counterexamples` is None unless an attack was asked for."""
+    """The certificate holds under `assumptions`, and `warnings` say why they may not be met.
+
+    `counterexamples` is None unless an attack was asked for, and the accuracies are None without
+    `labels`. `note` has the assumptions and warnings as one text.
+    """
 
     runs: Runs
     eps: float
@@ -47,6 +53,31 @@ class Certification:
     counterexamples: list[attacks.Counterexample] | None
     seconds: float
     note: str | None
+    assumptions: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    layers: tuple[str, ...] = ()  # of a state dict, in the order taken
+    casts_inputs: bool = False
+    labels: Integers | None = None
+
+    def _share_right(self, classes: Integers, counted: Mask | bool) -> float | None:
+        if self.labels is None:
+            return None
+        return float(np.mean((classes == self.labels) & counted))
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of the inputs whose predicted class is the label."""
+        return self._share_right(self.certificate.predicted, True)
+
+    @property
+    def certified_accuracy(self) -> float | None:
+        """The share of the inputs that are both right and certified in the format."""
+        return self._share_right(self.certificate.predicted, self.certificate.certified)
+
+    @property
+    def certified_real_accuracy(self) -> float | None:
+        """The share of the inputs that are both right and certified over the reals."""
+        return self._share_right(self.certificate.real_class, self.certificate.certified_real)
 
     @property
     def status(self) -> int:
@@ -55,6 +86,7 @@ class Certification:
     def _result(self) -> Result:
         found, count = self.certificate, len(self.certificate.certified)
         broken = next((it for it in self.counterexamples or () if it.in_ball), None)
+        tally = f"{found.certified.sum():,} of {count:,} inputs are certified"
         return Result(
             "robustness",
             self.runs.format.name,
@@ -64,7 +96,7 @@ class Certification:
             not self.status,
             "relu",
             witness=broken and {f"x{k}": it for k, it in enumerate(_hex(broken.x), start=1)},
-            note=f"{found.certified.sum():,} of {count:,} inputs are certified",
+            note=f"{tally}. {self.note}" if self.note else tally,
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -75,12 +107,21 @@ class Certification:
             "accumulator": runs.accumulator.name,
             "flushes_subnormals": runs.flushes,
             "rounds_before_bias": runs.rounds_before_bias,
+            "casts_inputs": self.casts_inputs,
+            "assumptions": self.assumptions,
+            "warnings": self.warnings,
+            "layers": list(self.layers),
             **{name: getattr(found, name).tolist() for name in flags},
             "radius": _radii(found.radius),
             "real_radius": _radii(found.real_radius),
             "weight_loss": self.weight_loss._asdict(),
             "input_loss": self.input_loss._asdict(),
         }
+        if self.labels is not None:
+            content["labels"] = self.labels.tolist()
+            content["accuracy"] = self.accuracy
+            content["certified_accuracy"] = self.certified_accuracy
+            content["certified_real_accuracy"] = self.certified_real_accuracy
         if self.counterexamples is not None:
             content["counterexamples"] = [
                 it._asdict() | {name: _hex(getattr(it, name)) for name in ("centre", "x", "logits")}
@@ -111,6 +152,10 @@ class Certification:
             ]
             for row in rows[:_MOST_LISTED]
         ]
+        if self.labels is not None:
+            labels = ["label", *map(str, self.labels[rows[:_MOST_LISTED]])]
+            for cells, label in zip(table, labels, strict=True):
+                cells.insert(1, label)
         yield from aligned(table) if len(rows) else ()
         if len(rows) > _MOST_LISTED:
             yield f"and {len(rows) - _MOST_LISTED:,} more that are not certified; --json has all"
@@ -127,14 +172,31 @@ class Certification:
                 f"{it.radius:.3g}, but at {point} the run gives class {it.float_class}."
             )
 
+    def _accuracy_lines(self) -> Iterator[str]:
+        if self.labels is None:
+            return
+        count = len(self.labels)
+
+        def share(value: float | None) -> str:
+            right = round((value or 0) * count)
+            return f"{right:,} of {count:,} ({10_000 * right // count / 100:g}%)"  # rounded down
+
+        yield (
+            f"Accuracy: {share(self.accuracy)}. Certified accuracy: "
+            f"{share(self.certified_real_accuracy)} over the reals, and "
+            f"{share(self.certified_accuracy)} in {self.runs.format}."
+        )
+
     def summary(self) -> list[str]:
         found, runs, count = self.certificate, self.runs, len(self.certificate.certified)
         covered = [f"sums in {runs.accumulator} in any order"]
         covered += ["subnormals kept or flushed" if runs.flushes else "subnormals kept"]
-        covered += ["a rounding before each bias"] * runs.rounds_before_bias
+        if runs.rounds_before_bias:
+            covered.append("a rounding before each bias")
+        if self.casts_inputs:
+            covered.append("the cast of inputs")
         real, kept = int(found.certified_real.sum()), int(found.certified.sum())
-        lines = [f"Note: {self.note}."] if self.note else []
-        lines += [f"Weights in {runs.format}: {self.weight_loss.describe()}."]
+        lines = [f"Weights in {runs.format}: {self.weight_loss.describe()}."]
         if self.input_loss.changed:
             lines += [f"Inputs in {runs.format}: {self.input_loss.describe()}."]
         lines += [*self._rows(), *self._attacks()]
@@ -142,6 +204,8 @@ class Certification:
             lines += [f"Overflow is not ruled out for {risky:,} of {count:,} inputs."]
         return [
             *lines,
+            *remark_lines(self.assumptions, self.warnings),
+            *self._accuracy_lines(),
             f"Certified at radius {self.eps:.6g}: {real:,} of {count:,} over the reals, and "
             f"{kept:,} in {runs.format} ({', '.join(covered)}).",
         ]
@@ -155,6 +219,18 @@ def _rounded_down(radius: float) -> str:
     return f"{math.floor(radius / unit * (1 - 1e-12)) * unit:.4g}"
 
 
+def _covered_inputs(fmt: Format, casts_inputs: bool) -> str:
+    if casts_inputs:
+        return (
+            f"An input is any real vector within the radius, cast to the nearest {fmt} values. "
+            "The cast is covered."
+        )
+    return (
+        f"An input is a vector of {fmt} values within the radius. A wider input that is cast to "
+        f"{fmt} can leave the ball that way; --cast-inputs covers the cast."
+    )
+
+
 def certify(
     model: AnyPath | Network,
     inputs: AnyPath | ArrayLike,
@@ -164,38 +240,60 @@ def certify(
     accumulator: str | Format | None = None,
     flush_to_zero: bool = False,
     round_before_bias: bool = False,
+    cast_inputs: bool = False,
+    labels: AnyPath | ArrayLike | None = None,
+    layers: Sequence[str] | None = None,
     attack: bool = False,
     json_file: AnyPath | None = None,
 ) -> Certification:
-    """Certify a model, with its weights cast to `format`, on ℓ2 balls around the inputs."""
+    """Certify a model, with its weights cast to `format`, on ℓ2 balls around the inputs.
+
+    `cast_inputs` also covers wider inputs that are cast to the format. `labels` are the true
+    classes, and `layers` names a state dict's layers in the order in which they run.
+    """
     started, fmt = time.perf_counter(), get_format(format)
-    files = [Path(it) for it in (model, inputs) if isinstance(it, str | os.PathLike)]
     if json_file is not None:
+        sources = (model, inputs, labels)
+        files = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
         require_writable(Path(json_file), *filter(Path.exists, files))
-    loaded = Model(model) if isinstance(model, Network) else load_model(model)
-    is_file = isinstance(inputs, str | os.PathLike)
-    x = (
-        load_inputs(files[-1], loaded.network.inputs)
-        if is_file
-        else as_floats(cast(ArrayLike, inputs))
-    )
+    stored = read_model(model, layers, input_width(inputs)).with_cast_remarks(fmt, "certificate")
+    x, input_assumptions = read_inputs(inputs, stored)
     certifier = Certifier(
-        loaded.network.cast(fmt),
+        stored.network.cast(fmt),
         accumulator=accumulator,
         flushes_subnormals=flush_to_zero,
-        rounds_before_bias=round_before_bias or loaded.rounds_before_bias,
+        rounds_before_bias=round_before_bias or stored.rounds_before_bias,
+        casts_inputs=cast_inputs or stored.casts_inputs,
     )
-    with progress_bar("certifying", len(x) if x.ndim else 0) as progress:
+    classes = None if labels is None else read_labels(labels, len(x), stored.network.outputs)
+    with progress_bar("certifying", len(x)) as progress:
         certificate = certifier.certify(x, eps, progress=progress)
     counterexamples = None
     if attack:
         with progress_bar("attacking", attacks.MOST_BALLS + attacks.MOST_WALKS) as progress:
             counterexamples = attacks.attack(certifier, x, eps, certificate, progress=progress)
-    stored = [part for it in loaded.network.layers for part in (it.weights, it.bias[it.bias != 0])]
-    losses = cast_loss(np.concatenate(stored), fmt), cast_loss(x, fmt)
-    seconds = time.perf_counter() - started
+
+    assumptions = stored.assumptions + input_assumptions
+    if stored.final_softmax:
+        assumptions.append(
+            f"The class is read from the logits, which are what is certified. The final "
+            f"{stored.final_softmax} is left out; its rounding can tie two classes."
+        )
+    assumptions.append(_covered_inputs(fmt, certifier.casts_inputs))
     found = Certification(
-        certifier.runs, eps, certificate, *losses, counterexamples, seconds, loaded.note
+        runs=certifier.runs,
+        eps=eps,
+        certificate=certificate,
+        weight_loss=cast_loss(stored.numbers(), fmt),
+        input_loss=cast_loss(x, fmt),
+        counterexamples=counterexamples,
+        seconds=time.perf_counter() - started,
+        note=" ".join(assumptions + stored.warnings),
+        assumptions=assumptions,
+        warnings=stored.warnings,
+        layers=stored.layer_names,
+        casts_inputs=certifier.casts_inputs,
+        labels=classes,
     )
     if json_file is not None:
         write_document(Path(json_file), found.as_json())

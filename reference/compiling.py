@@ -2,15 +2,33 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
 from fpcheck.reference import rounding
-from fpcheck.reference.files import cache_lock
+from fpcheck.reference.files import cache_folder, cache_lock
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    """Cached where numba chooses, or else in our cache folder, or else not at all.
+
+    numba picks the folder here and now, and raises `RuntimeError` if it can write to none.
+    """
+    usual = numba.config.CACHE_DIR
+    with suppress(RuntimeError):
+        return numba.njit(cache=True, nogil=True)(function)
+    try:
+        numba.config.CACHE_DIR = str(cache_folder().absolute() / "numba")
+        return numba.njit(cache=True, nogil=True)(function)
+    except RuntimeError:
+        return numba.njit(nogil=True)(function)
+    finally:
+        numba.config.CACHE_DIR = usual
 
 
 def _compile_afresh(dispatcher: Any, types: tuple[Any, ...]) -> None:
@@ -30,7 +48,7 @@ def compiled(function: _Function) -> _Function:
     watches only the function's own file, so the checksum of `rounding` goes into the name.
     """
     function.__qualname__ += f"_{zlib.crc32(Path(rounding.__file__).read_bytes()):08x}"
-    dispatcher = numba.njit(cache=True, nogil=True)(function)
+    dispatcher = _dispatcher(function)
     ready = set()
 
     def call(*arguments: Any) -> Any:

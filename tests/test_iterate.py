@@ -131,6 +131,33 @@ def test_stored_bits_are_the_dtypes(text, fmt):
     assert stored(text, fmt).bits == cast.view(f"u{cast.itemsize}")
 
 
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("1e-999999999", "-1.00e-999999999"),
+        ("-2.5e-10001", "+2.50e-10001"),
+        ("0.0009995e-20000", "-1.00e-20003"),
+        ("1.245e-20000", "-1.24e-20000"),
+        (f"1e-{10**40}", f"-1.00e-{10**40}"),
+        ("0x1p-10000", "-5.01e-3011"),
+        ("0x1p-10001", "-2.51e-3011"),
+        ("-0x1.8p-999999999", "+6.50e-301029996"),
+        ("0e-999999999", "0"),
+        ("0e999999999", "0"),
+        ("1e999999999", "-"),
+    ],
+)
+def test_the_error_of_a_number_with_a_huge_exponent(fpcheck, text, error):
+    status, out, _ = fpcheck(f"round {text} --format float64")
+    relative = error if error in ("0", "-") else "-1.00e+0"
+    assert (status, out.splitlines()[1].split()[4:6]) == (0, [error, relative])
+
+
+def test_an_error_too_small_to_write_out_is_not_made_up():
+    assert stored("1e-10000", "float64").error == -Fraction(1, 10**10000)
+    assert stored("1e-999999999", "float64")[1:] == (0, 0, None, "underflow")
+
+
 def test_the_fate_and_the_error_of_a_constant():
     assert stored("0.1", "float16").error == Fraction(819, 8192) - Fraction(1, 10)
     cases = {

@@ -9,17 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.columns import aligned
-from fpcheck.numerals import read_argument
+from fpcheck.numerals import Numeral, argument_numeral
 from fpcheck.reference import Format, get_format
 from fpcheck.reference.arrays import Floats
 
 __all__ = ["Loss", "Stored", "cast_loss", "stored"]
 
 FORMATS = ("float64", "float32", "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2")
+_GUARD_DIGITS = 60
 
 
 class Stored(NamedTuple):
-    """A number in one format. `error` is the value less the number, and None after an overflow."""
+    """A number in one format. `error` is the value less the number.
+
+    It is None after an overflow, and for a number written with an exponent below -10,000.
+    """
 
     format: str
     value: float
@@ -69,37 +73,62 @@ def _bits(fmt: Format, value: float) -> int:
 
 def stored(number: str, format: str | Format) -> Stored:
     """A decimal or hex float, read exactly and rounded once."""
-    fmt, (negative, size) = get_format(format), read_argument(number)
+    fmt, numeral = get_format(format), argument_numeral(number)
+    size = numeral.size
     kept = fmt.round_exact(size)
-    value = -kept if negative and (kept or fmt.has_negative_zero) else kept
+    value = -kept if numeral.negative and (kept or fmt.has_negative_zero) else kept
+    bits = _bits(fmt, value)
     edge = Fraction(fmt.largest) + Fraction(fmt.ulp(fmt.largest)) / 2
     if not math.isfinite(kept) or size > edge:
-        return Stored(fmt.name, value, _bits(fmt, value), None, "overflow")
-    error = (Fraction(kept) - size) * (-1 if negative else 1)
+        return Stored(fmt.name, value, bits, None, "overflow")
+    error = (Fraction(kept) - size) * (-1 if numeral.negative else 1)
+    if size and not kept:
+        return Stored(fmt.name, value, bits, None if numeral.is_far else error, "underflow")
     fate = "subnormal" if 0 < kept < 2.0**fmt.emin else "rounded" if error else "exact"
-    return Stored(
-        fmt.name, value, _bits(fmt, value), error, "underflow" if size and not kept else fate
-    )
+    return Stored(fmt.name, value, bits, error, fate)
 
 
-def _scientific(number: Fraction) -> str:
-    digits = Context(prec=3, rounding=ROUND_HALF_EVEN)
-    return f"{digits.divide(number.numerator, number.denominator):+.2e}" if number else "0"
+def _scientific(number: Fraction, decades: int = 0) -> str:
+    """number·10^decades, to three digits."""
+    if not number:
+        return "0"
+    rounded = Context(prec=3, rounding=ROUND_HALF_EVEN).divide(number.numerator, number.denominator)
+    digits, _, exponent = f"{rounded:+.2e}".partition("e")
+    return f"{digits}e{int(exponent) + decades:+}"
+
+
+def _far_scientific(significand: Fraction, radix: int, exponent: int) -> str:
+    """significand·radix^exponent, to three digits, by a logarithm in place of the power."""
+    context = Context(prec=len(str(exponent)) + _GUARD_DIGITS)
+    logarithm = context.multiply(context.log10(radix), exponent)
+    decades = math.floor(logarithm)
+    rest = Context(prec=_GUARD_DIGITS).power(10, context.subtract(logarithm, decades))
+    return _scientific(significand * Fraction(rest), decades)
+
+
+def _errors(numeral: Numeral, result: Stored) -> tuple[str, str]:
+    """The error, and the relative error."""
+    sign = -1 if numeral.negative else 1
+    if result.fate == "overflow":
+        return "-", "-"
+    if result.error is None:  # all of the number is lost
+        error = _far_scientific(-sign * numeral.significand, numeral.radix, numeral.exponent)
+        return error, _scientific(Fraction(-1))
+    if result.error == 0:
+        return "0", "0"
+    return _scientific(result.error), _scientific(result.error / (sign * numeral.size))
 
 
 def stored_table(numbers: Sequence[str], formats: Sequence[str | Format] = FORMATS) -> list[str]:
     """A block of lines for each number. The exact value comes last, since it can be long."""
-    blocks = [(number, [stored(number, fmt) for fmt in formats]) for number in numbers]
     rows = []
-    for number, block in blocks:
-        negative, size = read_argument(number)
-        for it in block:
-            errors = ["-", "-"]
-            if it.error is not None:
-                relative = it.error / (-size if negative else size) if size else size
-                errors = [_scientific(it.error), _scientific(relative)]
-            digits = -(-get_format(it.format).bits // 4)
-            value = format(Decimal(it.value), "g") if math.isfinite(it.value) else repr(it.value)
-            label = number.strip() if it is block[0] else ""
-            rows.append([label, it.format, f"0x{it.bits:0{digits}x}", it.fate, *errors, value])
+    for number in numbers:
+        numeral, label = argument_numeral(number), number.strip()
+        for fmt in map(get_format, formats):
+            result = stored(number, fmt)
+            bits = f"0x{result.bits:0{math.ceil(fmt.bits / 4)}x}"
+            is_finite = math.isfinite(result.value)
+            value = format(Decimal(result.value), "g") if is_finite else repr(result.value)
+            rows.append([label, fmt.name, bits, result.fate, *_errors(numeral, result), value])
+            label = ""
     return aligned([["number", "format", "bits", "is", "error", "relative", "exact value"], *rows])

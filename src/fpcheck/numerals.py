@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from fractions import Fraction
+from typing import NamedTuple
 
 from fpcheck.reference import BadInput, Format
 
@@ -15,6 +16,25 @@ _HEX = re.compile(r"0x([0-9a-f]*)(?:[.,]([0-9a-f]*))?(?:p([+-]?[0-9]+))?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([ ',.])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?")
 _EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+
+
+class Numeral(NamedTuple):
+    """±significand·radix^exponent, as written. The power may be too large to work out."""
+
+    negative: bool
+    significand: Fraction
+    radix: int
+    exponent: int
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the exponent is too large to work out the number."""
+        return self.significand != 0 and abs(self.exponent) > _FAR
+
+    @property
+    def size(self) -> Fraction:
+        """The magnitude. That of a far number is a stand-in, which rounds as it does."""
+        return self.significand * Fraction(self.radix) ** max(-_FAR, min(self.exponent, _FAR))
 
 
 def _unsigned(text: str) -> tuple[bool, str]:
@@ -41,8 +61,7 @@ def decimal_mark(cells: Iterable[str], default: str) -> str | None:
     return None if len(marks) > 1 else marks.pop() if marks else default
 
 
-def read_number(text: str, mark: str | None = ".") -> tuple[bool, Fraction]:
-    """Whether a decimal or hex float has a minus sign, and its exact magnitude."""
+def _read_numeral(text: str, mark: str | None) -> Numeral:
     if len(text) > MAX_CHARACTERS:
         raise BadInput(f"has more than {MAX_CHARACTERS:,} characters")
     negative, digits = _unsigned(text)
@@ -57,18 +76,29 @@ def read_number(text: str, mark: str | None = ".") -> tuple[bool, Fraction]:
     if found is None or not (found[1] or found[2]):
         raise BadInput("is not a number")
     fraction, base = found[2] or "", 16 if in_hex else 10
-    exponent = max(-_FAR, min(int(found[3] or 0), _FAR))
-    size = Fraction(int(found[1] + fraction, base), base ** len(fraction))
-    return negative, size * Fraction(2 if in_hex else 10) ** exponent
+    significand = Fraction(int(found[1] + fraction, base), base ** len(fraction))
+    return Numeral(negative, significand, 2 if in_hex else 10, int(found[3] or 0))
 
 
-def read_argument(text: str, option: str = "") -> tuple[bool, Fraction]:
-    """`read_number` for a command line, where a refusal must quote the text."""
+def read_number(text: str, mark: str | None = ".") -> tuple[bool, Fraction]:
+    """Whether a decimal or hex float has a minus sign, and its `Numeral.size`."""
+    numeral = _read_numeral(text, mark)
+    return numeral.negative, numeral.size
+
+
+def argument_numeral(text: str, option: str = "") -> Numeral:
+    """A number on a command line, where a refusal must quote the text."""
     try:
-        return read_number(text)
+        return _read_numeral(text, ".")
     except BadInput as error:
         cause = str(error).replace(" in this file", "")
         raise BadInput(f"{option} {text[:40]!r} {cause}".lstrip()) from None
+
+
+def read_argument(text: str, option: str = "") -> tuple[bool, Fraction]:
+    """`read_number` for a command line."""
+    numeral = argument_numeral(text, option)
+    return numeral.negative, numeral.size
 
 
 def shortest(fmt: Format, value: float, most: int = 17) -> str:

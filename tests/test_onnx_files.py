@@ -84,6 +84,12 @@ def test_a_final_softmax_is_left_out_of_a_certificate_and_said_to_be(fpcheck, op
     assert f"the logits, which are what is certified. The final {operator} is left out" in out
 
 
+def test_a_graph_that_fits_only_a_batch_of_one_is_read_and_said_to(fpcheck):
+    save(f"f = Reshape(x, t) {FLAT}", t=[1, -1])
+    assert "one input at a time" in fpcheck(CERTIFY)[1]
+    assert results()["predicted"] == [runtime(x[None]).argmax() for x in X]
+
+
 def test_a_final_softmax_is_not_left_out_of_an_iterate(fpcheck):
     save("z = Gemm(x, W, b) y = Softmax(z)", y="float[n,4]")
     status, _, err = fpcheck("iterate m --format e4m3 --range 0 0")

@@ -90,6 +90,7 @@ def test_further_modules_between_two_layers_are_said_to_be_assumed_idle(fpcheck)
 def test_a_tied_layer_that_is_stored_once_runs_twice(fpcheck):
     (weights,) = save("0", [3, 3], metadata={"2.weight": "0.weight"})
     assert [layer.dense().tolist() for layer in load_model("m").network.layers] == [weights] * 2
+    assert "2.weight and 0.weight, are equal, and not transposed" in fpcheck(CERTIFY)[1]
 
 
 ONES = np.ones(5, np.float32)

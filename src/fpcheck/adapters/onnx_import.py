@@ -218,19 +218,22 @@ def _first_width(nodes: Sequence[Node], constants: dict[str, Tensor]) -> int:
     raise BadInput("it holds no linear layer")
 
 
-def _start(value: Any, width: int) -> tuple[_Chain, tuple[int, ...] | None]:
-    """The chain at the graph's input, and the shape of one input if all of it is declared."""
+def _start(value: Any, width: int, open_batch: int) -> tuple[_Chain, tuple[int, ...] | None]:
+    """The chain at the graph's input, and the shape of one input if all of it is declared.
+
+    `open_batch` is the batch size to take where the graph fixes none.
+    """
     tensor = value.type.tensor_type
     element_type = type_name(tensor.elem_type)
     if tensor.elem_type not in FLOAT_TYPES:
         raise BadInput(f"the model's input is {element_type}; only float models are read")
     sizes = [max(axis.dim_value, 0) for axis in tensor.shape.dim]  # 0 where it may vary
     if not sizes:
-        return _Chain(value.name, (_ANY_BATCH, width), _ANY_BATCH, element_type), None
+        return _Chain(value.name, (open_batch, width), open_batch, element_type), None
     if math.prod(sizes) == width:  # the whole tensor is one input
         one_input = sizes[1:] if sizes[0] == 1 else sizes
         return _Chain(value.name, tuple(sizes), 1, element_type), tuple(one_input)
-    batch, one_input = sizes[0] or _ANY_BATCH, sizes[1:]
+    batch, one_input = sizes[0] or open_batch, sizes[1:]
     declared = tuple(one_input) if all(one_input) else None
     if declared is None:  # the varying axes must hold what the first layer takes
         fixed = math.prod(size for size in one_input if size)
@@ -266,6 +269,16 @@ def _require_logits(chain: _Chain, output: Any) -> None:
         )
 
 
+def _trace(
+    nodes: Sequence[Node], constants: dict[str, Tensor], source: Any, output: Any, open_batch: int
+) -> tuple[_Chain, tuple[int, ...] | None]:
+    """The whole chain, and the shape of one input if all of it is declared."""
+    chain, input_shape = _start(source, _first_width(nodes, constants), open_batch)
+    _follow(chain, nodes, dict(constants))
+    _require_logits(chain, output)
+    return chain, input_shape
+
+
 def _read(path: Path) -> StoredModel:
     model = onnx.load(path, format="protobuf", load_external_data=False)
     graph = model.graph
@@ -285,10 +298,15 @@ def _read(path: Path) -> StoredModel:
         )
     _require_distinct_names(graph, inputs[0].name)
     nodes = [node for node in nodes if not _try_to_fold(node, constants)]
-    chain, input_shape = _start(inputs[0], _first_width(nodes, constants))
-    _follow(chain, nodes, constants)
-    _require_logits(chain, graph.output[0])
     assumptions = []
+    try:
+        chain, input_shape = _trace(nodes, constants, inputs[0], graph.output[0], _ANY_BATCH)
+    except BadInput as refusal:  # x.view(1, -1) is right for a batch of one
+        try:
+            chain, input_shape = _trace(nodes, constants, inputs[0], graph.output[0], 1)
+        except BadInput:
+            raise refusal from None
+        assumptions.append("The graph is given one input at a time; it does not fit a batch.")
     if len(graph.input) > 1:
         assumptions.append(
             "Weights that are also inputs of the graph keep their stored values; nobody feeds them."

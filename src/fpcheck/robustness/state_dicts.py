@@ -64,6 +64,15 @@ def _linears(stored: Mapping[str, Any]) -> dict[str, Linear]:
     return linears
 
 
+def _ties(stored: Mapping[str, Any], metadata: Mapping[str, str]) -> dict[str, str]:
+    """safetensors' save_model stores a tied tensor once, and its other keys in the metadata."""
+    return {
+        alias: key
+        for alias, key in sorted(metadata.items())
+        if key in stored and alias not in stored and alias.rpartition(".")[2] in ("weight", "bias")
+    }
+
+
 def _gaps(order: Sequence[str]) -> dict[str, int]:
     """For neighbours in a Sequential, how many modules without weights stand between their keys."""
     gaps = {}
@@ -92,9 +101,8 @@ def read_state_dict(
 ) -> StoredModel:
     """`layers` are the names in the order in which they run, if the user gave it."""
     stored = dict(safetensors.deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
-    for alias, key in metadata.items():
-        if key in stored and alias.rpartition(".")[2] in ("weight", "bias"):
-            stored.setdefault(alias, stored[key])  # save_model stores a tied tensor only once
+    ties = _ties(stored, metadata)
+    stored |= {alias: stored[key] for alias, key in ties.items()}
     linears = _linears(stored)
     activation = metadata.get("activation", "relu")
     if len(linears) > 1 and not re.fullmatch(r"(\w+\.)*relu(\(\))?", activation.lower()):
@@ -117,6 +125,11 @@ def read_state_dict(
         assumptions.append(
             f"Of the modules between {apart[0]}, one is a ReLU, and the others do nothing at "
             "inference, like Dropout."
+        )
+    if ties:
+        alias, key = next(iter(ties.items()))
+        assumptions.append(
+            f"Tied tensors, such as {alias[:60]} and {key[:60]}, are equal, and not transposed."
         )
     for name in order:
         if "embed" in name.lower() and linears[name].bias is None:

@@ -3,7 +3,8 @@
 An argument's name says what a property ranges over.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,20 @@ import hypothesis
 import pytest
 from hypothesis.database import DirectoryBasedExampleDatabase
 
+from fpcheck import interrupts
 from fpcheck.engines.subjects import Engine
 from fpcheck.props import finds
 from fpcheck.props.engines.conformance import Rig, families_for, is_case_for
 from fpcheck.props.lemmas import label
+from fpcheck.props.results import Result
 from fpcheck.props.runner import Runner, Setting
 from fpcheck.props.settings import OWN_ENGINE_FORMATS, Instance, expected_seconds, scope_of
 from fpcheck.reference import Format, RoundedActivation
+from fpcheck.reference.files import is_disk_failure
+from fpcheck.reports import entries
 from fpcheck.sessions import (
     DETAILS_PROPERTY,
+    HOLD,
     JOB,
     RESULT_PROPERTY,
     TURN,
@@ -29,6 +35,7 @@ from fpcheck.sessions import (
     run_seed,
     saved_at_start,
 )
+from fpcheck.texts import encodable
 
 _HERE = Path(__file__).parent
 
@@ -107,20 +114,85 @@ def rig(pytestconfig: pytest.Config, engine_under_test: Engine, engine_format: F
     return Rig(engine_under_test, arithmetic, activations)
 
 
+def _turn(item: pytest.Item) -> Turn:
+    return item.stash.get(TURN, Turn(run_seed(item.config)))
+
+
+def _hold(item: pytest.Item, more: list[tuple[str, Any]]) -> None:
+    """Put any failure that a test has told of on record, without waiting for the test to end."""
+    properties = [*item.user_properties, *more]
+    if entry := entries.unfinished(item.nodeid, properties, _turn(item).seed):
+        with interrupts.deferred():
+            item.config.stash[HOLD](entry)
+
+
+@contextmanager
+def _holding_if_stopped(item: pytest.Item) -> Iterator[None]:
+    """A test that is stopped keeps the failure that it recorded on its way out."""
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt) or interrupts.is_stopped():
+            _hold(item, [])
+        raise
+
+
 @pytest.fixture
 def runner(request: pytest.FixtureRequest) -> Runner:
-    properties, config = request.node.user_properties, request.config
+    item, config = request.node, request.config
+    properties, turn = item.user_properties, _turn(item)
     properties.append((DETAILS_PROPERTY, {"chapter": request.path.stem.removeprefix("test_")}))
-    turn = request.node.stash.get(TURN, Turn(run_seed(config)))
+
+    def hold(result: Result, find: dict[str, Any]) -> None:
+        _hold(item, [(RESULT_PROPERTY, result.as_json()), (DETAILS_PROPERTY, {"find": find})])
+
     return Runner(
-        turn.seed,
-        turn.effort * config.getoption("fpcheck_effort"),
-        lambda result: properties.append((RESULT_PROPERTY, result.as_json())),
-        lambda details: properties.append((DETAILS_PROPERTY, details)),
-        turn.steers,
-        turn.known_bugs,
-        turn.deadline,
+        seed=turn.seed,
+        effort=turn.effort * config.getoption("fpcheck_effort"),
+        record=lambda result: properties.append((RESULT_PROPERTY, encodable(result.as_json()))),
+        detail=lambda details: properties.append((DETAILS_PROPERTY, encodable(details))),
+        steers=turn.steers,
+        known_bugs=turn.known_bugs,
+        deadline=turn.deadline,
+        hold=hold,
     )
+
+
+def _make_sendable(report: pytest.TestReport) -> None:
+    """xdist dies of text that it cannot encode."""
+    if isinstance(report.longrepr, tuple):
+        report.longrepr = encodable(report.longrepr)
+    elif report.longrepr is not None and encodable(str(report.longrepr)) != str(report.longrepr):
+        report.longrepr = encodable(str(report.longrepr))
+    report.sections = encodable(report.sections)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """An error is no failure of the property if the run is being stopped, or the disk is full.
+
+    It is not even formatted then, which takes a minute with the solver's terms in the traceback.
+    """
+    error = call.excinfo.value if call.excinfo else None
+    with _holding_if_stopped(item):
+        if error is not None:
+            interrupts.raise_if_stopped(error)
+        report = yield
+    if error is not None and is_disk_failure(error):
+        details = encodable(entries.unwritten(error))
+        for properties in (item.user_properties, report.user_properties):
+            properties.append((DETAILS_PROPERTY, details))
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, details["not_run"])
+    _make_sendable(report)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    with _holding_if_stopped(item):
+        yield
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:

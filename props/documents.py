@@ -3,14 +3,20 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from fpcheck.props.results import Result
 from fpcheck.reference import BadInput, NotCovered
 from fpcheck.reference.files import write_atomically
+from fpcheck.texts import encodable, printable
 
 VERSION = 1
 MAX_BYTES = 2**26
+ENDED_FIRST = "the run ended first"  # why a test was not run
+
+Shape = TypeVar("Shape")
 
 
 def document(results: Iterable[Result]) -> dict[str, Any]:
@@ -18,7 +24,16 @@ def document(results: Iterable[Result]) -> dict[str, Any]:
 
 
 def write_document(path: Path, content: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
+    text = json.dumps(encodable(content), indent=1, allow_nan=False)
+    write_atomically(path, text.encode() + b"\n")
+
+
+def validated(stored: object, schema: type[Shape], complaint: str) -> Shape:
+    """Parsed JSON as `schema` describes it. Keys that it does not have are passed over."""
+    try:
+        return msgspec.convert(encodable(stored), schema)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise BadInput(f"{complaint}: {printable(str(error)[:200])}") from None
 
 
 def read_document(path: Path) -> dict[str, Any]:

@@ -7,12 +7,15 @@ import json
 import re
 import traceback
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import numpy as np
+from msgspec import Meta
 
 from fpcheck.props.claims import STATEMENTS, Case, Claim, Refuted
-from fpcheck.props.documents import VERSION
+from fpcheck.props.documents import VERSION, validated
 from fpcheck.props.engines.trials import matrix_text, read_matrix, row_text
 from fpcheck.reference import (
     Arithmetic,
@@ -28,6 +31,36 @@ from fpcheck.reference import (
 
 PREFIX = "find-"
 _CLAIMS = ("theorems", "gadgets", "conditions", "robustness", "iterates", "lemmas.sampling")
+_MALFORMED = "the find is malformed"
+_BUILT = Problem, Network, RoundedActivation, Format, Arithmetic
+
+_Activation = tuple[str, str]  # its name and format
+_Index = Annotated[int, Meta(ge=0, le=2**31)]
+
+
+@dataclass
+class _StoredProblem:
+    activation: _Activation
+    x: list[str]
+    f: list[str]
+    h: list[str]
+    g: list[str]
+
+
+@dataclass
+class _StoredNetwork:
+    activation: _Activation
+    layers: list[tuple[_Index, list[_Index], list[_Index], str, str]]
+
+
+@dataclass
+class _StoredFind:
+    statement: str
+    format: str
+    claim: str
+    case: dict[str, Any]
+    activation: str | None = None
+    others: list[dict[str, Any]] = field(default_factory=list)
 
 
 def _activation(activation: RoundedActivation) -> list[str]:
@@ -66,12 +99,12 @@ def encode(value: Any) -> Any:
     return {"float": value.hex()} if isinstance(value, float) else value
 
 
-def _problem(stored: Any) -> Problem:
-    x, f, h, g = (read_matrix(stored[name]) for name in "xfhg")
-    return Problem(get_activation(*stored["activation"]), x, f.ravel(), h.ravel(), g)
+def _problem(stored: _StoredProblem) -> Problem:
+    x, f, h, g = map(read_matrix, (stored.x, stored.f, stored.h, stored.g))
+    return Problem(get_activation(*stored.activation), x, f.ravel(), h.ravel(), g)
 
 
-def _network(stored: Any) -> Network:
+def _network(stored: _StoredNetwork) -> Network:
     layers = [
         Layer(
             inputs,
@@ -80,27 +113,45 @@ def _network(stored: Any) -> Network:
             read_matrix([weights])[0] if weights else [],
             read_matrix([bias])[0],
         )
-        for inputs, indptr, indices, weights, bias in stored["layers"]
+        for inputs, indptr, indices, weights, bias in stored.layers
     ]
-    return Network(get_activation(*stored["activation"]), layers)
+    return Network(get_activation(*stored.activation), layers)
 
 
-_DECODERS: dict[str, Callable[[Any], Any]] = {
-    "problem": _problem,
-    "network": _network,
-    "activation": lambda it: get_activation(*it),
-    "format": get_format,
-    "arithmetic": lambda it: Arithmetic(**it),
-    "mapping": lambda it: {key: decode(value) for key, value in it.items()},
-    "float": float.fromhex,
+# By the one key of a stored object: the schema of its value, and what makes the argument of that.
+_DECODERS: dict[str, tuple[Any, Callable[[Any], Any]]] = {
+    "problem": (_StoredProblem, _problem),
+    "network": (_StoredNetwork, _network),
+    "activation": (_Activation, lambda it: get_activation(*it)),
+    "format": (str, get_format),
+    "arithmetic": (dict[str, Any], lambda it: Arithmetic(**it)),
+    "mapping": (dict[str, Any], lambda it: {key: decode(value) for key, value in it.items()}),
+    "float": (str, float.fromhex),
 }
 
 
 def decode(stored: Any) -> Any:
-    if isinstance(stored, dict):
-        ((kind, content),) = stored.items()
-        return _DECODERS[kind](content)
-    return [decode(it) for it in stored] if isinstance(stored, list) else stored
+    if isinstance(stored, list):
+        return [decode(it) for it in stored]
+    if not isinstance(stored, dict):
+        return stored
+    if len(stored) != 1 or not stored.keys() <= _DECODERS.keys():
+        raise BadInput(f"an object must have one key, out of {', '.join(_DECODERS)}")
+    ((kind, content),) = stored.items()
+    schema, make = _DECODERS[kind]
+    return make(validated(content, schema, kind))
+
+
+def _require_argument(name: str, value: object, annotation: Any) -> None:
+    """A claim that is given the wrong type would fail, and look like a bug."""
+    if isinstance(value, _BUILT):
+        if type(value) not in (annotation, *get_args(annotation)):
+            raise BadInput(f"{name} cannot be a {type(value).__name__}")
+    elif annotation in _BUILT:
+        raise BadInput(f"{name} must be a {annotation.__name__}")
+    else:
+        is_union = get_origin(annotation) in (Union, UnionType)  # whose first member is plain data
+        validated(value, get_args(annotation)[0] if is_union else annotation, name)
 
 
 def bug_of(error: BaseException) -> str:
@@ -130,11 +181,16 @@ def read_case(content: Mapping[str, Any]) -> tuple[Claim, Case, str, str, str | 
     """The arguments that `case_file` had."""
     for module in _CLAIMS:
         importlib.import_module(f"fpcheck.props.{module}")
+    stored = validated(content, _StoredFind, _MALFORMED)
+    claims = {name: claim for claim, name in STATEMENTS.items()}
+    if stored.claim not in claims:
+        raise BadInput(f"{_MALFORMED}: there is no claim {stored.claim[:40]!r}")
+    claim, signature = claims[stored.claim], inspect.signature(claims[stored.claim])
     try:
-        claim = {name: claim for claim, name in STATEMENTS.items()}[content["claim"]]
-        case = {key: decode(it) for key, it in content["case"].items()}
-        inspect.signature(claim).bind(**case)
-        activation = content.get("activation") and str(content["activation"])
-        return claim, case, str(content["statement"]), str(content["format"]), activation
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise BadInput(f"the find is malformed ({type(error).__name__}: {error})") from None
+        case = {key: decode(it) for key, it in stored.case.items()}
+        signature.bind(**case)
+        for name, value in case.items():
+            _require_argument(name, value, signature.parameters[name].annotation)
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise BadInput(f"{_MALFORMED}: {error}") from None
+    return claim, case, stored.statement, stored.format, stored.activation

@@ -1,9 +1,13 @@
 """Results: what ran, and with what verdict."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 Verdict = Literal["proved", "exhausted", "sampled", "refuted", "unknown"]
+Count = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(ge=0, le=1e15)]  # so neither NaN nor infinite
 
 
 @dataclass(frozen=True)
@@ -18,11 +22,11 @@ class Result:
     statement: str
     format: str
     verdict: Verdict
-    cases: int
-    seconds: float
+    cases: Count
+    seconds: Amount
     passed: bool
     activation: str | None = None
-    inputs: int | None = None
+    inputs: Count | None = None
     witness: dict[str, str] | None = None
     note: str | None = None
 

@@ -14,12 +14,15 @@ import hypothesis
 import pytest
 from hypothesis import strategies as st
 
+from fpcheck import interrupts
 from fpcheck.props.claims import STATEMENTS, Case, Claim, Refuted, reproducer
 from fpcheck.props.finds import bug_of, case_file
 from fpcheck.props.rarities import RARITIES, rarities
 from fpcheck.props.results import Result, Verdict
+from fpcheck.props.seeds import import_own_modules
 from fpcheck.props.shrinking import shrink_rows
 from fpcheck.reference import FpcheckError, Problem, RoundedActivation
+from fpcheck.reference.files import is_disk_failure
 
 _MOST_PRINTED = 20_000  # characters of a case
 
@@ -35,15 +38,21 @@ class Setting(NamedTuple):
     activations: st.SearchStrategy[RoundedActivation]
 
 
-class _Known(BaseException):
-    """This bug has been reported, so its case is not worth shrinking."""
+class _NoShrinking(BaseException):
+    """The failure is not worth shrinking: its bug has been reported, or the disk is at fault."""
 
 
 class _Tally:
-    """Calls a claim, counting the cases that pass and keeping the last that did not."""
+    """Calls a claim, counting the cases that pass and keeping the last that did not.
 
-    def __init__(self, claim: Claim, known_bugs: Collection[str]) -> None:
-        self.claim, self.known_bugs, self.cases, self.inputs = claim, known_bugs, 0, 0
+    `on_first_failure` is called before any shrinking.
+    """
+
+    def __init__(
+        self, claim: Claim, known_bugs: Collection[str], on_first_failure: Callable[[], object]
+    ) -> None:
+        self.claim, self.known_bugs, self.on_first_failure = claim, known_bugs, on_first_failure
+        self.cases, self.inputs = 0, 0
         self.failure: tuple[Case, Exception] | None = None
         self.reached: Counter[str] = Counter()
 
@@ -51,9 +60,14 @@ class _Tally:
         try:
             compared = self.claim(**case)
         except Exception as error:
-            is_first, self.failure = self.failure is None, (case, error)
-            if is_first and bug_of(error) in self.known_bugs:
-                raise _Known from None
+            interrupts.raise_if_stopped(error)
+            is_first = self.failure is None
+            if is_first or not is_disk_failure(error):
+                self.failure = case, error
+            if is_disk_failure(error) or (is_first and bug_of(error) in self.known_bugs):
+                raise _NoShrinking from None
+            if is_first:
+                self.on_first_failure()
             raise
         if self.failure is None:
             self.cases += compared > 0
@@ -89,7 +103,9 @@ def _stored(
 class Runner:
     """Runs one property. `effort` multiplies its number of cases, and `record` takes its result.
 
-    `detail` takes what else a report holds. The last three fields are a night's `Turn`.
+    `detail` takes what else a report holds. The next three fields are a night's `Turn`.
+    `hold` takes a failed result and its find before they are shrunk. They are on record from then
+    on, whatever ends the run, until the test ends with a find of its own.
     """
 
     seed: int
@@ -99,6 +115,7 @@ class Runner:
     steers: bool = False
     known_bugs: Collection[str] = ()
     deadline: float = math.inf
+    hold: Callable[[Result, dict[str, Any]], object] = lambda result, find: None
 
     def seed_for(self, *names: object) -> int:
         """A seed that depends on the run's seed and on `names`, and not on the worker."""
@@ -159,6 +176,8 @@ class Runner:
         names: tuple[object, ...],
         use: Callable[[Drawn], None],
     ) -> None:
+        import_own_modules()
+
         @hypothesis.seed(self.seed_for(*names))
         @hypothesis.settings(
             max_examples=max(self.scaled(count), 2),
@@ -224,41 +243,80 @@ class Runner:
         *,
         source: File | None = None,
     ) -> None:
-        tally, started = _Tally(claim, self.known_bugs), time.perf_counter()
+        started = time.perf_counter()
+
+        def result_of(verdict: Verdict, note: str | None, error: Exception | None = None) -> Result:
+            return Result(
+                statement=name,
+                format=fmt,
+                verdict=verdict,
+                cases=tally.cases + bool(tally.failure),
+                seconds=time.perf_counter() - started,
+                passed=verdict == success,
+                activation=activation,
+                inputs=tally.inputs,
+                witness=error.witness if isinstance(error, Refuted) else None,
+                note=note,
+            )
+
+        def failure_of(case: Case | None, error: Exception | None) -> tuple[Result, dict[str, Any]]:
+            if isinstance(error, Refuted):
+                result = result_of("refuted", str(error), error)
+            elif error is not None:
+                result = result_of("unknown", f"{type(error).__name__}: {error}")
+            else:
+                result = result_of("unknown", "nothing was compared")
+            bug = bug_of(error) if error else f"{name} {result.note}"
+            find: dict[str, Any] = {"bug": bug, "message": str(result.note)[:400]}
+            if case:
+                find |= _stored(claim, case, name, fmt, activation)
+            if case and source:
+                find |= {"file": source[0], "case": source[1]}
+            return result, find
+
+        def hold_first_failure() -> None:
+            if tally.failure and not source:
+                with interrupts.deferred():
+                    self.hold(*failure_of(*tally.failure))
+
+        tally = _Tally(claim, self.known_bugs, hold_first_failure)
         error: Exception | None = None
+        ending: BaseException | None = None
         try:
-            with suppress(_Known):
+            with suppress(_NoShrinking):
                 run(tally)
         except Exception as raised:
+            if tally.failure is None:
+                interrupts.raise_if_stopped(raised)
             error = raised
-        except BaseException as ending:  # the night may end while a failure is being shrunk
-            if tally.failure is None or isinstance(ending, KeyboardInterrupt):
+        except BaseException as raised:  # the run may end while a failure is being shrunk
+            if tally.failure is None:
                 raise
+            ending = raised
         case, error = tally.failure or (None, error)
-        verdict, witness = success, None
-        if isinstance(error, Refuted):
-            verdict, witness, note = "refuted", error.witness, str(error)
-        elif error is not None:
-            verdict, note = "unknown", f"{type(error).__name__}: {error}"
-        elif tally.cases == 0 and source:
+        if error and is_disk_failure(error):
+            raise error
+        if error is None and tally.cases == 0 and source:
             self.leave_out("a saved case whose premise no longer holds")
-        elif tally.cases == 0:
-            verdict, note = "unknown", "nothing was compared"
-        counts = tally.cases + bool(case), time.perf_counter() - started, verdict == success
-        self.record(Result(name, fmt, verdict, *counts, activation, tally.inputs, witness, note))
         if tally.reached:
             self.detail({"reached": dict(tally.reached)})
-        if verdict == success:
+        if error is None and tally.cases:
+            self.record(result_of(success, note))
             return
-        text = f"{name} in {fmt}{f' with {activation}' * bool(activation)}: {verdict}\n{note}"
-        find: dict[str, Any] = {
-            "bug": bug_of(error) if error else f"{name} {note}",
-            "message": str(note)[:400],
-        }
-        if case:
-            find |= _stored(claim, case, name, fmt, activation)
-            find |= {"file": source[0], "case": source[1]} if source else {}
-            text += f"\n\nThe shrunk case, ready to paste:\n\n{find['reproducer']}\n"
-        self.detail({"find": find})
-        expected = error is None or isinstance(error, Refuted | FpcheckError)
-        raise pytest.fail.Exception(text, pytrace=not expected) from (None if expected else error)
+        with interrupts.deferred():
+            result, find = failure_of(case, error)
+            self.record(result)
+            self.detail({"find": find})
+        if isinstance(ending, KeyboardInterrupt):
+            raise ending
+        _fail(result, find, error)
+
+
+def _fail(result: Result, find: dict[str, Any], error: Exception | None) -> NoReturn:
+    """An error that no claim raises on purpose is shown with its traceback."""
+    cell = result.format + (f" with {result.activation}" if result.activation else "")
+    text = f"{result.statement} in {cell}: {result.verdict}\n{result.note}"
+    if "reproducer" in find:
+        text += f"\n\nThe shrunk case, ready to paste:\n\n{find['reproducer']}\n"
+    expected = error is None or isinstance(error, Refuted | FpcheckError)
+    raise pytest.fail.Exception(text, pytrace=not expected) from (None if expected else error)

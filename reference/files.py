@@ -1,5 +1,6 @@
 """Atomic writes, and the cache folder that parallel workers share."""
 
+import errno
 import os
 import secrets
 from collections.abc import Iterator
@@ -9,6 +10,13 @@ from pathlib import Path
 import platformdirs
 
 from fpcheck.reference.errors import BadInput
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+
+
+def is_disk_failure(error: BaseException | None) -> bool:
+    """Whether a write was refused for the state of the machine, and not for what was asked."""
+    return isinstance(error, OSError) and error.errno in _NO_ROOM
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -12,9 +12,9 @@ import hypothesis
 import pytest
 from hypothesis import strategies as st
 
+from fpcheck.interrupts import OutOfTime
 from fpcheck.nights.desks import Desk
 from fpcheck.nights.plans import Plan, carried_over, round_seed
-from fpcheck.nights.workers import OutOfTime
 from fpcheck.props import finds, theorems
 from fpcheck.props.claims import STATEMENTS, reproducer
 from fpcheck.props.documents import read_document

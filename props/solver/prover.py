@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import signal
 import time
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,6 +12,7 @@ from typing import Any
 
 import z3
 
+from fpcheck import interrupts
 from fpcheck.props.results import Result, Verdict
 from fpcheck.props.solver.bitvectors import BitVectors
 from fpcheck.props.solver.floattheory import FloatTheory
@@ -56,7 +58,10 @@ class Session:
         script = solver.to_smt2() if self.export else ""
         left = self.deadline - time.perf_counter()
         solver.set(timeout=math.ceil(1000 * min(max(left, 0.001), 4e6)))
-        answer = solver.check() if left > 0 else z3.unknown
+        # Z3 would take SIGINT for itself, and lose it if the query were decided all the same.
+        solver.set(ctrl_c=signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+        with interrupts.cancelled_by(solver.interrupt):
+            answer = solver.check() if left > 0 else z3.unknown
         self.queries += 1
         if self.export:
             self._write(self.export, label, script, str(answer))
@@ -64,7 +69,7 @@ class Session:
             if time.perf_counter() >= self.deadline - 0.05:
                 raise Undecided(f"{label}: the time limit ran out")
             if solver.reason_unknown() in ("canceled", "interrupted", "interrupted from keyboard"):
-                raise KeyboardInterrupt  # Z3 takes the signal for itself
+                raise KeyboardInterrupt
             raise Undecided(f"{label}: the solver gave up ({solver.reason_unknown()})")
         return solver.model() if answer == z3.sat else None
 
@@ -131,9 +136,11 @@ def prove(
     export = None if smt2 is None else Path(smt2)
     if export:
         export.mkdir(parents=True, exist_ok=True)
-    session = Session(lemma, fmt, FloatTheory() if float_theory else BitVectors(), seconds, export)
-    try:
-        verdict, witness, note = session.decide()
-    except Undecided as reason:
-        verdict, witness, note = "unknown", None, str(reason)
+    with interrupts.heeded():
+        encoding = FloatTheory() if float_theory else BitVectors()
+        session = Session(lemma, fmt, encoding, seconds, export)
+        try:
+            verdict, witness, note = session.decide()
+        except Undecided as reason:
+            verdict, witness, note = "unknown", None, str(reason)
     return lemma.result(fmt, verdict, witness, note, session.queries, time.perf_counter() - started)

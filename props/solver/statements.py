@@ -9,6 +9,7 @@ import numpy as np
 import z3
 from numpy.typing import ArrayLike
 
+from fpcheck.hosts.loading import describe
 from fpcheck.props.results import Result, Verdict
 from fpcheck.props.solver.arrays import Arrays
 from fpcheck.props.solver.numbers import Backend, Number, Truth, Value
@@ -60,7 +61,7 @@ class Lemma:
         except FpcheckError as error:
             raise type(error)(f"lemma {self.name}: {error}") from None
         except Exception as error:
-            raise BadInput(f"lemma {self.name} raised {type(error).__name__}: {error}") from error
+            raise BadInput(f"lemma {self.name} raised {describe(error)}") from error
         if isinstance(found, Implication):
             found = Clauses({"claim": found}, {})
         if not isinstance(found, Clauses) or not found.claims:

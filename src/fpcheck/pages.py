@@ -5,6 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fpcheck import __version__
+from fpcheck.texts import encodable
 
 
 def render(template: str, **values: Any) -> str:
@@ -15,4 +16,5 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(version=__version__, **values)
+    page: str = encodable(environment.get_template(template).render(version=__version__, **values))
+    return page

@@ -5,14 +5,21 @@ and prints only when a property has run.
 """
 
 import argparse
+import os
+import sys
+import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from fpcheck import sessions
+from fpcheck import interrupts, lifelines, sessions
 from fpcheck.sessions import SHARED
+from fpcheck.texts import encodable
+
+if TYPE_CHECKING:
+    from fpcheck.reports.recording import Recorder
 
 
 def _format(text: str) -> str:
@@ -117,11 +124,13 @@ def pytest_configure(config: pytest.Config) -> None:
         config.args, config.option.pyargs = ["fpcheck.props"], True
     if shared := getattr(config, "workerinput", {}).get("fpcheck"):
         config.stash[SHARED] = shared
+        config.pluginmanager.register(lifelines.WorkerEnd(config))
         if hours:
             from fpcheck.nights.hooks import RemoteWorker
 
             config.pluginmanager.register(RemoteWorker())
         return
+    _require_sendable(config)
     config.stash[SHARED] = sessions.settle(config)
     if config.getoption("fpcheck_engine") or config.getoption("fpcheck_arithmetic"):
         _meet_engine(config)
@@ -129,7 +138,20 @@ def pytest_configure(config: pytest.Config) -> None:
     if (hours or config.getoption("fpcheck_report")) and not is_idle:
         _start_report(config, started)
     else:
-        config.pluginmanager.register(_Listener(config, started))
+        listener = _Listener(config, started)
+        config.pluginmanager.register(listener)
+        lifeline = lifelines.ControllerEnd(config, listener.recorder, has_report=False)
+        config.pluginmanager.register(lifeline)
+
+
+def _require_sendable(config: pytest.Config) -> None:
+    """xdist sends its workers the arguments and the working folder, and takes only Unicode."""
+    arguments = [str(it) for it in config.invocation_params.args]
+    if getattr(config.option, "tx", None) and any("fpcheck" in it for it in arguments):
+        for text in (*arguments, str(config.invocation_params.dir)):
+            if encodable(text) != text:
+                cause = "is not UTF-8, which xdist cannot pass on; rename it, or leave out -n"
+                raise pytest.UsageError(f"{encodable(text)} {cause}")
 
 
 def _meet_engine(config: pytest.Config) -> None:
@@ -139,8 +161,8 @@ def _meet_engine(config: pytest.Config) -> None:
 
     name, seconds = config.getoption("fpcheck_engine"), config.getoption("fpcheck_engine_timeout")
     try:
-        with Engine(name or "reference", seconds) as engine:
-            config.stash[SHARED]["engine"] = engine.facts
+        with interrupts.heeded(), Engine(name or "reference", seconds) as engine:
+            config.stash[SHARED]["engine"] = encodable(engine.facts)
         sessions.engine_terms(config)
     except (FpcheckError, OSError) as error:
         raise pytest.UsageError(str(error)) from None
@@ -148,6 +170,8 @@ def _meet_engine(config: pytest.Config) -> None:
 
 def _start_report(config: pytest.Config, started: float) -> None:
     from fpcheck.reference import FpcheckError
+    from fpcheck.reference.files import is_disk_failure
+    from fpcheck.reports import folders
     from fpcheck.reports.hooks import Reporting
     from fpcheck.reports.recording import Recorder
 
@@ -161,13 +185,25 @@ def _start_report(config: pytest.Config, started: float) -> None:
     except FpcheckError as error:
         raise pytest.UsageError(str(error)) from None
     except OSError as error:
-        raise pytest.UsageError(f"{path}: {error.strerror}") from None
+        if not (is_disk_failure(error) or isinstance(error, PermissionError)):
+            raise pytest.UsageError(f"{path}: {error.strerror}") from None
+        cause = f"{path} cannot be written: {error.strerror}"
+        for view in folders.VIEWS:  # they tell of the run before
+            if os.path.exists(path / view):
+                folders.retract(path, view, f"The last run did not start. {cause}")
+        pytest.exit(encodable(cause), returncode=3)
     config.add_cleanup(lambda: recorder.close("pytest ended before it ran a test"))
+    if recorder.failure:
+        pytest.exit(recorder.failure, returncode=3)
     config.pluginmanager.register(Reporting(recorder))
     if hours := config.getoption("fpcheck_hours"):
         from fpcheck.nights.hooks import Controller
 
         config.pluginmanager.register(Controller(recorder, hours * 3600))
+        if getattr(config.option, "maxworkerrestart", "") is None:  # xdist's default is 4 a worker
+            config.option.maxworkerrestart = str(sys.maxsize)
+    lifeline = lifelines.ControllerEnd(config, lambda: recorder, has_report=True)
+    config.pluginmanager.register(lifeline)
 
 
 class _Listener:
@@ -175,14 +211,23 @@ class _Listener:
 
     def __init__(self, config: pytest.Config, started: float) -> None:
         self.config, self.started = config, started
+        self._recorder: Recorder | None = None
+        self._lock = threading.Lock()
+
+    def recorder(self) -> "Recorder":
+        from fpcheck.reports.recording import Recorder
+
+        with self._lock:
+            if self._recorder is None:
+                self._recorder = Recorder(self.config, None, self.started)
+            return self._recorder
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if sessions.is_property(report):
             from fpcheck.reports.hooks import Reporting
-            from fpcheck.reports.recording import Recorder
 
             self.config.pluginmanager.unregister(self)
-            self.config.pluginmanager.register(Reporting(Recorder(self.config, None, self.started)))
+            self.config.pluginmanager.register(Reporting(self.recorder()))
 
 
 @pytest.hookimpl(optionalhook=True)

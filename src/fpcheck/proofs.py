@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -10,7 +11,7 @@ from fpcheck.columns import aligned
 from fpcheck.names import find_object
 from fpcheck.props import lemmas as book
 from fpcheck.props import solver
-from fpcheck.props.documents import document, write_document
+from fpcheck.props.documents import ENDED_FIRST, document, write_document
 from fpcheck.props.solver import Lemma, Result
 from fpcheck.props.solver.prover import DEFAULT_SECONDS
 from fpcheck.reference import BadInput, Format, NotCovered, get_format
@@ -67,8 +68,14 @@ def prove(
             bar.set_description(f"{entry.name} in {fmt}", refresh=bool(results))
             results.append(solver.prove(entry, fmt, seconds=seconds, smt2=smt2))
             if json_file is not None:
-                write_document(Path(json_file), document(results))
+                write_document(Path(json_file), _progress(results, list(work)[len(results) :]))
     return results
+
+
+def _progress(results: Sequence[Result], left: Sequence[tuple[Lemma, Format]]) -> dict[str, Any]:
+    """The file of an unfinished run lists what it lacks, as a report does."""
+    not_run = [{"test": f"{book.label(entry)}-{fmt}", "reason": ENDED_FIRST} for entry, fmt in left]
+    return document(results) | ({"not_run": not_run} if not_run else {})
 
 
 def matrix(results: Sequence[Result]) -> list[str]:

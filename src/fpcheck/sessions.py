@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 RESULT_PROPERTY, DETAILS_PROPERTY = "fpcheck", "fpcheck-details"
 CROSS_CHECK = "fpcheck_cross_check"
 MAX_SHARDS = 1024
-_MOST_SENT_BYTES = 2**24  # of one saved case
+_MOST_SENT_BYTES = 2**26 + 1  # of one saved case: enough to tell that it is over the limit
 
 
 class Job(NamedTuple):
@@ -39,6 +39,7 @@ class Turn(NamedTuple):
 
 SHARED = pytest.StashKey[dict[str, Any]]()  # what all workers must agree on
 JOB, TURN = pytest.StashKey[Job](), pytest.StashKey[Turn]()
+HOLD = pytest.StashKey[Callable[[dict[str, Any]], object]]()  # takes an unfinished test's entry
 _COPIES = pytest.StashKey[Path]()
 
 
@@ -46,9 +47,10 @@ def settle(config: pytest.Config) -> dict[str, Any]:
     """Choose the seed and read the saved cases, before any worker starts."""
     seed, cases = config.getoption("fpcheck_seed"), {}
     for path in sorted(cases_folder(config).glob("*.json")):
-        cases[path.name] = b""
+        name = os.fsencode(path.name)  # xdist cannot send every name as text
+        cases[name] = b""
         with suppress(OSError), path.open("rb") as file:
-            cases[path.name] = file.read(_MOST_SENT_BYTES)
+            cases[name] = file.read(_MOST_SENT_BYTES)
     return {
         "seed": int.from_bytes(os.urandom(4)) if seed is None else seed,
         "cases": cases,
@@ -73,7 +75,8 @@ def cases_folder(config: pytest.Config) -> Path:
 def saved_at_start(config: pytest.Config) -> list[Path]:
     """A worker on another machine gets copies."""
     paths = []
-    for name, content in config.stash[SHARED]["cases"].items():
+    for encoded, content in config.stash[SHARED]["cases"].items():
+        name = os.fsdecode(encoded)
         path = cases_folder(config) / name
         if not path.exists():
             if _COPIES not in config.stash:

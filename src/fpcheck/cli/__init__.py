@@ -1,14 +1,17 @@
 """The `fpcheck` command: arguments in, exit status out. Heavy imports wait for a subcommand."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from fpcheck import __version__
+from fpcheck import __version__, interrupts
 from fpcheck.cli import kernels, models, reports, theorems
 from fpcheck.cli.arguments import BAD_INPUT, FINDING, UNDECIDED, say
+
+_INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,29 +35,48 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "backslashreplace":
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)
     try:
-        return _dispatch(options)
+        with interrupts.heeded(give_up=_leave_native_code):
+            return _dispatch(options)
     except KeyboardInterrupt:
         say("interrupted")
-        return 130
+        return _INTERRUPTED
+
+
+def _leave_native_code() -> None:
+    say("interrupted")
+    os._exit(_INTERRUPTED)
+
+
+def _drop_output() -> None:
+    """Python flushes standard output as it exits, and would fail there again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(options: argparse.Namespace) -> int:
     from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered
+    from fpcheck.reference.files import is_disk_failure
 
     try:
         status: int = options.command(options)
         sys.stdout.flush()
     except FpcheckError as error:
+        interrupts.raise_if_stopped()
         say(str(error))
         return {BadInput: BAD_INPUT, NotCovered: UNDECIDED}.get(type(error), FINDING)
-    except BrokenPipeError:  # the reader left, as `head` does; the exit flush must not fail too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader left, as `head` does
+        _drop_output()
         return 141
     except OSError as error:
         say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        return BAD_INPUT
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
+        return UNDECIDED if is_disk_failure(error) else BAD_INPUT
     except MemoryError:
         say("out of memory")
         return UNDECIDED

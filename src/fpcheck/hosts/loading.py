@@ -7,10 +7,20 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from fpcheck import interrupts
+from fpcheck.texts import printable
+
 
 def describe(error: BaseException) -> str:
-    """An exception's type and the start of its message, on one line."""
-    message = " ".join(str(error).split())
+    """An exception's type and the start of its message, on one line.
+
+    It raises if the run is being stopped, since the exception may be the interrupt in disguise.
+    """
+    interrupts.raise_if_stopped(error)
+    try:
+        message = printable(str(error)[:10_000])
+    except Exception:  # the user's own __str__
+        message = ""
     return f"{type(error).__name__}: {message[:200]}" if message else type(error).__name__
 
 

@@ -3,9 +3,12 @@
 import time
 from typing import Any
 
+from fpcheck import interrupts
 from fpcheck.nights.plans import UNFIT, Plan, Task, carried_over, round_seed
+from fpcheck.props.documents import ENDED_FIRST
 from fpcheck.reports.entries import Entry, mishap
 from fpcheck.reports.recording import Recorder
+from fpcheck.reports.records import FINISHED
 from fpcheck.sessions import Job
 
 Message = dict[str, Any]
@@ -20,6 +23,7 @@ class Desk:
         self._plan: Plan | None = None
         self._holding: dict[str, tuple[Task, float]] = {}
         self._lost_before: set[Task] = set()
+        self.met: set[str] = set()  # the workers that have asked for a task
 
     def _meet(self, hello: Message) -> Plan:
         recorder, run = self.recorder, self.recorder.run
@@ -32,12 +36,12 @@ class Desk:
             for line in carried_over(earlier, run, jobs):
                 recorder.report.take(line)
             done = {it.test for it in recorder.report.results}
-            recorder.expect((it.test for it in jobs if it.test not in done), UNFIT)
+            recorder.expect((it.test for it in jobs if it.test not in done), ENDED_FIRST)
             self._plan = Plan(jobs, run.seed, done)
         return self._plan
 
     def _take_in(self, plan: Plan, entry: Entry) -> None:
-        if "not_run" in entry or "find" in entry:
+        if "find" in entry or ("not_run" in entry and not entry["results"]):
             plan.retire(entry["test"])
         self.recorder.add(entry)
 
@@ -47,6 +51,15 @@ class Desk:
         task, since = self._holding.pop(worker)
         self.recorder.run.busy_seconds += time.monotonic() - since
         return task
+
+    def _settle(self, plan: Plan, task: Task) -> bool:
+        """Whether a task that handed in no entry had failed before it ended."""
+        has_failed = self.recorder.settle(
+            task.job.test, round_seed(self.recorder.run.seed, task.round)
+        )
+        if has_failed:
+            plan.retire(task.job.test)
+        return has_failed
 
     def _note_memory(self, mebibytes: float) -> None:
         minute, memory = (
@@ -59,15 +72,21 @@ class Desk:
 
     def answer(self, worker: str, message: Message) -> Message | None:
         """The next task, or None when the night is over for this worker."""
-        with self.recorder.lock:
+        with interrupts.deferred(), self.recorder.lock:
+            self.met.add(worker)
             plan = self._plan if self._plan and "jobs" not in message else self._meet(message)
-            self._hand_back(worker)
+            finished = self._hand_back(worker)
             if message.get("entry"):
                 self._take_in(plan, message["entry"])
+            elif finished:
+                self._settle(plan, finished)
             if "memory" in message:
                 self._note_memory(message["memory"])
             left = self.deadline - time.monotonic()
-            task = None if message.get("leaves") or self.recorder.failure else plan.take(left)
+            if message.get("leaves"):  # an interrupt of one worker ends the night
+                interrupts.interrupt()
+            is_over = message.get("leaves") or self.recorder.failure or interrupts.is_interrupted()
+            task = None if is_over else plan.take(left)
             if task is None:
                 return None
             self._holding[worker] = task, time.monotonic()
@@ -80,16 +99,30 @@ class Desk:
                 "known_bugs": list(self.recorder.report.finds),
             }
 
-    def is_abandoned(self) -> bool:
-        """Whether there is work left, and time for it, now that no worker is."""
-        left = self.deadline - time.monotonic()
-        return self._plan is not None and self._plan.take(left - 1) is not None
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._holding)
+
+    def close(self) -> None:
+        """End a night that was not interrupted, and say why what is left was not run."""
+        with self.recorder.lock:
+            recorder, left = self.recorder, self.deadline - time.monotonic()
+            is_abandoned = self._plan is not None and self._plan.take(left - 1) is not None
+            if not (is_abandoned or recorder.failure):
+                waiting = [
+                    test for test, why in recorder.report.not_run.items() if why == ENDED_FIRST
+                ]
+                recorder.report.not_run |= dict.fromkeys(waiting, UNFIT)
+            recorder.close("every worker was lost" if is_abandoned else FINISHED)
 
     def lose(self, worker: str) -> None:
         """Its task goes to another worker. If that one dies of it too, it is a find."""
         with self.recorder.lock:
             task, run = self._hand_back(worker), self.recorder.run
-            if task is None or self._plan is None or time.monotonic() > self.deadline:
+            if task is None or self._plan is None:
+                return
+            has_failed = self._settle(self._plan, task)
+            if has_failed or time.monotonic() > self.deadline or interrupts.is_interrupted():
                 return
             if task in self._lost_before:
                 seed, cause = round_seed(run.seed, task.round), "two workers died in this test"

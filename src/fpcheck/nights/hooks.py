@@ -6,7 +6,6 @@ worker has a channel of its own to the desk, through the same gateway, so remote
 
 import json
 import os
-import signal
 import threading
 import time
 from collections.abc import Generator
@@ -17,13 +16,15 @@ import pytest
 from tqdm import tqdm
 from xdist.scheduler import LoadScheduling
 
+from fpcheck import interrupts
 from fpcheck.nights.desks import Desk, Message
 from fpcheck.nights.workers import work
 from fpcheck.reports import views
 from fpcheck.reports.recording import Recorder
-from fpcheck.reports.records import FINISHED
 
 _CLOSING_SECONDS = 2.0
+_FROZEN_SECONDS = 30.0  # past the deadline, by which any worker that still runs has ended itself
+_STILLBORN_PER_WORKER = 4
 CHANNEL = "fpcheck-desk"
 
 
@@ -53,7 +54,8 @@ class Controller:
     """Without xdist it is its own worker."""
 
     def __init__(self, recorder: Recorder, seconds: float) -> None:
-        self.recorder, self.seconds, self._is_interrupted = recorder, seconds, False
+        self.recorder, self.seconds = recorder, seconds
+        self._stillborn = 0  # workers in a row that died before their first task
         self.desk = Desk(recorder, recorder.started + seconds - min(_CLOSING_SECONDS, seconds / 10))
 
     @pytest.hookimpl(optionalhook=True)
@@ -74,14 +76,20 @@ class Controller:
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
         return _NoScheduling(config, log)
 
-    def _interrupt(self, *_: object) -> None:
-        """The exception is lost if it lands in a finaliser, so the desk closes as well."""
-        self._is_interrupted, self.desk.deadline = True, 0
-        raise KeyboardInterrupt
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        """Dead workers are replaced without limit, unless none of them gets as far as a test."""
+        if error is None or node.gateway.id in self.desk.met:
+            self._stillborn = 0
+            return
+        self._stillborn += 1
+        if self._stillborn > _STILLBORN_PER_WORKER * node.workerinput["workercount"]:
+            self.recorder.close("workers keep dying as they start")
+            pytest.exit(self.recorder.run.state, returncode=3)
 
     def _give_up(self) -> None:
-        self.recorder.close(FINISHED)
-        os._exit(self.recorder.report.status)
+        self.desk.close()
+        os._exit(self.recorder.status)
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_runtestloop")
     def pytest_work_alone(self, session: pytest.Session) -> bool | None:
@@ -104,32 +112,37 @@ class Controller:
                     f"{views.counted(cases, 'case')}, {views.counted(finds, 'find')}"
                 )
 
+    def _outwait_frozen_workers(self, over: threading.Event) -> None:
+        """xdist would wait for ever for one that is stopped, or stuck with the GIL."""
+        while not over.wait(1):
+            if self.desk.is_busy and time.monotonic() > self.desk.deadline + _FROZEN_SECONDS:
+                self.recorder.run.notes.append("A worker did not answer at the end of the night.")
+                self._give_up()
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         over = threading.Event()
         terminal = os.fdopen(os.dup(2), "w")  # a copy that no capture redirects
         progress = threading.Thread(target=self._show_progress, args=[over, terminal], daemon=True)
         progress.start()
-        endings = [
-            it for it in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(it) != signal.SIG_IGN
-        ]
-        before = {it: signal.signal(it, self._interrupt) for it in endings}
+        threading.Thread(target=self._outwait_frozen_workers, args=[over], daemon=True).start()
         try:
             result = yield
-            if self._is_interrupted:
-                raise KeyboardInterrupt
-            if self.desk.is_abandoned():
-                self.recorder.close("every worker was lost")
+            interrupts.raise_if_stopped()
+            self.desk.close()
             return result
         finally:
-            for ending, handler in before.items():
-                signal.signal(ending, handler)
-            over.set()
-            progress.join()
-            terminal.close()
-            with self.recorder.lock:
+            with interrupts.deferred():
+                over.set()
+                progress.join()
+                terminal.close()
                 self.desk.deadline = 0
-                self._tell_pytest(session.config)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        with self.recorder.lock:
+            self.recorder.settle_all()
+            self._tell_pytest(session.config)
 
     def _tell_pytest(self, config: pytest.Config) -> None:
         """One outcome for each test, however often it ran, and one failure for each bug."""

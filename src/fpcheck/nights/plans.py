@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from fpcheck.props.documents import ENDED_FIRST
 from fpcheck.reports.records import Line, Report, Run
 from fpcheck.sessions import Job
 
@@ -36,7 +37,8 @@ def carried_over(earlier: Report | None, run: Run, jobs: Sequence[Job]) -> list[
         return []
     facts = [(it.code, it.options, it.shard, it.machines[:1]) for it in (run, earlier.runs[0])]
     once = {it.test for it in jobs if it.kind == "once"}
-    is_unfinished = any(earlier.not_run.get(it) == UNFIT for it in once)
+    undone = (UNFIT, ENDED_FIRST) if earlier.runs[0].hours else (UNFIT,)
+    is_unfinished = any(earlier.not_run.get(it) in undone for it in once)
     if facts[0] != facts[1] or not is_unfinished or any("engine" in it for it in run.options):
         return []
     once -= {it.test for it in earlier.results if not it.passed}

@@ -2,60 +2,42 @@
 
 import ctypes
 import gc
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
 
+from fpcheck import interrupts
+from fpcheck.hosts.loading import describe
 from fpcheck.nights.desks import Message
-from fpcheck.reports import machines
+from fpcheck.reference.files import is_disk_failure
+from fpcheck.reports import entries, machines
 from fpcheck.reports.entries import Entry, entry_of, mishap
-from fpcheck.sessions import JOB, TURN, Turn
+from fpcheck.sessions import HOLD, JOB, TURN, Turn
 
 LATER_EFFORT = 4.0  # Hypothesis opens each batch with its simplest cases, so long ones waste less
 LONGEST_TASK = 1800.0  # seconds, on top of the solver's limit
-_GRACE = 10.0
 
 
-class OutOfTime(BaseException):
-    """No `except Exception` stops it, so it is never taken for a failing case."""
-
-
-@contextmanager
-def _alarm(deadline: float, give_up: Callable[[], object]) -> Iterator[None]:
-    """Raise `OutOfTime` in this thread, which need not be the main one, from the deadline on."""
-    thread, over, lock = ctypes.c_ulong(threading.get_ident()), threading.Event(), threading.Lock()
-
-    def ring() -> None:
-        while not over.wait(max(deadline - time.monotonic(), 1.0)):
-            if time.monotonic() > deadline + _GRACE:  # native code that never returns
-                give_up()
-            with lock:
-                if not over.is_set():
-                    ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(OutOfTime))
-
-    def unless_ours(unraisable: Any) -> None:  # it may land in a finaliser
-        if unraisable.exc_type is not OutOfTime:
-            hook(unraisable)
-
-    hook, sys.unraisablehook = sys.unraisablehook, unless_ours
-    threading.Thread(target=ring, daemon=True).start()
+def _run_protocol(item: pytest.Item, seed: int) -> Entry:
+    keep_fixtures: Any = item.session  # as the next item, it keeps the session's own
     try:
-        yield
-    finally:
-        with lock:
-            over.set()
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, None)
-        sys.unraisablehook = hook
+        return entry_of(runtestprotocol(item, log=False, nextitem=keep_fixtures), seed)
+    except pytest.exit.Exception:
+        raise
+    except Exception as error:  # of pytest or a plugin, which must not end the night
+        cause = describe(error)
+        item.session._setupstate.teardown_exact(keep_fixtures)
+        if is_disk_failure(error):
+            return entries.from_properties(item.nodeid, [], seed) | entries.unwritten(error)
+        return mishap(item.nodeid, seed, cause)
 
 
 def _run(item: pytest.Item, task: Message, give_up: Callable[[], object]) -> Entry | None:
-    """None if the night ended before the test had anything to say."""
+    """None if the night ended first. The recorder holds any failure that the test had by then."""
     config, is_later = item.config, task["round"] > 0
     longest = LONGEST_TASK * max(config.getoption("fpcheck_effort"), 1) + config.getoption(
         "fpcheck_timeout"
@@ -65,17 +47,26 @@ def _run(item: pytest.Item, task: Message, give_up: Callable[[], object]) -> Ent
     item.stash[TURN] = Turn(task["seed"], effort, is_later, task["known_bugs"], deadline)
     item.user_properties.clear()
     item._report_sections.clear()
-    keep_fixtures: Any = item.session  # as the next item, it keeps the session's own
-    with suppress(OutOfTime), _alarm(deadline, give_up):
-        entry = entry_of(runtestprotocol(item, log=False, nextitem=keep_fixtures), task["seed"])
-    if entry and time.monotonic() < deadline - 0.1:
+    with interrupts.alarm(deadline, give_up):
+        entry = _run_protocol(item, task["seed"])
+    is_late = time.monotonic() > deadline - 0.1
+    if entry and not (is_late and _may_be_a_time_out(entry)):
         return entry
-    if entry and ((entry["results"] and "find" not in entry) or "case" in entry.get("find", {})):
-        return entry
+    if entry is None and (
+        failure := entries.unfinished(item.nodeid, item.user_properties, task["seed"])
+    ):
+        item.config.stash[HOLD](failure)
     if longest < task["seconds_left"]:
+        keep_fixtures: Any = item.session
         item.session._setupstate.teardown_exact(keep_fixtures)
         return mishap(item.nodeid, task["seed"], f"it did not end within {longest:,.0f} s")
     return None
+
+
+def _may_be_a_time_out(entry: Entry) -> bool:
+    """The solver is given only the time that is left, and then says `unknown`."""
+    failures = {result["verdict"] for result in entry["results"] if not result["passed"]}
+    return failures == {"unknown"} and "case" not in entry.get("find", {})
 
 
 def _give_memory_back(*, was_long: bool) -> None:
@@ -102,7 +93,7 @@ def work(
         try:
             entry = _run(item, task, give_up)
         except KeyboardInterrupt:
-            with suppress(OSError, EOFError):
+            with suppress(OSError, EOFError), interrupts.deferred():
                 ask({"leaves": True})
             raise
         _give_memory_back(was_long=bool(item.stash[JOB].seconds))

@@ -9,7 +9,9 @@ import pytest
 from fpcheck.sessions import CROSS_CHECK, DETAILS_PROPERTY, RESULT_PROPERTY
 
 Entry = dict[str, Any]
+UNWRITTEN = "unwritten"  # the key for a write that failed while the test ran
 _MOST_CHARACTERS = 20_000
+_UNSHRUNK = "The test did not end, so this case may not be the smallest."
 
 
 def name_of(nodeid: str) -> tuple[str, str]:
@@ -32,16 +34,39 @@ def mishap(nodeid: str, seed: int, cause: str, text: str = "") -> Entry:
     }
 
 
+def unwritten(error: BaseException) -> Entry:
+    """The details of a test that a full or read-only disk has stopped. That is no find."""
+    cause = f"a test could not write a file ({error})"
+    return {"not_run": cause, UNWRITTEN: cause}
+
+
+def from_properties(nodeid: str, properties: Sequence[tuple[str, Any]], seed: int) -> Entry:
+    """What a test has told its runner."""
+    chapter, test = name_of(nodeid)
+    results = [value for name, value in properties if name == RESULT_PROPERTY]
+    entry: Entry = {"test": test, "chapter": chapter, "seed": seed, "results": results}
+    for details in (value for name, value in properties if name == DETAILS_PROPERTY):
+        entry |= details
+    return entry
+
+
+def unfinished(nodeid: str, properties: Sequence[tuple[str, Any]], seed: int) -> Entry | None:
+    """The failure of a test that has not ended, if it has told of one."""
+    entry = from_properties(nodeid, properties, seed)
+    failed = next((it for it in entry["results"] if not it["passed"]), None)
+    if failed is None or "find" not in entry:
+        return None
+    find = {"message": failed.get("note") or failed["verdict"]} | entry["find"]
+    text = "\n\n".join([find["message"], _UNSHRUNK, find.get("reproducer", "")]).strip()
+    return entry | {"find": {"text": text[:_MOST_CHARACTERS]} | find}
+
+
 def entry_of(reports: Sequence[pytest.TestReport], seed: int) -> Entry:
     """From the reports of a test's set-up, call and teardown."""
     last = reports[-1]
-    chapter, test = name_of(last.nodeid)
-    properties: list[tuple[str, Any]] = last.user_properties
-    results = [value for name, value in properties if name == RESULT_PROPERTY]
-    entry: Entry = {"test": test, "chapter": chapter, "seed": seed, "results": results}
+    entry = from_properties(last.nodeid, last.user_properties, seed)
+    results = entry["results"]
     entry["cross_check"] = CROSS_CHECK in last.keywords
-    for details in (value for name, value in properties if name == DETAILS_PROPERTY):
-        entry |= details
     for report in reports:
         if report.skipped and isinstance(report.longrepr, tuple):
             entry["not_run"] = report.longrepr[2].removeprefix("Skipped: ")

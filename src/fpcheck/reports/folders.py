@@ -8,29 +8,26 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fpcheck.props.documents import read_document, write_document
-from fpcheck.reference.errors import BadInput
+from fpcheck.props.documents import read_document, validated, write_document
+from fpcheck.reference.errors import BadInput, FpcheckError
 from fpcheck.reference.files import write_atomically
-from fpcheck.reports import writers
+from fpcheck.reports import views, writers
 from fpcheck.reports.entries import Entry
 from fpcheck.reports.records import Find, Report
 
 SNAPSHOT, EARLIER, JOURNAL = "report.json", "earlier.json", "journal.jsonl"
 VIEWS = {"junit.xml": writers.junit, "summary.md": writers.markdown, "report.html": writers.page}
 _RESERVE_BYTES = 2**22
-_MALFORMED = (
-    KeyError,
-    TypeError,
-    ValueError,
-    AttributeError,
-    StopIteration,
-    IndexError,
-    OverflowError,
-)
+
+
+@dataclass
+class _Numbered:
+    number: int
 
 
 def _journal(path: Path) -> list[bytes]:
@@ -49,14 +46,24 @@ def open_report(path: Path) -> Report:
     stored = read_document(file)
     try:
         report = Report.from_json(stored)
-    except _MALFORMED as error:
-        raise BadInput(f"{file}: not a whole report ({type(error).__name__}: {error})") from None
-    for line in lines:
-        with suppress(*_MALFORMED):  # a kill may tear the last line
-            entry = json.loads(line)
-            if entry["number"] >= report.entries:
-                report.add(entry)
+    except BadInput as error:
+        raise BadInput(f"{file}: {error}") from None
+    if report.runs:
+        _catch_up(report, lines)
     return report
+
+
+def _catch_up(report: Report, journal: list[bytes]) -> None:
+    """Add the entries that the snapshot lacks. A kill may tear the last line, but no other."""
+    first_new = report.entries
+    for place, line in enumerate(journal, start=1):
+        try:
+            entry = json.loads(line)
+            if validated(entry, _Numbered, "not an entry").number >= first_new:
+                report.add(entry)
+        except (ValueError, RecursionError):
+            if line.strip() and place < len(journal):
+                report.runs[0].state = f"line {place} of {JOURNAL} is damaged"
 
 
 def save_finds(folder: Path, finds: Iterable[Find]) -> None:
@@ -70,10 +77,35 @@ def write_snapshot(folder: Path, report: Report) -> None:
     write_atomically(folder / SNAPSHOT, json.dumps(report.as_json()).encode() + b"\n")
 
 
+def retract(folder: Path, name: str, message: str) -> None:
+    """Leave a short notice in place of a view that is out of date, or else no file.
+
+    It is written in place, which a full disk and a read-only folder may still allow.
+    """
+    try:
+        (folder / name).write_bytes(writers.notice(name, message))
+    except OSError:
+        with suppress(OSError):
+            (folder / name).unlink()
+
+
 def write_views(folder: Path, report: Report) -> None:
-    save_finds(folder / "finds", report.finds.values())
+    """As many as can be written. The others are retracted, and an error is raised."""
+    failure = None
+    try:
+        save_finds(folder / "finds", report.finds.values())
+    except OSError as error:
+        failure = error
     for name, write in VIEWS.items():
-        write_atomically(folder / name, write(report))
+        try:
+            write_atomically(folder / name, write(report))
+        except OSError as error:
+            failure = error
+            cause = f"{name} could not be written: {error.strerror}."
+            recorded = f"`fpcheck report` opens what is on record. {views.outcome(report)}"
+            retract(folder, name, f"{cause} {recorded}")
+    if failure:
+        raise failure
 
 
 class Folder:
@@ -103,13 +135,13 @@ class Folder:
             try:
                 if (held := open_report(self.path)).lines:
                     write_document(self.path / EARLIER, held.as_json())
-            except BadInput as error:
+            except FpcheckError as error:
                 kept = (self.path / SNAPSHOT).replace(
                     self.path / f"unread-{os.urandom(3).hex()}.json"
                 )
                 self.notes.append(f"{error}. It is kept as {kept.name}.")
         (self.path / JOURNAL).unlink(missing_ok=True)
-        with suppress(BadInput, OSError):
+        with suppress(FpcheckError, OSError):
             return open_report(self.path / EARLIER)
         return None
 

@@ -1,17 +1,21 @@
 """Turning a pytest run into a report, and ending it with the table."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 import fpcheck.props
+from fpcheck import interrupts
+from fpcheck.props.documents import ENDED_FIRST
 from fpcheck.reports import views
 from fpcheck.reports.closing import summarise
 from fpcheck.reports.entries import entry_of, name_of
 from fpcheck.reports.recording import Recorder
 from fpcheck.reports.records import FINISHED
 from fpcheck.sessions import is_property
+from fpcheck.texts import encodable
 
 _CHAPTERS = {name_of(it.name)[0] for it in Path(fpcheck.props.__path__[0]).glob("test_*.py")} - {
     "fuzz"
@@ -28,7 +32,7 @@ class Reporting:
     def _expect(self, nodeids: list[str]) -> None:
         if self._listens and not self.recorder.report.entries:
             tests = (test for chapter, test in map(name_of, nodeids) if chapter in _CHAPTERS)
-            self.recorder.expect(tests, "the run ended first")
+            self.recorder.expect(tests, ENDED_FIRST)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._expect([it.nodeid for it in session.items])
@@ -49,24 +53,25 @@ class Reporting:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         recorder, is_ordinary = self.recorder, exitstatus in (0, 1, 5)
-        recorder.close(FINISHED if is_ordinary else "interrupted")
-        is_whole = recorder.run.state == FINISHED and recorder.report.lines and not recorder.failure
-        if (
-            recorder.folder
-            and exitstatus == 0
-            and not (is_whole or session.config.option.collectonly)
-        ):
+        state = "pytest met an internal error" if exitstatus == 3 else "interrupted"
+        with suppress(KeyboardInterrupt), interrupts.heeded(sigterm=True):  # it is ending anyway
+            recorder.close(FINISHED if is_ordinary else state)
+        if is_ordinary and (recorder.failure or recorder.has_unsaved_case):
             session.exitstatus = 3
+        elif exitstatus == 0 and recorder.folder:
+            session.exitstatus = recorder.status
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         report, run, folder = self.recorder.report, self.recorder.run, self.recorder.folder
         lines = summarise(report.results) if report.lines else []
         lines += views.summary(report)
         lines += [f"Saved as {it}, which replays first." for it in self.recorder.saved.values()]
-        lines += [f"Repeat this run with --fpcheck-seed {run.seed}."]
+        lines += [f"Repeat this run with --fpcheck-seed {run.seed}, from the same installation."]
         if folder:
             where = self.recorder.failure or f"The report is {folder.path / 'report.html'}"
             lines += [views.describe(run), f"{views.outcome(report)} {where}"]
+        elif run.engine or report.not_run:
+            lines += [views.outcome(report)]
         terminalreporter.section("fpcheck")
         for line in lines:
-            terminalreporter.write_line(line)
+            terminalreporter.write_line(encodable(line))

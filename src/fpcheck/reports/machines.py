@@ -26,7 +26,10 @@ def _cpu() -> str:
 
 
 def machine() -> dict[str, str]:
-    found = {"fpcheck": fpcheck.__version__, "Python": platform.python_version()}
+    found = {"fpcheck": fpcheck.__version__}
+    is_installed = "site-packages" in Path(fpcheck.props.__path__[0]).parts
+    found["from"] = "site-packages" if is_installed else "a checkout"  # which decides the draws
+    found["Python"] = platform.python_version()
     for name in f"{_PACKAGES} {_FRAMEWORKS}".split():
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)

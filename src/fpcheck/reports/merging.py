@@ -11,10 +11,14 @@ from fpcheck.reference.files import require_writable, write_atomically
 from fpcheck.reports import folders, views, writers
 from fpcheck.reports.records import Report
 
+_Check = tuple[frozenset[str], str]  # the options of a run, and a test
+
 
 def _merged(reports: Sequence[Report]) -> Report:
     """A run that is named twice counts once."""
     merged = Report()
+    ran: set[_Check] = set()
+    left_out: dict[_Check, str] = {}
     for part in reports:
         known = [(it.seed, it.started, it.shard) for it in merged.runs]
         repeated = [(it.seed, it.started, it.shard) in known for it in part.runs]
@@ -29,12 +33,13 @@ def _merged(reports: Sequence[Report]) -> Report:
             merged.take(line)
         for find in part.finds.values():
             merged.note(find)
-        merged.not_run |= part.not_run
+        options = frozenset(option for run in part.runs for option in run.options)
+        ran |= {(options, it.test) for it in part.results if it.test not in part.not_run}
+        left_out |= {(options, test): reason for test, reason in part.not_run.items()}
         merged.reached += part.reached
         if part.changes is not None:
             merged.changes = list(dict.fromkeys([*(merged.changes or []), *part.changes]))
-    for test in {it.test for it in merged.results}:
-        merged.not_run.pop(test, None)
+    merged.not_run = {key[1]: reason for key, reason in left_out.items() if key not in ran}
     return merged
 
 
@@ -58,8 +63,10 @@ def report(
         Path(output).mkdir(parents=True, exist_ok=True)
         require_writable(Path(output, folders.SNAPSHOT), *inputs)
         Path(output, folders.JOURNAL).unlink(missing_ok=True)
-        folders.write_snapshot(Path(output), merged)
-        folders.write_views(Path(output), merged)
+        try:
+            folders.write_snapshot(Path(output), merged)
+        finally:  # no page of an earlier merge may stay
+            folders.write_views(Path(output), merged)
     if html_file is not None:
         write_atomically(Path(html_file), writers.page(merged))
     if json_file is not None:

@@ -1,24 +1,27 @@
 """A report: every test's results summed over its rounds, the finds, and the runs behind them."""
 
 import hashlib
+import json
 import re
 import shlex
-import types
-import typing
 from collections import Counter
-from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
 
-from fpcheck.props.documents import VERSION
-from fpcheck.props.results import Result
+from msgspec import Meta
+
+from fpcheck.props.documents import VERSION, validated
+from fpcheck.props.results import Amount, Count, Result
 from fpcheck.reports.entries import Entry
 from fpcheck.sessions import MAX_SHARDS
 
 FINISHED = "finished"
 _MOST_PRINTED = 4000  # characters of a case
 _MOST_OTHERS = 16
+_MOST_COUNTED = 2**256
 
-Record = TypeVar("Record")
+FileName = Annotated[str, Meta(pattern=r"^[^\x00]*\.json\Z")]
+Pair = Meta(min_length=2, max_length=2)
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,16 @@ class Line(Result):
 
     test: str = ""
     chapter: str = ""
-    rounds: int = 1
+    rounds: Count = 1
     seed: int = 0
     cross_check: bool = False
     carried: bool = False
+
+    def __post_init__(self) -> None:
+        if self.passed and self.verdict == "unknown":
+            raise ValueError("an unknown verdict cannot have passed")
+        if max(self.cases, self.inputs or 0) > _MOST_COUNTED:
+            raise ValueError("a count is out of range")
 
     def plus(self, later: "Line") -> "Line":
         """A failure stays one."""
@@ -51,57 +60,104 @@ class Find:
     statement: str
     message: str
     text: str
-    tests: list[str]
+    tests: Annotated[list[str], Meta(min_length=1)]
     seed: int
-    file: str
+    file: FileName
     case: dict[str, Any]
     reproducer: str
+
+    def __post_init__(self) -> None:
+        validated(self.case.get("others", []), list[dict[str, Any]], "the other cases")
+        json.dumps(self.case, allow_nan=False)
 
 
 @dataclass
 class Run:
-    """One pytest process and its workers. `memory` is (minute, MiB of the largest worker)."""
+    """One pytest process and its workers.
+
+    `memory` is (minute, MiB of the largest worker). `selection` is pytest's own choice of tests.
+    """
 
     seed: int
     started: str
-    shard: list[int]
+    shard: Annotated[list[int], Pair]
     options: list[str]
     code: str  # a digest of fpcheck's source
-    machines: list[dict[str, Any]]
-    hours: float | None = None
+    machines: list[dict[str, str]]
+    hours: Amount | None = None
     state: str = "killed, or still running"
-    seconds: float = 0.0
-    workers: int = 1
-    busy_seconds: float = 0.0
-    memory: list[list[float]] = field(default_factory=list)
+    seconds: Amount = 0.0
+    workers: Annotated[int, Meta(ge=0, le=2**32)] = 1
+    busy_seconds: Amount = 0.0
+    memory: list[Annotated[list[Amount], Pair]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    selection: str = ""
+
+    def __post_init__(self) -> None:
+        index, count = self.shard
+        if not 1 <= index <= count <= MAX_SHARDS:
+            raise ValueError(f"there is no shard {index}/{count}")
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "selection" or value}
+
+    @property
+    def engine(self) -> str | None:
+        named = (it.partition("=") for it in self.options)
+        return next((value for option, _, value in named if option == "--fpcheck-engine"), None)
 
     @property
     def worker_use(self) -> float:
         return self.busy_seconds / max(self.workers * self.seconds, 1e-9)
 
 
-def _fits(value: object, kind: Any) -> bool:
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
-        return any(_fits(value, it) for it in parts)
-    if origin is typing.Literal:
-        return value in parts
-    if origin is list:
-        return isinstance(value, list) and all(_fits(it, parts[0]) for it in value)
-    if origin is dict:
-        return isinstance(value, dict) and all(_fits(it, parts[1]) for it in value.values())
-    return kind is Any or isinstance(value, (int, float) if kind is float else kind)
+@dataclass
+class _NotRun:
+    test: str
+    reason: str
 
 
-def _read(kind: type[Record], stored: dict[str, Any]) -> Record:
-    """Keys that this release does not know are passed over."""
-    declared: Any = kind
-    for it in fields(declared):
-        is_optional = (it.default, it.default_factory) != (MISSING, MISSING)
-        if not (_fits(stored[it.name], it.type) if it.name in stored else is_optional):
-            raise ValueError(f"a {kind.__name__.lower()} has no proper {it.name}")
-    return kind(**{it.name: stored[it.name] for it in fields(declared) if it.name in stored})
+@dataclass
+class _Stored:
+    """The schema of report.json, and of any file of results."""
+
+    results: list[Line]
+    runs: list[Run] = field(default_factory=list)
+    finds: list[Find] = field(default_factory=list)
+    not_run: list[_NotRun] = field(default_factory=list)
+    reached: dict[str, Count] = field(default_factory=dict)
+    changes: list[str] | None = None
+    entries: Count = 0
+
+
+@dataclass
+class _Found:
+    """A find as a test hands it in."""
+
+    bug: str
+    message: str
+    text: str
+    file: FileName | None = None
+    case: dict[str, Any] | None = None
+    reproducer: str = ""
+
+
+@dataclass
+class _Entry:
+    """The schema of an entry, and so of a line of the journal."""
+
+    test: str
+    seed: int
+    results: list[Line]
+    chapter: str = ""
+    cross_check: bool = False
+    not_run: str | None = None
+    reached: dict[str, Count] = field(default_factory=dict)
+    find: _Found | None = None
+
+    def __post_init__(self) -> None:
+        if self.find and all(it.passed for it in self.results):
+            raise ValueError("a find has no failed result")
 
 
 @dataclass
@@ -127,12 +183,26 @@ class Report:
         return [f"{k}/{n}" for n in counts for k in range(1, n + 1) if (k, n) not in present]
 
     @property
+    def is_whole(self) -> bool:
+        return all(it.state == FINISHED for it in self.runs) and not self.missing_shards
+
+    @property
     def status(self) -> int:
         """1 for a failure, and 3 if a shard is missing, a run is unfinished or nothing ran."""
-        if not all(it.passed for it in self.results):
+        if self.finds or not all(it.passed for it in self.results):
             return 1
-        is_whole = all(it.state == FINISHED for it in self.runs) and not self.missing_shards
-        return 0 if is_whole and self.lines else 3
+        return 0 if self.is_whole and any(it.cases for it in self.results) else 3
+
+    def copy(self) -> "Report":
+        """One that takes entries of its own. The runs are shared."""
+        finds = {bug: replace(it, tests=[*it.tests]) for bug, it in self.finds.items()}
+        return replace(
+            self,
+            lines=self.lines.copy(),
+            finds=finds,
+            not_run=self.not_run.copy(),
+            reached=self.reached.copy(),
+        )
 
     def take(self, line: Line) -> None:
         key = line.test, line.statement, line.format, line.activation or ""
@@ -153,18 +223,19 @@ class Report:
                 known.case = known.case | {"others": [*others, case]}
 
     def add(self, entry: Entry) -> None:
-        test, self.entries = entry["test"], self.entries + 1
-        self.not_run.pop(test, None)
-        if "not_run" in entry:
-            self.not_run[test] = entry["not_run"]
-        shared = {
-            key: entry[key] for key in ("test", "chapter", "seed", "cross_check") if key in entry
-        }
-        for result in entry["results"]:
-            self.take(_read(Line, result | shared))
-        self.reached.update(entry.get("reached", {}))
-        if "find" in entry:
-            self.note(_find_of(entry, self.runs[0]))
+        """All of it, or else nothing and `BadInput`."""
+        checked = validated(entry, _Entry, "not a whole entry")
+        find = checked.find and _find_of(checked, checked.find, self.runs[0])
+        self.entries += 1
+        self.not_run.pop(checked.test, None)
+        if checked.not_run is not None:
+            self.not_run[checked.test] = checked.not_run
+        shared = {it: getattr(checked, it) for it in ("test", "chapter", "seed", "cross_check")}
+        for line in checked.results:
+            self.take(replace(line, **shared))
+        self.reached.update(checked.reached)
+        if find:
+            self.note(find)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -175,50 +246,48 @@ class Report:
             "reached": dict(self.reached),
             "missing_shards": self.missing_shards,
             "changes": self.changes,
-            "runs": [vars(it) for it in self.runs],
+            "runs": [it.as_json() for it in self.runs],
             "entries": self.entries,
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Report":
-        """Raises what a malformed file provokes."""
-        report = cls([_read(Run, it) for it in stored.get("runs", [])])
-        for index, count in (it.shard for it in report.runs):
-            if not 1 <= index <= count <= MAX_SHARDS:
-                raise ValueError(f"there is no shard {index}/{count}")
-        for result in stored["results"]:
-            report.take(_read(Line, result))
-        for find in stored.get("finds", []):
-            report.note(_read(Find, find))
-        report.not_run = {str(it["test"]): str(it["reason"]) for it in stored.get("not_run", [])}
-        report.reached.update({key: int(it) for key, it in stored.get("reached", {}).items()})
-        report.changes = stored.get("changes") and list(map(str, stored["changes"]))
-        report.entries = int(stored.get("entries", 0))
+        checked = validated(stored, _Stored, "not a whole report")
+        report = cls(
+            runs=checked.runs,
+            not_run={it.test: it.reason for it in checked.not_run},
+            reached=Counter(checked.reached),
+            changes=checked.changes,
+            entries=checked.entries,
+        )
+        for line in checked.results:
+            report.take(line)
+        for find in checked.finds:
+            report.note(find)
         return report
 
 
-def _find_of(entry: Entry, run: Run) -> Find:
+def _find_of(entry: _Entry, found: _Found, run: Run) -> Find:
     """A failure with no case gets a file that names its test and seed."""
-    found, test, seed = entry["find"], entry["test"], entry["seed"]
-    statement = next(it["statement"] for it in entry["results"] if not it["passed"])
-    digest = hashlib.sha256(found["bug"].encode()).hexdigest()[:12]
-    case = {"version": VERSION, "statement": statement, "test": test, "seed": seed}
+    test, seed = entry.test, entry.seed
+    statement = next(it.statement for it in entry.results if not it.passed)
+    digest = hashlib.sha256(found.bug.encode()).hexdigest()[:12]
     selector = re.sub(r"[^\w\[\].+-].*", "", test)
     options = [*run.options, f"--fpcheck-seed={run.seed}"]
-    if "file" in found:
-        selector = found["file"].removesuffix(".json")
+    if found.file:
+        selector = found.file.removesuffix(".json")
     elif run.hours and seed != run.seed:  # only a night draws as a later round does
         options += [f"--fpcheck-hours={run.hours}", "--fpcheck-report=fpcheck-repeat"]
     command = ["pytest", "--pyargs", "fpcheck.props", *options, "-k", selector]
-    program = found.get("reproducer", "")
+    program = found.reproducer
     return Find(
-        found["bug"],
-        statement,
-        found["message"],
-        found["text"],
-        [test],
-        seed,
-        found.get("file", f"mishap-{digest}.json"),
-        found.get("case", case),
-        program if 0 < len(program) <= _MOST_PRINTED else shlex.join(command),
+        bug=found.bug,
+        statement=statement,
+        message=found.message,
+        text=found.text,
+        tests=[test],
+        seed=seed,
+        file=found.file or f"mishap-{digest}.json",
+        case=found.case or {"version": VERSION, "statement": statement, "test": test, "seed": seed},
+        reproducer=program if 0 < len(program) <= _MOST_PRINTED else shlex.join(command),
     )

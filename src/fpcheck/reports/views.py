@@ -43,22 +43,52 @@ def cells(lines: list[Line]) -> dict[Place, Cell]:
     return found
 
 
-def outcome(report: Report) -> str:
+def _tally(report: Report) -> str:
+    """The headline's first sentence, without its full stop."""
     failed = sum(not it.passed for it in cells(report.results).values())
     cases = counted(sum(it.cases for it in report.results), "case")
-    if failed:
+    if carried := sum(it.cases for it in report.results if it.carried):
+        cases += f" ({carried:,} of them carried over)"
+    if failed or report.finds:
         finds = counted(len(report.finds) or failed, "find")
-        return f"{finds} in {cases}; {counted(failed, 'cell')} failed."
-    if not report.lines:
-        return "Nothing ran."
-    return f"No find in {cases}{', but the report is not whole' * bool(report.status)}."
+        return f"{finds} in {cases}; {counted(failed, 'cell')} failed"
+    if report.lines:
+        return f"No find in {cases}"
+    return "Nothing ran" if report.is_whole else "No result"
+
+
+def outcome(report: Report) -> str:
+    """The headline: what was checked, what was found, and what is missing."""
+    headline = _tally(report)
+    if report.not_run:
+        tests = {it.test or f"{it.statement}[{it.format}]" for it in report.results}
+        total = counted(len(tests | set(report.not_run)), "test")
+        headline += f", with {len(report.not_run):,} of {total} not run"
+    if not report.is_whole:
+        headline += ", but the report is not whole"
+    engines = dict.fromkeys(run.engine for run in report.runs)
+    if any(engines):
+        subjects = (f"engine {name}" if name else "the suite" for name in engines)
+        subject = ", ".join(subjects)
+        headline = f"{subject[0].upper()}{subject[1:]}: {headline}"
+    return f"{headline}."
+
+
+def narrowings(report: Report) -> list[str]:
+    """The options that kept the runs from being the whole suite."""
+    found = []
+    for run in report.runs:
+        chosen = [it for it in run.options if not it.startswith("--fpcheck-engine=")]
+        if text := " ".join([*chosen, run.selection]).strip():
+            found.append(f"Run with {text}")
+    return list(dict.fromkeys(found))
 
 
 def warnings(report: Report) -> Iterator[str]:
     """What a reader must know before trusting the outcome."""
     if missing := report.missing_shards:
         yield f"Missing: shard {', '.join(missing[:20])}{', ...' * (len(missing) > 20)}."
-    if len({(it.code, *it.options) for it in report.runs if it.shard[1] > 1}) > 1:
+    if len({(it.code, it.selection, *it.options) for it in report.runs if it.shard[1] > 1}) > 1:
         yield "The shards differ in options or in code, so some tests may be in none of them."
     for run in report.runs:
         if run.state != FINISHED:
@@ -159,4 +189,5 @@ def summary(report: Report) -> list[str]:
     if carried := sum(it.carried for it in report.results):
         lines += [f"Carried over from the run before: {counted(carried, 'result')}."]
     lines += filter(None, [reached(report)])
+    lines += narrowings(report)
     return [*lines, *(f"Changed: {it}" for it in (report.changes or [])[:8]), *warnings(report)]

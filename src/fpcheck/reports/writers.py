@@ -1,5 +1,6 @@
 """A report as JUnit XML, as Markdown and as one HTML page."""
 
+import html
 import re
 from collections import defaultdict
 from xml.etree import ElementTree
@@ -44,12 +45,15 @@ def junit(report: Report) -> bytes:
                 ElementTree.SubElement(element, "failure", message=f"{line.verdict}: {line.note}")
     for test, reason in report.not_run.items():
         ElementTree.SubElement(case("", test), "skipped", message=reason)
-    if report.status == 3:
+    if report.status == 3 or not report.is_whole:
         message = " ".join([views.outcome(report), *views.warnings(report)])
         ElementTree.SubElement(case("", "the report is whole"), "error", message=message)
     for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(name, str(len(suite.findall(f"*/{tag}"))))
     suite.set("tests", str(len(suite)))
+    ElementTree.SubElement(suite, "system-out").text = "\n".join(
+        [views.outcome(report), *views.narrowings(report), *views.warnings(report)]
+    )
     suite.set("time", f"{max((it.seconds for it in report.runs), default=0):.3f}")
     return _encoded(ElementTree.tostring(root, "unicode", xml_declaration=True))
 
@@ -61,6 +65,8 @@ def _plain(text: str) -> str:
 
 def markdown(report: Report) -> bytes:
     lines = ["# fpcheck", "", f"**{_plain(views.outcome(report))}**"]
+    for narrowing in views.narrowings(report):
+        lines += ["", _plain(narrowing)]
 
     def section(title: str, items: list[str]) -> None:
         lines.extend(["", f"## {title}", "", *(f"- {_plain(it)}" for it in items)] if items else [])
@@ -87,6 +93,19 @@ def markdown(report: Report) -> bytes:
     }
     section("Runs", [*map(views.describe, report.runs), *machines])
     return _encoded("\n".join([*lines, ""]))
+
+
+def notice(name: str, message: str) -> bytes:
+    """The least file of that name's kind that says `message`, and cannot be taken for a pass."""
+    if name.endswith(".md"):
+        return _encoded(f"# fpcheck\n\n**{_plain(message)}**\n")
+    text = html.escape(message)
+    if name.endswith(".html"):
+        head = '<!doctype html><html lang="en"><meta charset="utf-8"><title>fpcheck</title>'
+        return _encoded(f"{head}<p>{text}</p></html>")
+    case = f'<testcase name="the report is whole"><error message="{text}"/></testcase>'
+    suite = f'<testsuite name="fpcheck" tests="1" errors="1">{case}</testsuite>'
+    return _encoded(f"<testsuites>{suite}</testsuites>")
 
 
 def page(report: Report) -> bytes:

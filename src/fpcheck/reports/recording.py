@@ -14,7 +14,7 @@ import pytest
 from fpcheck import interrupts
 from fpcheck.reports import folders, machines, views
 from fpcheck.reports.entries import UNWRITTEN, Entry
-from fpcheck.reports.records import Find, Report, Run
+from fpcheck.reports.records import FINISHED, Find, Report, Run
 from fpcheck.sessions import cases_folder, run_seed
 from fpcheck.texts import encodable
 

@@ -163,7 +163,8 @@ def _make_sendable(report: pytest.TestReport) -> None:
     if isinstance(report.longrepr, tuple):
         report.longrepr = encodable(report.longrepr)
     elif report.longrepr is not None and encodable(str(report.longrepr)) != str(report.longrepr):
-        report.longrepr = encodable(str(report.longrepr))
+        cause = entries.cause_of(report)
+        report.longrepr = encodable(f"{cause}\n\n{report.longrepr}")
     report.sections = encodable(report.sections)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shlex
 import signal
 import socket
@@ -12,6 +13,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from xdist.dsession import get_default_max_worker_restart
 
 from fpcheck.reports import report
 
@@ -113,7 +115,7 @@ def test_an_ended_night_keeps_its_results_and_the_next_goes_on(start, ending, wo
     os.killpg(night.pid, ending)
     assert night.wait(PATIENCE) != 0
     first = report(["r"])
-    assert (first.status, len(first.results), held in first.not_run) == (3, 2, True)
+    assert (first.status, len(first.results), first.not_run[held]) == (3, 2, "the run ended first")
     assert Path("r/report.html").read_text().endswith("</html>")
     if ending == signal.SIGKILL:
         assert start(*PROOFS, hours(600)).wait(PATIENCE) == 0
@@ -166,6 +168,63 @@ def test_a_test_that_outlasts_the_night_is_listed_as_not_run(start):
     found = report(["r"])
     assert (found.runs[0].state, found.finds) == ("finished", {})
     assert list(found.not_run.values()) == ["no time left"] * max(4 - len(found.results), 2)
+
+
+def test_a_night_replaces_any_number_of_workers(pytester):
+    assert get_default_max_worker_restart(pytester.parseconfigure(hours(9), "-n1")) > 10**9
+    chosen = pytester.parseconfigure(hours(9), "--fpcheck-report=b", "--max-worker-restart=2")
+    assert get_default_max_worker_restart(chosen) == 2
+
+
+def test_a_failure_that_a_worker_is_shrinking_survives_the_whole_run(start, pytester):
+    pytester.makepyfile(
+        stuck="""
+        import pathlib, time
+        from fpcheck.reference.machine import Machine
+        def forward(self, x):
+            while pathlib.Path("failed").exists():
+                time.sleep(0.05)
+            pathlib.Path("failed").touch()
+            raise ValueError("caf\\udce9")
+        Machine.forward = forward
+        """
+    )
+    run = start("--pyargs", "fpcheck.props.test_gadgets", "-k", "test_twin", "-p", "stuck", "-n1")
+    wait_for(lambda: list(Path("r/finds").glob("*.json")))
+    os.killpg(run.pid, signal.SIGKILL)
+    (find,) = report(["r"]).finds.values()
+    assert find.message == r"ValueError: caf\udce9"
+    assert json.loads(Path(".fpcheck/cases", find.file).read_text()) == find.case
+
+
+def test_a_worker_sends_any_text_and_a_full_disk_is_no_find(start, pytester):
+    pytester.makepyfile(
+        odd="""
+        import errno
+        def pytest_runtest_call(item):
+            if "twin" in item.name:
+                raise ValueError("caf\\udce9")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        """
+    )
+    chosen = "--pyargs", "fpcheck.props.test_gadgets", "-k", "test_twin or test_carrier"
+    assert start(*chosen, "-p", "odd", "-n1").wait(PATIENCE) == 3
+    found = report(["r"])
+    assert [it.message for it in found.finds.values()] == [r"ValueError: caf\udce9"]
+    assert ["No space left" in it for it in found.not_run.values()] == [True]
+    assert "INTERNALERROR" not in Path("log").read_text()
+
+
+@pytest.mark.usefixtures("pytester")
+def test_a_night_whose_page_outgrows_a_size_limit_exits_3():
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    command = [sys.executable, "-B", "-m", "pytest", *NARROW, *PROOFS[2:], hours(600)]
+    assert subprocess.run(command, preexec_fn=limit, capture_output=True).returncode == 3
+    assert "report.html could not be written: File too large" in Path("r/report.html").read_text()
+    assert "but the report is not whole" in Path("r/summary.md").read_text()
+    assert report(["r"]).results
 
 
 def test_shards_on_loopback_workers_merge_into_the_whole(pytester, fpcheck):

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 import time
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ import hypothesis
 import pytest
 from hypothesis import strategies as st
 
+from fpcheck.hosts.loading import describe
 from fpcheck.interrupts import OutOfTime
 from fpcheck.nights.desks import Desk
 from fpcheck.nights.plans import Plan, carried_over, round_seed
@@ -23,12 +25,12 @@ from fpcheck.props.runner import Runner
 from fpcheck.props.settings import Scope, require_wired
 from fpcheck.props.test_fuzz import targets
 from fpcheck.reference import BadInput, get_format
-from fpcheck.reports import folders, report
+from fpcheck.reports import folders, report, views
 from fpcheck.reports.recording import Recorder
 from fpcheck.sessions import Job
 
 DATA = Path(__file__).parent / "data"
-NASTY = "<script>document.title = 'x'</script> | *x* \x00"
+NASTY = "<script>document.title = 'x'</script> | *x* \x00 \udce9"
 JOBS = [Job("long", "once", 50), Job("a", "fuzz", 0), Job("b", "fuzz", 0), Job("old", "replay", 0)]
 HELLO = {"jobs": JOBS, "nodeids": {it.test: f"test_x.py::{it.test}" for it in JOBS}, "machine": {}}
 
@@ -118,6 +120,118 @@ def test_on_a_full_disk_the_reserve_is_spent_and_then_the_night_stops(recorder, 
     assert ("No space left" in recorder.failure, report(["r"]).status) == (True, 3)
 
 
+@pytest.mark.parametrize("name", [folders.SNAPSHOT, *folders.VIEWS])
+def test_no_file_passes_if_one_cannot_be_written(recorder, monkeypatch, name):
+    def write(path, content):
+        if path.name == name:
+            raise OSError(errno.EFBIG, "File too large", str(path))
+        write_atomically(path, content)
+
+    write_atomically = folders.write_atomically
+    monkeypatch.setattr(folders, "write_atomically", write)
+    recorder.add(entry("relu"))
+    recorder.close("finished")
+    assert (recorder.status, report(["r"]).status, len(report(["r"]).results)) == (3, 3, 1)
+    assert ElementTree.parse("r/junit.xml").find("testsuite").get("errors") == "1"
+    for view in folders.VIEWS:
+        text = Path("r", view).read_text()
+        assert "File too large" in text
+        assert "No find in 5 cases, but the report is not whole." in text
+
+
+def found(file):
+    case = {"version": 1, "claim": "it", "case": {"x": file}}
+    find = {"bug": "it", "message": file, "text": file, "file": file, "case": case}
+    return entry("a", "refuted", find=find)
+
+
+def saved_files():
+    return [sorted(os.listdir(it)) for it in (".fpcheck/cases", "r/finds")]
+
+
+def test_a_case_that_cannot_be_saved_is_said_so(recorder):
+    Path(".fpcheck").touch()
+    recorder.add(found("find-a.json"))
+    recorder.close("finished")
+    assert (recorder.status, recorder.saved, report(["r"]).status) == (3, {}, 1)
+    assert "could not be saved" in Path("r/summary.md").read_text()
+
+
+def test_a_held_failure_is_in_every_file_until_the_shrunk_one_replaces_it(recorder):
+    recorder.hold(found("find-large.json"))
+    recorder.add(entry("b"))
+    assert [it.cases for it in report(["r"]).results] == [5, 5]
+    assert saved_files() == [["find-large.json"]] * 2
+    assert "1 find in" in Path("r/report.html").read_text()
+    recorder.add(found("find-small.json"))
+    assert [it.cases for it in report(["r"]).results] == [5, 5]
+    assert [it.message for it in report(["r"]).finds.values()] == ["find-small.json"]
+    assert saved_files() == [["find-small.json"]] * 2
+
+
+@pytest.mark.parametrize("ending", ["time", "death", "crash report", "close"])
+def test_a_held_failure_stands_if_its_test_never_ends(recorder, ending):
+    desk = Desk(recorder, time.monotonic() + 999)
+    task = desk.answer("w", HELLO | {"code": recorder.run.code})
+    which = {"test": task["test"], "seed": task["seed"]}
+    recorder.hold(found("find-large.json") | which)
+    if ending == "time":
+        desk.answer("w", {"entry": None})
+    elif ending == "death":
+        desk.lose("w")
+    elif ending == "crash report":
+        crash = {"bug": "crash", "message": "crash", "text": "crash"}
+        recorder.add(entry("a", "unknown", find=crash) | which)
+    else:
+        recorder.close("interrupted")
+    assert recorder.report.finds["it"].file == "find-large.json"
+    assert (report(["r"]).status, saved_files()[0]) == (1, ["find-large.json"])
+
+
+def test_the_headline_names_the_engine_and_what_is_missing(recorder):
+    assert views.outcome(report(["r"])) == "No result, but the report is not whole."
+    recorder.run.options += ["--fpcheck-engine=torch", "--fpcheck-format=float16"]
+    recorder.expect(["a", "b", "c"], "no time left")
+    recorder.add(entry("a"))
+    recorder.close("finished")
+    for view in folders.VIEWS:
+        text = Path("r", view).read_text()
+        assert "Engine torch: No find in 5 cases, with 2 of 3 tests not run." in text
+        assert "Run with --fpcheck-format=float16" in text
+
+
+def test_a_test_that_one_engine_ran_is_still_not_run_for_another(recorder):
+    recorder.add(entry("a"))
+    recorder.close("finished")
+    other = report(["r"]).as_json() | {"results": [], "not_run": [{"test": "a", "reason": "slow"}]}
+    other["runs"][0]["seed"] += 1
+    for options, not_run in (([], {}), (["--fpcheck-engine=jax"], {"a": "slow"})):
+        other["runs"][0]["options"] = options
+        Path("other.json").write_text(json.dumps(other))
+        assert report(["r", "other.json"]).not_run == not_run
+
+
+def test_a_damaged_line_within_the_journal_is_named(recorder):
+    with recorder.lock:
+        for _ in range(2):
+            recorder.add(entry("relu"))
+        journal = Path("r/journal.jsonl")
+        journal.write_text(journal.read_text().replace('"cases": 5', '"cases": []', 1))
+        opened = report(["r"])
+    assert [it.cases for it in opened.results] == [5]
+    assert opened.runs[0].state == "line 2 of journal.jsonl is damaged"
+
+
+def test_any_exception_is_described_in_printable_text():
+    class Mute(Exception):
+        def __str__(self):
+            raise TypeError
+
+    error = ValueError(os.fsdecode(b"caf\xe9") + "\n\x00\x1b[0m \ufffe σ")
+    assert describe(error) == r"ValueError: caf\udce9 \x00\x1b[0m \ufffe σ"
+    assert describe(Mute()) == "Mute"
+
+
 def test_two_runs_do_not_share_a_folder(recorder):
     with pytest.raises(BadInput, match="another run"):
         folders.Folder(Path("r"))
@@ -150,7 +264,8 @@ def test_the_page_in_a_browser():
         page, requests = browser.new_page(viewport={"width": 400, "height": 700}), []
         page.on("request", lambda it: requests.append(it.url))
         page.goto(url := Path("r/report.html").resolve().as_uri())
-        assert (page.title(), requests) == ("fpcheck: 1 find in 20 cases; 2 cells failed.", [url])
+        title = "fpcheck: 1 find in 20 cases; 2 cells failed, with 1 of 5 tests not run."
+        assert (page.title(), requests) == (title, [url])
         colours = "cells => cells.map(it => getComputedStyle(it).backgroundColor)"
         assert len(set(page.eval_on_selector_all("td.cell", colours))) == 3
         page.click("td.failed a")

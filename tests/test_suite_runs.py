@@ -54,6 +54,17 @@ def test_a_bad_option_is_a_usage_error(pytester, option):
     assert "Traceback" not in result.stderr.str()
 
 
+def test_a_seed_draws_the_same_cases_whatever_is_imported_later(pytester):
+    program = """
+    from hypothesis import strategies as st
+    from fpcheck.props.runner import Runner
+    first = Runner(7, 1, print).examples(st.integers(0, 2**32), 200)
+    import fpcheck.props.test_fuzz, fpcheck.props.conftest, fpcheck.audit, fpcheck.nights.hooks
+    assert Runner(7, 1, print).examples(st.integers(0, 2**32), 200) == first
+    """
+    assert pytester.runpython(pytester.makepyfile(program)).ret == 0
+
+
 def test_other_suites_see_nothing(pytester):
     pytester.makepyfile("import sys\ndef test_light(): assert 'numpy' not in sys.modules")
     result = pytester.runpytest_subprocess("-q")

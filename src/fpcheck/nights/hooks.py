@@ -55,6 +55,8 @@ class Controller:
 
     def __init__(self, recorder: Recorder, seconds: float) -> None:
         self.recorder, self.seconds = recorder, seconds
+        # A copy that no capture redirects.
+        self._terminal = os.fdopen(os.dup(2), "w", errors="backslashreplace")
         self._stillborn = 0  # workers in a row that died before their first task
         self.desk = Desk(recorder, recorder.started + seconds - min(_CLOSING_SECONDS, seconds / 10))
 
@@ -88,7 +90,12 @@ class Controller:
             pytest.exit(self.recorder.run.state, returncode=3)
 
     def _give_up(self) -> None:
+        """For a test that cannot be stopped. pytest never gets to its summary."""
         self.desk.close()
+        with suppress(OSError):
+            print(
+                f"\nfpcheck: {views.outcome(self.recorder.report)}", file=self._terminal, flush=True
+            )
         os._exit(self.recorder.status)
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_runtestloop")
@@ -98,10 +105,10 @@ class Controller:
         work(session, lambda message: self.desk.answer("main", message), self._give_up)
         return True
 
-    def _show_progress(self, over: threading.Event, terminal: Any) -> None:
+    def _show_progress(self, over: threading.Event) -> None:
         layout = "{percentage:3.0f}%|{bar}| {elapsed}, {desc}"
         with tqdm(
-            total=self.seconds, bar_format=layout, leave=False, disable=None, file=terminal
+            total=self.seconds, bar_format=layout, leave=False, disable=None, file=self._terminal
         ) as bar:
             while not over.wait(1):
                 with self.recorder.lock:
@@ -122,8 +129,7 @@ class Controller:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         over = threading.Event()
-        terminal = os.fdopen(os.dup(2), "w")  # a copy that no capture redirects
-        progress = threading.Thread(target=self._show_progress, args=[over, terminal], daemon=True)
+        progress = threading.Thread(target=self._show_progress, args=[over], daemon=True)
         progress.start()
         threading.Thread(target=self._outwait_frozen_workers, args=[over], daemon=True).start()
         try:
@@ -135,7 +141,6 @@ class Controller:
             with interrupts.deferred():
                 over.set()
                 progress.join()
-                terminal.close()
                 self.desk.deadline = 0
 
     @pytest.hookimpl(tryfirst=True)
@@ -143,6 +148,10 @@ class Controller:
         with self.recorder.lock:
             self.recorder.settle_all()
             self._tell_pytest(session.config)
+
+    def pytest_unconfigure(self) -> None:
+        with suppress(OSError):
+            self._terminal.close()
 
     def _tell_pytest(self, config: pytest.Config) -> None:
         """One outcome for each test, however often it ran, and one failure for each bug."""

@@ -61,6 +61,13 @@ def unfinished(nodeid: str, properties: Sequence[tuple[str, Any]], seed: int) ->
     return entry | {"find": {"text": text[:_MOST_CHARACTERS]} | find}
 
 
+def cause_of(report: pytest.TestReport) -> str:
+    """The first line of a failure's message."""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    message = crash.message if crash else str(report.longrepr)
+    return message.removeprefix("Failed: ").partition("\n")[0][:300]
+
+
 def entry_of(reports: Sequence[pytest.TestReport], seed: int) -> Entry:
     """From the reports of a test's set-up, call and teardown."""
     last = reports[-1]
@@ -76,9 +83,7 @@ def entry_of(reports: Sequence[pytest.TestReport], seed: int) -> Entry:
             report.longreprtext[:_MOST_CHARACTERS],
             [it for it in results if not it["passed"]],
         )
-        crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", text)
-        cause = crash.removeprefix("Failed: ").partition("\n")[0][:300]
-        fallback = mishap(last.nodeid, seed, cause, text)
+        fallback = mishap(last.nodeid, seed, cause_of(report), text)
         entry["results"] = results if failed else results + fallback["results"]
         entry["find"] = fallback["find"] | entry.get("find", {})
     return entry

@@ -1,5 +1,8 @@
 """Turning a pytest run into a report, and ending it with the table."""
 
+import os
+import sys
+from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,6 +12,7 @@ import pytest
 import fpcheck.props
 from fpcheck import interrupts
 from fpcheck.props.documents import ENDED_FIRST
+from fpcheck.reference.files import is_disk_failure
 from fpcheck.reports import views
 from fpcheck.reports.closing import summarise
 from fpcheck.reports.entries import entry_of, name_of
@@ -60,6 +64,18 @@ class Reporting:
             session.exitstatus = 3
         elif exitstatus == 0 and recorder.folder:
             session.exitstatus = recorder.status
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_sessionfinish")
+    def pytest_survive_a_full_log(self, session: pytest.Session) -> Generator[None, None, None]:
+        """The summary may go to the disk that is full. Python's own exit status would be 1."""
+        try:
+            yield
+            sys.stdout.flush()
+        except OSError as error:
+            if not is_disk_failure(error):
+                raise
+            session.exitstatus = 3
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         report, run, folder = self.recorder.report, self.recorder.run, self.recorder.folder

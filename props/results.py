@@ -1,6 +1,6 @@
 """Results: what ran, and with what verdict."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -38,4 +38,4 @@ class Result:
         return f"{name} in {self.format}: {self.verdict}{at}{f'; {self.note}' if self.note else ''}"
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None}
+        return {key: value for key, value in asdict(self).items() if value is not None}

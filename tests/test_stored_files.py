@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from fpcheck.proofs import prove
 from fpcheck.props import finds
 from fpcheck.props.documents import read_document
+from fpcheck.props.solver import lemma
 from fpcheck.reference import BadInput, FpcheckError
 from fpcheck.reports import report
 from fpcheck.reports.merging import terminal_lines
@@ -74,6 +76,21 @@ def test_the_command_names_the_place_of_the_damage(fpcheck, path, value):
     Path("r.json").write_text(json.dumps(stored))
     status, out, err = fpcheck("report r.json -o merged")
     assert (status, out, err.count("\n"), f"$.{path[0]}[0]" in err) == (2, "", 1, True)
+
+
+def test_a_file_of_bare_results_is_written_back_with_every_key(fpcheck):
+    assert fpcheck("prove twin --format e4m3 --json p.json")[0] == 0
+    (result,) = report(["p.json"]).as_json()["results"]
+    assert (result["verdict"], result["rounds"], result["carried"]) == ("proved", 1, False)
+
+
+def test_an_interrupted_proof_lists_what_it_did_not_reach(tmp_path):
+    def interrupt(x):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        prove(["twin", lemma("next")(interrupt)], formats=["e4m3"], json_file=tmp_path / "p.json")
+    assert report([tmp_path / "p.json"]).not_run == {"next-float8_e4m3": "the run ended first"}
 
 
 def test_a_report_with_a_find_or_with_no_case_does_not_pass(tmp_path):

@@ -5,7 +5,7 @@ import json
 import re
 import shlex
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -99,7 +99,7 @@ class Run:
             raise ValueError(f"there is no shard {index}/{count}")
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "selection" or value}
+        return {key: value for key, value in asdict(self).items() if key != "selection" or value}
 
     @property
     def engine(self) -> str | None:

@@ -1,37 +1,61 @@
 """Conformance of the engine that `--fpcheck-engine` names, or else of our own compiled one."""
 
+import math
+import time
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pytest
 from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.props.documents import read_document
-from fpcheck.props.engines.conformance import Rig, case_file, conform, drawn_trials, load_case
+from fpcheck.props.engines import conformance, large
+from fpcheck.props.engines.conformance import Outcome, Rig, drawn_trials, load_case
+from fpcheck.props.engines.printing import failure_text
 from fpcheck.props.engines.survival import survival
 from fpcheck.props.engines.trials import Trial
 from fpcheck.props.runner import Runner
 from fpcheck.reference import FpcheckError
+from fpcheck.sessions import engine_terms
+
+
+def _find(rig: Rig, outcome: Outcome, source: Path | None) -> dict[str, Any]:
+    cause = outcome.result.note or ""
+    find: dict[str, Any] = {"bug": cause, "message": cause}
+    if source:
+        return find | {"file": source.name, "case": read_document(source)}
+    if outcome.failure and conformance.is_worth_saving(outcome.failure.trial):
+        find["file"], find["case"] = conformance.case_file(rig.subject.name, outcome.failure, cause)
+    return find
+
+
+def _settle(runner: Runner, rig: Rig, outcome: Outcome, source: Path | None = None) -> None:
+    """Record the outcome. A failure is on record before it is shrunk."""
+    if outcome.failure is None:
+        runner.record(outcome.result)
+        if not outcome.result.passed:
+            pytest.fail(outcome.result.describe(), pytrace=False)
+        return
+    runner.hold(outcome.result, _find(rig, outcome, source))
+    shrunk = conformance.explained(rig.subject, rig.arithmetic, outcome, runner.deadline)
+    runner.record(shrunk.result)
+    runner.detail({"find": _find(rig, shrunk, source)})
+    text = failure_text(
+        shrunk.result.note or "", shrunk.failure or outcome.failure, outcome.failure
+    )
+    pytest.fail(text, pytrace=False)
 
 
 def _require(
     runner: Runner, rig: Rig, family: str, trials: Iterable[Trial], source: Path | None = None
 ) -> None:
-    outcome = conform(rig.subject, rig.arithmetic, rig.activations[0].format, family, trials)
-    result, failure = outcome
-    if source and result.verdict == "unknown":  # it was saved for a crash alone
+    fmt = rig.activations[0].format
+    outcome = conformance.conform(rig.subject, rig.arithmetic, fmt, family, trials, explain=False)
+    if source and outcome.result.verdict == "unknown":  # it was saved for a crash alone
         runner.leave_out("a saved case that the engine answers, and whose numbers are left open")
-    runner.record(result)
-    if result.passed:
-        return
-    if failure:
-        cause = result.note or ""
-        file, content = case_file(rig.subject.name, failure, cause)
-        if source:
-            file, content = source.name, read_document(source)
-        runner.detail({"find": {"bug": cause, "message": cause, "file": file, "case": content}})
-    pytest.fail(outcome.report(), pytrace=False)
+    _settle(runner, rig, outcome, source)
 
 
 def test_saved_case(runner: Runner, rig: Rig, saved_case: Path) -> None:
@@ -47,6 +71,24 @@ def test_family(runner: Runner, rig: Rig, family: str) -> None:
     """Every value and gradient is the declared arithmetic's: by bits, or within its enclosure."""
     seed = runner.seed_for(family, rig.activations[0].format)
     _require(runner, rig, family, drawn_trials(family, rig.activations, seed, runner.effort))
+
+
+@pytest.mark.parametrize("plan", large.PLANS)
+def test_large(runner: Runner, rig: Rig, plan: str, pytestconfig: pytest.Config) -> None:
+    """The same, in the shapes on which real kernels branch, as far as the engine has time."""
+    seconds = large.seconds_for_a_plan(len(engine_terms(pytestconfig).formats), runner.effort)
+    if math.isfinite(runner.deadline):  # a night has time to spare
+        seconds = max(seconds, (runner.deadline - time.monotonic()) / 10)
+    run = large.LargeRun(rig, seconds)
+    outcome = run.outcome(plan, runner.seed_for(plan, rig.activations[0].format), runner.effort)
+    not_run = run.coverage.not_run
+    if not_run and outcome.result.verdict == "unknown":
+        runner.leave_out(not_run)
+    _settle(runner, rig, outcome)
+    if not_run and run.coverage.breakdown:
+        runner.leave_out(not_run)
+    if not_run and plan != large.FREE:  # a night goes on drawing shapes, of which some will fit
+        runner.detail({"not_run": not_run})
 
 
 def test_drawn(runner: Runner, rig: Rig) -> None:

@@ -14,6 +14,7 @@ from fpcheck.reference.arrays import Floats, Integers, as_floats
 from fpcheck.reference.errors import BadInput, NotCovered
 
 MAX_ENUMERATED = 2**24
+_EXPONENT_FIELD = np.int64(0x7FF << 52)  # of a float64
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,14 +119,21 @@ class Format:
     def round(self, values: ArrayLike) -> Floats:
         """Round float64 values once into the format."""
         x = as_floats(values)
+        # The steps work in place, since fresh memory costs more than the arithmetic.
+        ulp, rounded = np.empty_like(x), np.empty_like(x)
         with np.errstate(all="ignore"):
-            quantum = np.maximum(np.frexp(x)[1] - 1, self.emin) - self.mantissa_bits
-            rounded = np.ldexp(np.rint(np.ldexp(x, -quantum)), quantum)
-            beyond = np.abs(rounded) > self.largest
-            rounded = np.where(beyond, np.copysign(self.overflow, x), rounded)
+            np.bitwise_and(x.view(np.int64), _EXPONENT_FIELD, out=ulp.view(np.int64))
+            np.maximum(ulp, 2.0**self.emin, out=ulp)
+            ulp *= 2.0**-self.mantissa_bits
+            np.rint(np.divide(x, ulp, out=rounded), out=rounded)
+            rounded *= ulp
             if not self.has_negative_zero:
                 rounded += 0.0
-        return np.where(np.isnan(rounded), np.nan, rounded)
+            fits = np.abs(rounded, out=ulp) <= self.largest  # ∞ has become NaN, so it does not
+            if fits.all():
+                return rounded
+            rounded = np.where(fits, rounded, np.copysign(self.overflow, x))
+        return np.where(np.isnan(x) | np.isnan(rounded), np.nan, rounded)
 
     def round_exact(self, number: Fraction | int) -> float:
         """Round a rational once into the format. Zero is +0; an underflow keeps its sign."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpcheck.reference.activations import RoundedActivation, get_activation
-from fpcheck.reference.arrays import Floats, Integers, as_floats, frozen_copy, same_bits
+from fpcheck.reference.arrays import Floats, Integers, as_floats, frozen_copy
 from fpcheck.reference.errors import BadInput
 from fpcheck.reference.formats import Format
 
@@ -49,7 +49,8 @@ class Layer:
             raise BadInput("indptr must rise from 0 to the number of weights")
         if ((indices < 0) | (indices >= self.inputs)).any():
             raise BadInput(f"a column index is outside 0..{self.inputs - 1}")
-        if ((np.diff(indices) <= 0) & (np.diff(self._rows()) == 0)).any():
+        descents = np.flatnonzero(indices[1:] <= indices[:-1]) + 1
+        if (indptr[np.searchsorted(indptr, descents)] != descents).any():
             raise BadInput("the columns of each row must ascend")
 
     @classmethod
@@ -58,9 +59,11 @@ class Layer:
         matrix = as_floats(weights)
         if matrix.ndim != 2:
             raise BadInput(f"weights must have shape (outputs, inputs), not {matrix.shape}")
-        kept = ~same_bits(matrix, 0.0)
-        indptr = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
-        return cls(matrix.shape[1], indptr, np.nonzero(kept)[1], matrix[kept], bias)
+        matrix = np.ascontiguousarray(matrix)
+        kept = matrix.view(np.int64) != 0
+        indptr = np.concatenate([[0], np.cumsum(np.count_nonzero(kept, axis=1))])
+        columns = np.broadcast_to(np.arange(matrix.shape[1]), matrix.shape)
+        return cls(matrix.shape[1], indptr, columns[kept], matrix[kept], bias)
 
     @property
     def outputs(self) -> int:
@@ -71,6 +74,8 @@ class Layer:
 
     def dense(self) -> Floats:
         """The weights as a matrix of shape (outputs, inputs)."""
+        if len(self.weights) == self.outputs * self.inputs:
+            return self.weights.reshape(self.outputs, self.inputs).copy()
         matrix = np.zeros((self.outputs, self.inputs))
         matrix[self._rows(), self.indices] = self.weights
         return matrix

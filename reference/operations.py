@@ -15,7 +15,7 @@ from fpcheck.reference.arrays import Floats, as_floats
 from fpcheck.reference.formats import Format
 
 
-def _is_narrow(fmt: Format) -> bool:
+def products_fit_float64(fmt: Format) -> bool:
     """Whether float64 holds every product of two values."""
     return fmt.mantissa_bits <= 25 and fmt.exponent_bits <= 9
 
@@ -42,13 +42,17 @@ def near_sum(fmt: Format, a: Floats, b: Floats) -> Floats:
 
 def near_product(fmt: Format, a: Floats, b: Floats) -> Floats:
     with np.errstate(all="ignore"):
-        is_held = _is_narrow(fmt) or fmt.name == "float64"
+        is_held = products_fit_float64(fmt) or fmt.name == "float64"
         return a * b if is_held else _one_by_one(exact.multiply, fmt, a, b)
 
 
 def near_fma(fmt: Format, a: Floats, b: Floats, c: Floats) -> Floats:
     with np.errstate(all="ignore"):
-        return _sum_to_odd(a * b, c) if _is_narrow(fmt) else _one_by_one(exact.fma, fmt, a, b, c)
+        return (
+            _sum_to_odd(a * b, c)
+            if products_fit_float64(fmt)
+            else _one_by_one(exact.fma, fmt, a, b, c)
+        )
 
 
 def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
@@ -71,7 +75,7 @@ def divide(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
     """a ⊘ b elementwise. A quotient of p-bit numbers may be rounded to 2p + 2 bits first."""
     a, b = as_floats(a), as_floats(b)
     with np.errstate(all="ignore"):
-        is_held = (_is_narrow(fmt) and fmt.mantissa_bits < 25) or fmt.name == "float64"
+        is_held = (products_fit_float64(fmt) and fmt.mantissa_bits < 25) or fmt.name == "float64"
         return fmt.round(a / b if is_held else _one_by_one(_quotient, fmt, a, b))
 
 

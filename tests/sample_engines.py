@@ -71,11 +71,11 @@ def right(engine):
     return engine
 
 
-def broken(cause, fmt="float16"):
-    """`cause` is a pattern for the likely cause that the suite should name."""
+def broken(cause, fmt="float16", width=3, batch=1):
+    """A pattern for the likely cause, and the widest layer and the batch of the shrunk failure."""
 
     def register(engine):
-        engine.cause, engine.broken_in = cause, fmt
+        engine.cause, engine.broken_in, engine.width, engine.batch = cause, fmt, width, batch
         BROKEN.append(engine)
         return engine
 
@@ -238,8 +238,9 @@ class RoughActivation(Plain):
 # One fault each. First the faults seen in frameworks.
 
 
-def undeclared(engine, cause, fmt="float16"):
-    broken(cause, fmt)(type(f"Undeclared{engine.__name__}", (engine,), {"arithmetic": None}))
+def undeclared(engine, cause, fmt="float16", width=3):
+    name = f"Undeclared{engine.__name__}"
+    broken(cause, fmt, width)(type(name, (engine,), {"arithmetic": None}))
 
 
 undeclared(Fusing, "FMA", "float32")
@@ -247,7 +248,7 @@ undeclared(WideSums, "accumulated in float32", "bfloat16")
 undeclared(Saturating, "saturates", "e4m3fn")
 undeclared(Flushing, "subnormal")
 undeclared(PairwiseBackward, "the backward sum is pairwise")
-undeclared(EightLanesWhenWide, "runs in 8 lanes.*width of 20")
+undeclared(EightLanesWhenWide, "runs in 8 lanes.*width of 20", width=20)
 undeclared(RoughActivation, "suspect σ")
 
 
@@ -312,13 +313,13 @@ class Pairwise(Plain):
         return halves(lambda a, b: self.round(a + b), terms)
 
 
-@broken("runs in 4 lanes")
+@broken("runs in 4 lanes", width=5)
 class FourLanes(Plain):
     def total(self, terms):
         return super().total([Plain.total(self, terms[k::4]) for k in range(min(4, len(terms)))])
 
 
-@broken("blocks of 256.*width of 258", "float32")
+@broken("blocks of 256.*width of 258", "float32", width=258)
 class LongSumsInBlocks(Plain):
     def total(self, terms):
         return super().total(
@@ -423,34 +424,34 @@ class SkippingZeros(Plain):
         return [np.where(weights[:, k] == 0, 0, it) for k, it in enumerate(terms)]
 
 
-@broken("forward sum drops the terms after its last whole run of 8")
+@broken("forward sum drops the terms after its last whole run of 8", width=9)
 class NoRemainderForward(Plain):
     def affine(self, weights, bias, values):
         kept = weights.shape[1] // 8 * 8 or None
         return super().affine(weights[:, :kept], bias, values[:, :kept])
 
 
-@broken("backward sum drops the terms after its last whole run of 16", "float32")
+@broken("backward sum drops the terms after its last whole run of 16", "float32", width=17)
 class NoRemainderBackwardOfBlas(Blas):
     def transposed(self, weights, gradient):
         kept = len(weights) // 16 * 16 or None
         return super().transposed(weights[:kept], gradient[:, :kept])
 
 
-@broken("run of 1024.*width of 1025")
+@broken("after its first 1024.*width of 1025", width=1025)
 class WrongAboveAWidth(Plain):
     def total(self, terms):
         return super().total(terms[:1024])
 
 
-@broken("in reverse.*batch of 65", "bfloat16")
+@broken("in reverse.*batch of 65", "bfloat16", batch=65)
 class ReversedAboveABatch(Plain):
     def dot(self, weights, values):
         step = -1 if len(values) > 64 else 1
         return super().dot(weights[:, ::step], values[:, ::step])
 
 
-@broken("batch of 1025", "e4m3")
+@broken("batch of 1025", "e4m3", batch=1025)
 class LastRowsOfABigBatch(Plain):
     def backward(self, network, x, upstream):
         gradients = super().backward(network, x, upstream)
@@ -458,13 +459,13 @@ class LastRowsOfABigBatch(Plain):
         return gradients
 
 
-@broken("width of 257", "e5m2")
+@broken("width of 257", "e5m2", width=257)
 class ByteWideRowIndex(Plain):
     def affine(self, weights, bias, values):
         return super().affine(weights, bias[np.arange(len(bias)) % 256], values)
 
 
-@broken("no known fault fits")
+@broken("no known fault fits", width=6)
 class NoTranspose(Plain):
     def transposed(self, weights, gradient):
         return super().transposed(

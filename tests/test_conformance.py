@@ -1,24 +1,35 @@
 """Every broken engine is caught and explained, and no right one is blamed."""
 
+import math
 import re
 
 import numpy as np
 import pytest
 import sample_engines
+import sample_kernels
 from sample_engines import BROKEN, RIGHT
+from sample_kernels import KERNELS
 
 from fpcheck.engines.subjects import Engine, Terms
 from fpcheck.props.documents import write_document
-from fpcheck.props.engines import conformance
+from fpcheck.props.engines import causes, conformance, large, shrinking
 from fpcheck.props.engines.checks import Failure, check
 from fpcheck.props.engines.survival import survival
 from fpcheck.props.engines.trials import Trial
 
 
+@pytest.fixture(autouse=True)
+def no_hurry(monkeypatch):
+    """What is found must not depend on the machine's load."""
+    monkeypatch.setattr(shrinking, "SECONDS", 600)
+    monkeypatch.setattr(causes, "SECONDS", 600)
+
+
 def rig(engine, fmt):
     subject = Engine(engine)
     terms = Terms(subject.facts, [fmt])
-    return subject, terms.arithmetic(terms.formats[0]), terms.activations(terms.formats[0])
+    (fmt,) = terms.formats
+    return conformance.Rig(subject, terms.arithmetic(fmt), terms.activations(fmt))
 
 
 def outcomes(engine, fmt, *, seed=0, effort=1, explain=True):
@@ -39,17 +50,74 @@ def test_there_are_enough_broken_engines():
     assert len(set(map(named, BROKEN))) >= 40
 
 
+def assert_replays(engine, result, failure, folder):
+    name, content = conformance.case_file("it", failure, result.note)
+    write_document(folder / name, content)
+    saved = conformance.load_case(folder / name)
+    assert isinstance(check(*rig(engine, engine.broken_in)[:2], saved), Failure)
+
+
 @pytest.mark.parametrize("engine", BROKEN, ids=named)
 def test_a_broken_engine_is_caught_shrunk_and_explained(engine, tmp_path):
     result, failure = next(it for it in outcomes(engine, engine.broken_in) if not it.result.passed)
     assert result.verdict == "refuted"
     assert re.search(engine.cause, result.note), result.note
     assert failure.trial.network.depth <= 2
-    assert max(failure.trial.widths) * len(failure.trial.x) <= 4 or "it takes" in result.note
-    name, content = conformance.case_file("it", failure, result.note)
-    write_document(tmp_path / name, content)
-    saved = conformance.load_case(tmp_path / name)
-    assert isinstance(check(*rig(engine, engine.broken_in)[:2], saved), Failure)
+    assert max(failure.trial.widths) <= engine.width
+    assert len(failure.trial.x) == engine.batch
+    assert_replays(engine, result, failure, tmp_path)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=named)
+def test_a_broken_kernel_is_caught_shrunk_and_explained(kernel, tmp_path):
+    subject, arithmetic, activations = its_rig = rig(kernel, kernel.broken_in)
+    if kernel.family in large.PLANS:
+        outcome = large.LargeRun(its_rig, math.inf).outcome(kernel.family, seed=0, effort=1)
+    else:
+        trials = conformance.drawn_trials(kernel.family, activations, seed=0, effort=1)
+        fmt = activations[0].format
+        outcome = conformance.conform(subject, arithmetic, fmt, "it", trials, explain=False)
+    result, failure = conformance.explained(subject, arithmetic, outcome)
+    assert result.verdict == "refuted"
+    assert re.search(kernel.cause, result.note), result.note
+    assert (len(failure.trial.x), *failure.trial.widths) == kernel.least
+    assert failure.trial.non_zeros <= 32
+    assert_replays(kernel, result, failure, tmp_path)
+
+
+def test_a_cause_must_hold_on_fresh_trials():
+    """On its first failure, this engine gives just what truncation gives."""
+
+    class WrongOnce(sample_engines.Plain):
+        def dot(self, weights, values):
+            sums = super().dot(weights, values)
+            return np.where(sums == 1 + 2.0**-9, 1 + 2.0**-10, sums)
+
+    subject, arithmetic, (relu, *_) = rig(WrongOnce, "float16")
+    layer = np.array([[1 + 2.0**-10, 2.0**-11]]), np.zeros(1)
+    trial = Trial.of(relu, [layer], np.ones((1, 2)), np.zeros((1, 1)))
+    result = conformance.conform(subject, arithmetic, relu.format, "it", [trial]).result
+    assert result.note.startswith("no known fault fits")
+
+
+def test_an_undeclared_matmul_is_told_what_to_declare():
+    class Undeclared(sample_kernels.SplitSums):
+        arithmetic = None
+
+        def matmul(self, a, b):
+            order = np.argsort(np.arange(len(b)) * 7 % 5, kind="stable")
+            return np.cumsum(a[:, order, None] * b[order], axis=1)[:, -1]
+
+    result, _ = next(it for it in outcomes(Undeclared, "bfloat16") if not it.result.passed)
+    assert result.note.startswith("the results fit float32 sums in an unspecified order")
+
+
+def test_a_failure_that_had_no_time_to_shrink_claims_no_size_or_cause():
+    its_rig = rig(sample_kernels.ZerosWhenLarge, "float16")
+    outcome = large.LargeRun(its_rig, math.inf).outcome("tiles", seed=0, effort=1)
+    result, failure = conformance.explained(*its_rig[:2], outcome, deadline=0)
+    assert (result.verdict, result.note) == ("refuted", "none was found in the time allowed")
+    assert failure is outcome.failure
 
 
 @pytest.mark.parametrize("engine", RIGHT, ids=named)
@@ -62,7 +130,9 @@ def test_a_right_engine_raises_no_alarm(engine):
 
 def test_an_enclosure_that_allows_anything_does_not_pass():
     subject, arithmetic, (relu, *_) = rig(sample_engines.Blas, "float32")
-    trial = Trial.of(relu, [(np.ones((1, 1)), np.zeros(1))], *np.full((2, 1, 1), np.inf))
+    # Both products overflow. Unless one is fused with its addition, the sum is NaN.
+    weights = np.array([[2.0, -2.0], [-2.0, 2.0]])
+    trial = Trial.of(relu, [(weights, np.zeros(2))], *np.full((2, 1, 2), 2.0**127))
     result = conformance.conform(subject, arithmetic, relu.format, "random", [trial]).result
     assert (result.verdict, result.passed) == ("unknown", False)
 

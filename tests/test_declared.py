@@ -206,9 +206,9 @@ def test_the_enclosure_holds_every_reading_of_a_declaration(fmt, wide, family):
             (engine.forward(*trial[:2]), None),
             (engine.backward(*trial), trial.upstream),
         ):
-            low, high = enclosure(trial.network, declared, trial.x, upstream)
-            assert (np.isnan(low) | (low <= got) & (got <= high)).all(), (engine.arithmetic, trial)
-            bounded += np.isfinite(low).sum()
+            bounds = enclosure(trial.network, declared, trial.x, upstream)
+            assert bounds.allows(got).all(), (engine.arithmetic, trial)
+            bounded += bounds.is_finite.sum()
     assert bounded > 100
 
 

@@ -1,15 +1,15 @@
-"""The check of one trial: bits where the declaration fixes them, and else its enclosure."""
+"""The check of one trial: an engine's answer against what its declaration allows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fpcheck.props.engines.expectations import Expectation, expect
 from fpcheck.props.engines.trials import Trial
-from fpcheck.reference import Arithmetic, DeclaredEngine
+from fpcheck.reference import Arithmetic, Format
 from fpcheck.reference.arrays import Floats, Mask, same_bits
 from fpcheck.reference.declared.arithmetic import Direction
-from fpcheck.reference.declared.enclosure import enclosure
 
 
 class Mishap(NamedTuple):
@@ -28,21 +28,11 @@ class Subject(Protocol):
     def run(self, trial: Trial, direction: Direction) -> Floats | Mishap: ...
 
 
-class Expectation(NamedTuple):
-    """What is allowed. Unless it is `exact`, bounds that are NaN allow anything."""
-
-    low: Floats
-    high: Floats
-    exact: bool
-
-    def allows(self, got: Floats) -> Mask:
-        if self.exact:
-            return np.asarray((got == self.low) | same_bits(got, self.low))
-        return np.isnan(self.low) | ((self.low <= got) & (got <= self.high))
-
-
 class Failure(NamedTuple):
-    """A mishap, or the first result that is not allowed, at (row, column) of the batch."""
+    """A mishap, or the first result that is not allowed, at (row, column) of the batch.
+
+    `extent` says in words where all the wrong results are.
+    """
 
     trial: Trial
     direction: Direction
@@ -51,6 +41,7 @@ class Failure(NamedTuple):
     got: float = np.nan
     low: float = np.nan
     high: float = np.nan
+    extent: str = ""
 
     @property
     def kind(self) -> str:
@@ -83,26 +74,36 @@ class Tally(NamedTuple):
         return Tally(*(a + b for a, b in zip(self, other, strict=True)))
 
 
-def run_engine(engine: DeclaredEngine, trial: Trial, direction: Direction) -> Floats:
-    return engine.forward(*trial[:2]) if direction == "forward" else engine.backward(*trial)
+def wrong_results(fmt: Format, expected: Expectation, got: Floats) -> Mask:
+    return ~(expected.bounds.allows(got) & fmt.contains(got))
 
 
-def is_fixed(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> bool:
-    """Whether the declaration leaves one right answer."""
-    network, batch = trial.network, len(trial.x)
-    sums = [arithmetic.for_sum("forward", it.inputs, batch) for it in network.layers]
-    if direction == "backward":
-        sums[-1:] = [arithmetic.for_sum("backward", it.outputs, batch) for it in network.layers]
-    is_exact = network.depth == 1 or not arithmetic.ulps_of(network.activation.name)
-    return is_exact and all(it.fixes_sums for it in sums)
+def _extent(wrong: Mask) -> str:
+    rows, columns = np.flatnonzero(wrong.any(axis=1)), np.flatnonzero(wrong.any(axis=0))
+    return (
+        f"{wrong.sum():,} of {wrong.size:,} results are wrong, within "
+        f"[{rows[0]}:{rows[-1] + 1}, {columns[0]}:{columns[-1] + 1}]"
+    )
 
 
-def expect(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> Expectation:
-    if is_fixed(arithmetic, trial, direction):
-        result = run_engine(DeclaredEngine(arithmetic), trial, direction)
-        return Expectation(result, result, exact=True)
-    upstream = trial.upstream if direction == "backward" else None
-    return Expectation(*enclosure(trial.network, arithmetic, trial.x, upstream), exact=False)
+def judge(
+    arithmetic: Arithmetic, trial: Trial, direction: Direction, got: Floats | Mishap
+) -> Tally | Failure:
+    if isinstance(got, Mishap):
+        return Failure(trial, direction, got)
+    fmt, expected = trial.network.format, expect(arithmetic, trial, direction)
+    (bounds, is_bits), wrong = expected, wrong_results(fmt, expected, got)
+    if wrong.any():
+        place = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+        low, high = (np.nan if bounds.is_nan[place] else float(end[place]) for end in bounds)
+        if bounds.is_open[place]:
+            low, high = -np.inf, np.inf
+        return Failure(trial, direction, None, place, float(got[place]), low, high, _extent(wrong))
+    zeros = is_bits & (got == 0)
+    other_zeros = np.signbit(got[zeros]) != np.signbit(bounds.low[zeros])
+    return Tally(
+        *(int(np.count_nonzero(it)) for it in (is_bits, ~is_bits & ~bounds.is_open, other_zeros))
+    )
 
 
 def check(
@@ -111,16 +112,8 @@ def check(
     """Run the trial, by default in each direction that the engine has."""
     tally = Tally()
     for direction in directions or subject.directions:
-        got = subject.run(trial, direction)
-        if isinstance(got, Mishap):
-            return Failure(trial, direction, got)
-        expected = expect(arithmetic, trial, direction)
-        wrong = ~(expected.allows(got) & trial.network.format.contains(got))
-        for place in map(tuple, np.argwhere(wrong)[:1].tolist()):
-            numbers = (float(it[place]) for it in (got, expected.low, expected.high))
-            return Failure(trial, direction, None, place, *numbers)
-        if expected.exact:
-            tally = tally.plus(Tally(got.size, 0, int(np.sum(~same_bits(got, expected.low)))))
-        else:
-            tally = tally.plus(Tally(0, int(np.sum(~np.isnan(expected.low)))))
+        found = judge(arithmetic, trial, direction, subject.run(trial, direction))
+        if isinstance(found, Failure):
+            return found
+        tally = tally.plus(found)
     return tally

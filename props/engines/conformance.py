@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,45 +14,33 @@ import numpy as np
 
 from fpcheck.props.documents import VERSION, read_document
 from fpcheck.props.engines.causes import name_cause
-from fpcheck.props.engines.checks import Failure, Subject, Tally, check, is_fixed
+from fpcheck.props.engines.checks import Failure, Subject, Tally, check
+from fpcheck.props.engines.expectations import is_fixed
 from fpcheck.props.engines.families import FAMILIES, Activations, small_problems, trial_of
+from fpcheck.props.engines.pacing import TimedSubject
 from fpcheck.props.engines.shrinking import shrink
 from fpcheck.props.engines.trials import Trial
 from fpcheck.props.results import Result
 from fpcheck.reference import Arithmetic, BadInput, Format, FpcheckError
 
 PREFIX = "engine-"
-_MOST_PRINTED = 60  # numbers
+_MOST_SAVED = 2**17  # non-zero numbers
+UNEXPLAINED = "not looked for, as the run ended first"
 
 
 class Rig(NamedTuple):
     """An engine in one format: what it declares, and what to try."""
 
-    subject: Subject
+    subject: TimedSubject
     arithmetic: Arithmetic
     activations: Activations
 
 
 class Outcome(NamedTuple):
-    """A result and, if it is a refutation, the shrunk trial."""
+    """A result and, if it is a refutation, the trial that failed."""
 
     result: Result
     failure: Failure | None = None
-
-    def report(self) -> str:
-        lines = [
-            self.result.describe() if self.failure is None else f"Likely cause: {self.result.note}"
-        ]
-        if self.failure:
-            trial = self.failure.trial
-            lines += [f"In {self.result.format}, {trial.describe()}: {self.failure.describe()}"]
-            arrays = {"x": trial.x}
-            arrays |= {"upstream": trial.upstream} if self.failure.direction == "backward" else {}
-            for index, layer in enumerate(trial.network.layers):
-                arrays |= {f"weights[{index}]": layer.dense(), f"bias[{index}]": layer.bias}
-            if sum(it.size for it in arrays.values()) <= _MOST_PRINTED:
-                lines += [f"  {name} = {it.tolist()}" for name, it in arrays.items()]
-        return "\n".join(lines)
 
 
 def drawn_trials(
@@ -73,6 +62,51 @@ def families_for(arithmetic: Arithmetic, activations: Activations) -> list[str]:
     return [name for name in FAMILIES if name != "theorems" or has_theorems]
 
 
+def _passed(result: Result, total: Tally) -> Result:
+    ways = ["bits"] * bool(total.bits) + ["bounds"] * bool(total.bounded)
+    note = f"by {' and '.join(ways)}"
+    if total.other_zeros:
+        note += "; some zeros have the other sign"
+    inputs = total.bits + total.bounded
+    return replace(result, verdict="sampled", passed=True, inputs=inputs, note=note)
+
+
+def conclude(fmt: Format, family: str, findings: Iterable[Tally | Failure]) -> Outcome:
+    """Take findings up to the first failure, which is not yet shrunk or explained."""
+    started, total, cases, failure = time.perf_counter(), Tally(), 0, None
+    for found in findings:
+        cases += 1
+        if isinstance(found, Failure):
+            failure = found
+            break
+        total = total.plus(found)
+    seconds = time.perf_counter() - started
+    result = Result(PREFIX + family, fmt.name, "unknown", cases, seconds, passed=False)
+    if failure:
+        note = f"the engine {failure.mishap.message}" if failure.mishap else UNEXPLAINED
+        result = replace(result, verdict="refuted", witness=failure.witness, note=note)
+    elif total.bits or total.bounded:
+        result = _passed(result, total)
+    else:
+        result = replace(result, note="nothing was compared")
+    return Outcome(result, failure)
+
+
+def explained(
+    subject: Subject, arithmetic: Arithmetic, outcome: Outcome, deadline: float = math.inf
+) -> Outcome:
+    """With its failure shrunk and the cause named, as far as `time.monotonic()` allows."""
+    result, original = outcome
+    if original is None:
+        return outcome
+    started = time.perf_counter()
+    shrunk = shrink(subject, arithmetic, original, deadline)
+    cause = name_cause(subject, arithmetic, shrunk, original, deadline)
+    seconds = result.seconds + time.perf_counter() - started
+    result = replace(result, witness=shrunk.failure.witness, note=cause, seconds=seconds)
+    return Outcome(result, shrunk.failure)
+
+
 def conform(
     subject: Subject,
     arithmetic: Arithmetic,
@@ -83,30 +117,13 @@ def conform(
     explain: bool = True,
 ) -> Outcome:
     """Stop at the first failure. To `explain` it is to shrink it and name its cause."""
-    started, total, cases, failure = time.perf_counter(), Tally(), 0, None
-    for trial in trials:
-        found, cases = check(subject, arithmetic, trial), cases + 1
-        if isinstance(found, Failure):
-            failure = found
-            break
-        total = total.plus(found)
-    result = Result(
-        PREFIX + family, fmt.name, "unknown", cases, 0, False, note="nothing was compared"
-    )
-    if failure:
-        shrunk = shrink(subject, arithmetic, failure) if explain else failure
-        cause = name_cause(subject, arithmetic, shrunk, failure) if explain else None
-        failure, result = (
-            shrunk,
-            replace(result, verdict="refuted", witness=shrunk.witness, note=cause),
-        )
-    elif total.bits or total.bounded:
-        ways = ["bits"] * bool(total.bits) + ["bounds"] * bool(total.bounded)
-        note = f"by {' and '.join(ways)}" + "; some zeros have the other sign" * bool(
-            total.other_zeros
-        )
-        result = replace(result, verdict="sampled", passed=True, inputs=sum(total[:2]), note=note)
-    return Outcome(replace(result, seconds=time.perf_counter() - started), failure)
+    outcome = conclude(fmt, family, (check(subject, arithmetic, trial) for trial in trials))
+    return explained(subject, arithmetic, outcome) if explain else outcome
+
+
+def is_worth_saving(trial: Trial) -> bool:
+    """A larger trial would take megabytes. Its seed draws it again."""
+    return trial.non_zeros <= _MOST_SAVED
 
 
 def case_file(engine: str, failure: Failure, cause: str) -> tuple[str, dict[str, Any]]:

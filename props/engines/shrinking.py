@@ -1,11 +1,15 @@
 """From a trial that fails to the smallest and plainest one that fails in the same way."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fpcheck.props.engines.checks import Failure, Subject, check
+from fpcheck.props.engines.fillings import Blank, exact_sums
+from fpcheck.props.engines.shapes import Shape
 from fpcheck.props.engines.trials import Trial
 from fpcheck.reference import Arithmetic, DeclaredEngine, Network
 from fpcheck.reference.arrays import Floats, same_bits
@@ -13,8 +17,16 @@ from fpcheck.reference.arrays import Floats, same_bits
 SECONDS = 15.0
 _SECONDS_OF_CRASHES = 4.0  # each costs a fresh process
 _WIDE = 32
+_ROOMY = 8  # rows and units, so that a fault which few sums show is met
 
 Arrays = list[Floats]  # x, upstream, and then each layer's weights and bias
+
+
+class Shrunk(NamedTuple):
+    """`is_least` is false if time ran out before the shape had stopped shrinking."""
+
+    failure: Failure
+    is_least: bool
 
 
 def _arrays(trial: Trial) -> Arrays:
@@ -35,6 +47,8 @@ def _fewer_layers(trial: Trial) -> Iterator[Trial]:
     """Runs of one layer, of two, and of all but one, fed what they had in the whole network."""
     (network, x, upstream), engine = trial, DeclaredEngine()
     fmt, depth = network.format, network.depth
+    if depth == 1:
+        return
     (pre, inputs), upstreams = engine.hidden(network, x), [upstream]
     for layer, below in zip(network.layers[:0:-1], pre[::-1], strict=True):
         summed = engine.sums(fmt, "backward", layer.transposed, upstreams[0])
@@ -68,12 +82,12 @@ def _short(bits: int) -> Callable[[Floats], Floats]:
 
 
 class _Shrinker:
-    def __init__(self, subject: Subject, arithmetic: Arithmetic, failure: Failure) -> None:
+    def __init__(
+        self, subject: Subject, arithmetic: Arithmetic, failure: Failure, deadline: float
+    ) -> None:
         self.subject, self.arithmetic, self.failure = subject, arithmetic, failure
         self.stuck: set[tuple[int | None, int]] = set()
-        self.deadline = time.monotonic() + (
-            _SECONDS_OF_CRASHES if failure.kind == "crashed" else SECONDS
-        )
+        self.deadline, self.is_least = deadline, False
 
     @property
     def trial(self) -> Trial:
@@ -102,7 +116,7 @@ class _Shrinker:
         run = size() // 2
         while run and self.has_time:
             stop, misses = size(), 0
-            while stop > 0 and misses < (2 if size() > _WIDE else 8):
+            while self.has_time and stop > 0 and misses < (2 if size() > _WIDE else 8):
                 gone = slice(max(stop - run, 0), stop)
                 taken = stop - gone.start < size() and self.takes(
                     _without(self.trial, boundary, gone)
@@ -115,18 +129,47 @@ class _Shrinker:
         self, place: int, plainer: Callable[[Floats], Floats], start: int, stop: int
     ) -> None:
         """Make a run of one array's entries plainer, or else its halves."""
+        if not self.has_time:
+            return
         arrays = _arrays(self.trial)
         flat = arrays[place].flatten()
         now = flat[start:stop].copy()
         flat[start:stop] = (
             np.where(now == 0, 0, plainer(now)) if plainer is not np.zeros_like else 0
         )
-        if same_bits(now, flat[start:stop]).all() or not self.has_time:
+        if same_bits(now, flat[start:stop]).all():
             return
         arrays[place] = flat.reshape(arrays[place].shape)
         if not self.takes(_rebuilt(self.trial, arrays)) and stop - start > 1:
             self.simplify(place, plainer, start, (start + stop) // 2)
             self.simplify(place, plainer, (start + stop) // 2, stop)
+
+    def simplify_all(self, plainer: Callable[[Floats], Floats]) -> None:
+        for place, array in enumerate(_arrays(self.trial)):
+            self.simplify(place, plainer, 0, array.size)
+
+    def clear(self) -> None:
+        """Set numbers to 0. Each one that goes may free others, so a crowded trial goes again."""
+        while True:
+            before = self.trial.non_zeros
+            self.simplify_all(np.zeros_like)
+            if not _WIDE < self.trial.non_zeros < before:
+                return
+
+    def shorten_afresh(self) -> None:
+        """Bisect a long sum's length on new numbers, since dropping terms moves all the others."""
+        trial, direction = self.trial, self.failure.direction
+        batch, most, units = Shape.of(trial, direction)
+        if trial.network.depth > 1 or most <= _WIDE or self.failure.kind != "wrong":
+            return
+        rng, least = np.random.default_rng(0), 1
+        while least < most and self.has_time:
+            shape = Shape(max(batch, _ROOMY), (least + most) // 2, max(units, _ROOMY))
+            blank = Blank(trial.network.activation, self.arithmetic, direction, shape)
+            if self.takes(exact_sums(blank, rng)):
+                most = shape.terms
+            else:
+                least = shape.terms + 1
 
     def shrink_shape(self) -> None:
         before = None
@@ -135,17 +178,25 @@ class _Shrinker:
             any(map(self.takes, _fewer_layers(self.trial)))
             for boundary in range(self.trial.network.depth + 1):
                 self.drop(boundary)
+        self.is_least = self.is_least or self.has_time
 
 
-def shrink(subject: Subject, arithmetic: Arithmetic, failure: Failure) -> Failure:
-    """Fewer layers, units and rows; then zeros, ones and short mantissas. It stops at `SECONDS`."""
+def shrink(
+    subject: Subject, arithmetic: Arithmetic, failure: Failure, deadline: float = math.inf
+) -> Shrunk:
+    """Fewer layers, units and rows; then zeros, ones and short mantissas.
+
+    It stops after `SECONDS`, or halfway to the deadline, which leaves time to name the cause.
+    """
     if failure.kind == "hung":
-        return failure
-    shrinker = _Shrinker(subject, arithmetic, failure)
-    for plainer in (np.zeros_like, np.ones_like, _short(1), _short(2), _short(4)):
-        if plainer in (np.zeros_like, np.ones_like):
-            shrinker.shrink_shape()
-        for place, array in enumerate(_arrays(shrinker.trial)):
-            shrinker.simplify(place, plainer, 0, array.size)
+        return Shrunk(failure, is_least=False)
+    now, seconds = time.monotonic(), _SECONDS_OF_CRASHES if failure.kind == "crashed" else SECONDS
+    shrinker = _Shrinker(subject, arithmetic, failure, now + min(seconds, (deadline - now) / 2))
+    shrinker.shorten_afresh()
     shrinker.shrink_shape()
-    return shrinker.failure
+    shrinker.clear()
+    shrinker.shrink_shape()
+    for plainer in (np.ones_like, _short(1), _short(2), _short(4)):
+        shrinker.simplify_all(plainer)
+    shrinker.shrink_shape()
+    return Shrunk(shrinker.failure, shrinker.is_least)

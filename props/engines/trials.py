@@ -9,6 +9,7 @@ import numpy as np
 
 from fpcheck.reference import BadInput, Layer, Network, RoundedActivation, get_activation
 from fpcheck.reference.arrays import Floats
+from fpcheck.reference.declared.arithmetic import Direction
 
 MAX_NUMBERS = 2**22
 
@@ -38,6 +39,19 @@ class Trial(NamedTuple):
     @property
     def widths(self) -> list[int]:
         return [self.network.inputs, *(layer.outputs for layer in self.network.layers)]
+
+    @property
+    def weights(self) -> int:
+        """How many there are, zeros included."""
+        return sum(layer.inputs * layer.outputs for layer in self.network.layers)
+
+    @property
+    def non_zeros(self) -> int:
+        stored = (it for layer in self.network.layers for it in (layer.weights, layer.bias))
+        return sum(int(np.count_nonzero(it)) for it in (self.x, self.upstream, *stored))
+
+    def result_shape(self, direction: Direction) -> tuple[int, int]:
+        return len(self.x), self.widths[-1 if direction == "forward" else 0]
 
     def describe(self) -> str:
         widths = (

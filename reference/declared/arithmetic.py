@@ -102,6 +102,15 @@ class Arithmetic:
                 changes |= entry
         return self._changed_by(changes | ({"bias": "last"} if direction == "backward" else {}))
 
+    def for_batch(self, batch: int) -> "Arithmetic":
+        """The declaration under which a few rows are summed as they are in a batch of that size."""
+        entries = []
+        for entry in self.when:
+            least, most = entry.get("batch", (0, None))
+            if least <= batch and (most is None or batch <= most):
+                entries.append({key: value for key, value in entry.items() if key != "batch"})
+        return replace(self, when=entries)
+
     def accumulator_for(self, fmt: Format) -> Format:
         wide = fmt if self.accumulator is None else get_format(self.accumulator)
         if wide.mantissa_bits < fmt.mantissa_bits or wide.emax < fmt.emax or wide.emin > fmt.emin:

@@ -1,47 +1,20 @@
-"""Bounds on every result that a declaration allows: any order, fused or not, flushed or not.
+"""Bounds on every result of a network that a declaration allows, layer by layer.
 
-A sum of n non-zero terms, in any order, rounds each term at most n times. With unit roundoff u it
-errs by at most ((1 + u)^n - 1)·Σ|term|, and by half the least value for each product that
-underflows. If all terms are multiples of q and Σ|term| ≤ q/u, nothing is rounded at all.
-Where an overflow cannot be ruled out, both bounds are NaN, which allows anything.
+Where every allowed way gives NaN, or ∞ of one sign, that is required. Where some give NaN and
+others do not, the entry is left open.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.activations.intervals import enclose
-from fpcheck.reference.arrays import Floats, Mask
+from fpcheck.reference.arrays import Floats
 from fpcheck.reference.declared.arithmetic import Arithmetic, Direction
+from fpcheck.reference.declared.bounds import Bounds
+from fpcheck.reference.declared.sum_bounds import LayerSums
 from fpcheck.reference.formats import Format
 from fpcheck.reference.networks import Layer, Network
 from fpcheck.reference.operations import near_product, near_sum
-
-_MARGIN = 1 + 2.0**-30  # for the rounding of a bound's own few float64 operations
-
-
-class Bounds(NamedTuple):
-    low: Floats
-    high: Floats
-
-    def hull(self, other: "Bounds") -> "Bounds":
-        return Bounds(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
-
-    def where(self, sure: Mask) -> "Bounds":
-        sure = sure & ~np.isnan(self.low) & ~np.isnan(self.high)
-        return Bounds(np.where(sure, self.low, np.nan), np.where(sure, self.high, np.nan))
-
-    @property
-    def is_finite(self) -> Mask:
-        return np.isfinite(self.low) & np.isfinite(self.high)
-
-
-def _grain(values: Floats) -> Floats:
-    """The lowest set bit of each value; ∞ for 0."""
-    fraction, exponent = np.frexp(values)
-    steps = np.ldexp(np.abs(fraction), 53).astype(np.int64)
-    return np.where(values == 0, np.inf, np.ldexp((steps & -steps).astype(float), exponent - 53))
 
 
 def _widened(fmt: Format, bounds: Bounds, ulps: int) -> Bounds:
@@ -49,13 +22,11 @@ def _widened(fmt: Format, bounds: Bounds, ulps: int) -> Bounds:
         return bounds
     last = fmt.largest_ordinal
     steps = min(ulps, last)
-    low, high = (fmt.ordinals(np.nan_to_num(it, posinf=np.inf, neginf=-np.inf)) for it in bounds)
-    low, high = (
-        np.maximum(low, steps - last - 1) - steps,
-        np.minimum(high, last + 1 - steps) + steps,
-    )
-    sure = ~np.isnan(bounds.low) & (ulps <= last)
-    return Bounds(fmt.from_ordinals(low), fmt.from_ordinals(high)).where(sure)
+    low, high = (fmt.ordinals(np.nan_to_num(end, posinf=np.inf, neginf=-np.inf)) for end in bounds)
+    low = np.maximum(low, steps - last - 1) - steps
+    high = np.minimum(high, last + 1 - steps) + steps
+    wider = Bounds(fmt.from_ordinals(low), fmt.from_ordinals(high))
+    return wider.open_where(bounds.is_open | (ulps > last)).nan_where(bounds.is_nan)
 
 
 class _Encloser:
@@ -63,79 +34,77 @@ class _Encloser:
         self.activation, self.format, self.arithmetic = activation, activation.format, arithmetic
         self.ulps = arithmetic.ulps_of(activation.name)
 
-    def is_flushable(self, values: Floats) -> Mask:
-        flushes = bool(self.arithmetic.flushes_subnormals)
-        return np.asarray((np.abs(values) < 2.0**self.format.emin) & flushes)
-
     def maybe_flushed(self, bounds: Bounds) -> Bounds:
-        low, high = bounds
-        return Bounds(
-            np.where(self.is_flushable(low), np.minimum(low, 0), low),
-            np.where(self.is_flushable(high), np.maximum(high, 0), high),
-        )
+        if self.arithmetic.flushes_subnormals:
+            return bounds.with_zero_below(2.0**self.format.emin)
+        return bounds
+
+    def rounded(self, bounds: Bounds) -> Bounds:
+        """After rounding into the format."""
+        fmt, is_nan = self.format, bounds.is_nan
+        bounds = self.maybe_flushed(bounds)  # hardware may flush what would round up to a normal
+        if self.arithmetic.saturates:
+            bounds = Bounds(*(np.clip(end, -fmt.largest, fmt.largest) for end in bounds))
+        low = fmt.round(bounds.low)
+        high = low if np.array_equal(bounds.low, bounds.high) else fmt.round(bounds.high)
+        if not fmt.has_infinity:
+            is_nan = is_nan | (np.isnan(low) & (bounds.low > 0))
+            is_nan |= np.isnan(high) & (bounds.high < 0)
+        return self.maybe_flushed(Bounds(low, high)).open_where(bounds.is_open).nan_where(is_nan)
 
     def stored(self, bounds: Bounds) -> Bounds:
-        """After rounding into the format, which an engine with excess precision may leave out."""
-        fmt = self.format
-        if self.arithmetic.saturates:
-            bounds = Bounds(*(np.clip(it, -fmt.largest, fmt.largest) for it in bounds))
-        rounded = Bounds(*map(fmt.round, bounds))
-        if self.arithmetic.excess_precision:
-            outer = _widened(fmt, rounded, 1)
-            rounded = Bounds(
-                np.where(rounded.low > bounds.low, outer.low, rounded.low),
-                np.where(rounded.high < bounds.high, outer.high, rounded.high),
-            )
-        if self.arithmetic.flushes_subnormals:  # hardware may flush what would round up to a normal
-            rounded = rounded.hull(
-                Bounds(*np.where(self.is_flushable(np.array(bounds)), 0, rounded))
-            )
-        return self.maybe_flushed(rounded).where(np.array(True))
+        """Between two steps, where an engine with excess precision may leave out the rounding."""
+        rounded = self.rounded(bounds)
+        if not self.arithmetic.excess_precision:
+            return rounded
+        outer = _widened(self.format, rounded, 1)
+        either = Bounds(
+            np.where(rounded.low > bounds.low, outer.low, rounded.low),
+            np.where(rounded.high < bounds.high, outer.high, rounded.high),
+        )
+        return self.maybe_flushed(either).open_where(rounded.is_nan).nan_where(bounds.is_nan)
 
-    def sums(self, direction: Direction, layer: Layer, values: Bounds) -> Bounds:
-        rules = self.arithmetic.for_sum(direction, layer.inputs, len(values.low))
-        weights, bias, found = layer.dense(), layer.bias, []
-        sure = values.is_finite.all(axis=1, keepdims=True)
-        values = self.maybe_flushed(Bounds(*np.where(sure, values, 0.0)))
-        if rules.bias != "after-rounding":
-            found.append(self.stored(self._accumulated(rules, weights, bias, values)))
-        if rules.bias in ("after-rounding", "unspecified") or rules.excess_precision:
-            partial = self.stored(self._accumulated(rules, weights, 0 * bias, values))
-            ends = zip(partial, self.maybe_flushed(Bounds(bias, bias)), strict=True)
-            found.append(self.stored(Bounds(*(near_sum(self.format, *it) for it in ends))))
-        return found[0].hull(found[-1]).where(np.asarray(sure))
-
-    def _accumulated(self, rules: Arithmetic, weights: Floats, bias: Floats, z: Bounds) -> Bounds:
-        fmt, wide = self.format, rules.accumulator_for(self.format)
-        narrow = fmt if rules.rounds_products else wide  # what products are rounded into
-        up, down, sizes = np.maximum(weights, 0).T, np.minimum(weights, 0).T, np.abs(weights).T
-        low, high = z.low @ up + z.high @ down + bias, z.high @ up + z.low @ down + bias
-        reach = np.maximum(-z.low, z.high)
-        mass = reach @ sizes + np.abs(bias)
-        count = (reach > 0).astype(float) @ (sizes > 0) + (bias != 0)
-
-        units = [2.0 ** -(it.mantissa_bits + 1) for it in (narrow, wide)]
-        growth = np.expm1(np.log1p(units[0]) + np.maximum(count - 1, 0) * np.log1p(units[1]))
-        speck = 2.0**narrow.emin if rules.flushes_subnormals else narrow.smallest
-        own = (count + 4) * 2.0**-52 * mass + count * 2.0**-1072  # float64's error in `low`, `high`
-        lost = reach @ (sizes * self.is_flushable(sizes)) + np.abs(bias) * self.is_flushable(bias)
-        error = (
-            growth * mass + 2 * count * speck * (1 + growth) + lost + own * (1 + growth)
-        ) * _MARGIN
-
-        grain = _grain(z.low).min(axis=1, keepdims=True) * _grain(weights).min(axis=1)
-        grain = np.minimum(grain, _grain(bias))
-        is_exact = (mass * _MARGIN < grain / units[0]) & (grain >= speck) & (lost == 0)
-        is_exact &= (z.low == z.high).all(axis=1, keepdims=True)
-        low = np.where(is_exact | (count == 0), low, np.nextafter(low - error, -np.inf))
-        high = np.where(is_exact | (count == 0), high, np.nextafter(high + error, np.inf))
-        return Bounds(low, high).where(mass + error < narrow.largest)
+    def sums(self, direction: Direction, layer: Layer, values: Bounds, *, is_last: bool) -> Bounds:
+        weights, bias = layer.dense(), layer.bias
+        if direction == "backward":
+            weights, bias = weights.T, np.zeros(layer.inputs)
+        rules = self.arithmetic.for_sum(direction, weights.shape[1], len(values.low))
+        sums = LayerSums(self.format, rules, weights, values)
+        finish = self.rounded if is_last else self.stored
+        may_round_first = rules.bias in ("after-rounding", "unspecified") or rules.excess_precision
+        if not may_round_first or not bias.any():
+            return finish(sums.with_bias(bias))
+        partial = self.stored(sums.with_bias(np.zeros_like(bias)))
+        ends = zip(partial, self.maybe_flushed(Bounds(bias, bias)), strict=True)
+        rounded_first = finish(Bounds(*(near_sum(self.format, *end) for end in ends)))
+        if rules.bias == "after-rounding":
+            return rounded_first
+        return rounded_first.hull(finish(sums.with_bias(bias)))
 
     def activated(self, pre: Bounds) -> tuple[Bounds, Bounds]:
-        """σ and σ′. Intervals cannot cross 0, where most kinks are, so each side goes alone."""
+        """σ and σ′.
+
+        σ keeps NaN. σ′(NaN) is open, since frameworks select a gradient by comparing. A σ that is
+        declared inexact is open at ±∞, where formulas such as x·sigmoid(x) give NaN.
+        """
+        is_finite = pre.is_finite
+        value, slope = self._activated_finite(pre.exactly_where(~is_finite, 0.0))
+        value, slope = value.open_where(~is_finite), slope.open_where(~is_finite)
+        if not self.ulps:
+            for infinity in (np.inf, -np.inf):
+                places = pre.is_infinite & (pre.low == infinity)
+                if places.any():
+                    limits = self.activation.entries(np.array([infinity])).numbers[:, 0]
+                    value = self.stored(value.exactly_where(places, limits[0]))
+                    slope = slope.exactly_where(places, limits[1])
+        return value.nan_where(pre.is_nan), slope
+
+    def _activated_finite(self, pre: Bounds) -> tuple[Bounds, Bounds]:
+        """Intervals cannot cross 0, where most kinks are, so each side goes alone."""
         fmt, definition = self.format, self.activation.definition
-        low, high = (it.ravel() for it in self.maybe_flushed(pre))
-        ends = [self.activation.entries(it).numbers for it in (low, high, np.clip(0, low, high))]
+        low, high = (end.ravel() for end in self.maybe_flushed(pre))
+        points = [low] if np.array_equal(low, high) else [low, high, np.clip(0, low, high)]
+        ends = [self.activation.entries(point).numbers for point in points]
         least, most = np.min(ends, axis=0), np.max(ends, axis=0)
         if self.arithmetic.excess_precision:  # an unrounded σ is within an ulp of the rounded one
             least, most = _widened(fmt, Bounds(least, most), int(self.activation.name != "relu"))
@@ -147,31 +116,40 @@ class _Encloser:
             for order, group, interval in enclose((definition.value, definition.slope), *span):
                 found[:, order, group] = np.broadcast_arrays(*interval.bounds, group)[:2]
             inner = self.stored(Bounds(*found))
+            inner = inner.open_where(inner.is_nan)
             least[:, places] = np.minimum(least[:, places], inner.low)
             most[:, places] = np.maximum(most[:, places], inner.high)
         both = self.stored(_widened(fmt, Bounds(least, most), self.ulps))
-        value, slope = (Bounds(*(it[k].reshape(pre.low.shape) for it in both)) for k in (0, 1))
+        value, slope = (Bounds(*(end[k].reshape(pre.low.shape) for end in both)) for k in (0, 1))
         return value, slope
 
     def product(self, gradient: Bounds, slope: Bounds) -> Bounds:
+        """Frameworks mask a gradient where σ′ is 0, so ∞ or NaN times a slope of 0 is open."""
         corners = [near_product(self.format, a, b) for a in gradient for b in slope]
         found = self.stored(Bounds(np.min(corners, axis=0), np.max(corners, axis=0)))
-        return _widened(self.format, found, self.ulps).where(gradient.is_finite & slope.is_finite)
+        if self.ulps:
+            found = _widened(self.format, found.open_where(found.is_nan), self.ulps)
+        is_passed_on = slope.is_finite & ((slope.low > 0) | (slope.high < 0))
+        is_known = slope.is_finite & gradient.is_finite
+        if not self.ulps:
+            is_known |= is_passed_on & gradient.is_infinite
+        return found.open_where(~is_known).nan_where(is_passed_on & gradient.is_nan)
 
 
 def enclosure(
     network: Network, arithmetic: Arithmetic, x: Floats, upstream: Floats | None = None
 ) -> Bounds:
     """Bounds on the outputs or, given an `upstream`, on the input gradients."""
-    encloser, values, slopes = _Encloser(network.activation, arithmetic), Bounds(x, x), []
+    encloser, values, slopes = _Encloser(network.activation, arithmetic), Bounds.exactly(x), []
     with np.errstate(all="ignore"):
         for layer in network.layers[:-1]:
-            values, slope = encloser.activated(encloser.sums("forward", layer, values))
+            pre = encloser.sums("forward", layer, values, is_last=False)
+            values, slope = encloser.activated(pre)
             slopes.append(slope)
         if upstream is None:
-            return encloser.sums("forward", network.layers[-1], values)
-        gradient = Bounds(upstream, upstream)
-        for layer in reversed(network.layers):
-            gradient = encloser.sums("backward", layer.transposed, gradient)
-            gradient = encloser.product(gradient, slopes.pop()) if slopes else gradient
-    return gradient
+            return encloser.sums("forward", network.layers[-1], values, is_last=True)
+        gradient = Bounds.exactly(upstream)
+        for layer in network.layers[:0:-1]:
+            gradient = encloser.sums("backward", layer, gradient, is_last=False)
+            gradient = encloser.product(gradient, slopes.pop())
+        return encloser.sums("backward", network.layers[0], gradient, is_last=True)

@@ -61,6 +61,9 @@ class DeclaredEngine:
     def _round(self, fmt: Format, values: Floats) -> Floats:
         return fmt.round(values)
 
+    def _fuse(self, fmt: Format, a: Floats, b: Floats, c: Floats) -> Floats:
+        return near_fma(fmt, a, b, c)
+
     def _load(self, fmt: Format, values: Floats) -> Floats:
         flushes = self.arithmetic.flushes_subnormals in (True, "inputs")
         return flushed(fmt, values) if flushes else values
@@ -140,7 +143,7 @@ class DeclaredEngine:
                 terms, so_far = chains[: going[step]] + step, total[: going[step]]
                 if fuses:
                     operands = (self._load(wide, it) for it in (factors[terms], so_far))
-                    so_far[:] = self._store(fmt, wide, near_fma(wide, weights[terms], *operands))
+                    so_far[:] = self._store(fmt, wide, self._fuse(wide, weights[terms], *operands))
                 else:
                     so_far[:] = self._add(fmt, wide, so_far, factors[terms])
             weights[chains], factors[chains] = 1.0, total

@@ -30,14 +30,17 @@ def _baseline(options: Options) -> int:
     engine, file, seconds = options.engine, options.file, options.seconds
     if options.record:
         formats = arguments.listed(options.format)
-        count = record_baseline(engine, file, formats=formats, seconds=seconds)
+        count = record_baseline(engine, file, formats=formats, seconds=seconds, tell=arguments.say)
         arguments.say(f"wrote {file}: {count:,} trials")
         return 0
     if options.format:
         raise BadInput("--format goes with --record; a comparison runs what the file holds")
-    differences = compare_baseline(engine, file, seconds=seconds)
+    notes: list[str] = []
+    differences = compare_baseline(engine, file, seconds=seconds, tell=notes.append)
     for it in differences:
         print(f"{it.trial}: {it.part}: {it.results:,} {it.detail}")
+    for note in notes:
+        print(note)
     changed = sum(it.results for it in differences)
     print(f"{changed:,} results changed." if differences else "No bit has changed.")
     return arguments.FINDING if differences else 0

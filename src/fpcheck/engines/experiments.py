@@ -6,7 +6,8 @@ from itertools import permutations
 import numpy as np
 
 from fpcheck.audit.inputs import samples
-from fpcheck.props.engines.checks import Mishap, Subject, expect
+from fpcheck.props.engines.checks import Mishap, Subject
+from fpcheck.props.engines.expectations import expect
 from fpcheck.props.engines.trials import Trial
 from fpcheck.reference import (
     Arithmetic,
@@ -121,7 +122,7 @@ def activation_error(
 ) -> int | str:
     """The most ulps by which σ or σ′ is off, or in words an error that no count of ulps covers."""
     fmt, one = activation.format, (np.ones((1, 1)), np.zeros(1))
-    x = samples(fmt)[:, None]
+    x = np.append(samples(fmt), np.nan)[:, None]
     ones, worst = Trial.of(activation, [one, one], x, np.ones_like(x)), 0.0
     # An upstream gradient other than 1 shows a σ′ that is not rounded before its product.
     mixed = ones._replace(upstream=fmt.round(np.random.default_rng(0).uniform(0.5, 1, x.shape)))
@@ -134,7 +135,9 @@ def activation_error(
         symbol, bench = "σ" + "′" * (direction == "backward"), Bench(subject, activation, direction)
         pieces = zip(*(np.array_split(it, 1 + len(x) // 8192) for it in trial[1:]), strict=True)
         got = np.vstack([bench.run(Trial(trial.network, *it)) for it in pieces])
-        low, high, _ = expect(arithmetic, trial, direction)
+        low, high = expect(arithmetic, trial, direction).bounds
+        if direction == "forward" and not np.isnan(got[-1, 0]):
+            return f"σ of {activation.name} is {got[-1, 0]} at NaN"
         asked = np.isfinite(low) & np.isfinite(high)
         for place in np.flatnonzero(asked & ~np.isfinite(got))[:1]:
             count = np.sum(asked & ~np.isfinite(got))

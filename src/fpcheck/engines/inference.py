@@ -1,6 +1,5 @@
 """From experiments to guesses, and to the most exact one that holds on fresh trials."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -9,9 +8,19 @@ from typing import NamedTuple
 from fpcheck.engines.experiments import Bench, activation_error
 from fpcheck.engines.stretches import BATCHES, OPEN, Stretch, by_shape, is_regular, stretches
 from fpcheck.progress import progress_bar
+from fpcheck.props.engines import large
 from fpcheck.props.engines.checks import Failure, Mishap, Subject, check
-from fpcheck.props.engines.conformance import Outcome, conform, drawn_trials, families_for
+from fpcheck.props.engines.conformance import (
+    Outcome,
+    Rig,
+    conclude,
+    conform,
+    drawn_trials,
+    explained,
+    families_for,
+)
 from fpcheck.props.engines.families import FAMILIES, Activations
+from fpcheck.props.engines.pacing import TimedSubject
 from fpcheck.props.engines.trials import Trial
 from fpcheck.props.results import Result
 from fpcheck.reference import Arithmetic, get_format
@@ -84,14 +93,35 @@ def _activation_errors(
 
 
 def _explained(subject: Subject, arithmetic: Arithmetic, failure: Failure) -> str:
-    fmt = failure.trial.network.format
-    result, shrunk = conform(subject, arithmetic, fmt, "probe", [failure.trial])
+    outcome = conclude(failure.trial.network.format, "probe", [failure])
+    result, shrunk = explained(subject, arithmetic, outcome)
     shrunk = shrunk or failure
     return f"{result.note}. With {shrunk.trial.describe()}, {shrunk.describe()}"
 
 
-def infer(subject: Subject, offered: Activations, seed: int) -> Inference:
-    fmt = offered[0].format
+def _fails_too(subject: Subject, guess: Arithmetic, failure: Failure) -> bool:
+    return isinstance(check(subject, guess, failure.trial, [failure.direction]), Failure)
+
+
+def _try(rig: Rig, remembering: Subject, small: dict[str, list[Trial]], seed: int) -> list[Outcome]:
+    """The small families and then the large plans, up to the first that fails."""
+    fmt, outcomes = rig.activations[0].format, []
+    with progress_bar("checking", len(small) + len(large.PLANS)) as advance:
+        for name in (*small, *large.PLANS):
+            if name in small:
+                outcome = conform(
+                    remembering, rig.arithmetic, fmt, name, small[name], explain=False
+                )
+            else:
+                outcome = large.LargeRun(rig, large.seconds_for_a_plan(1, 1)).outcome(name, seed, 1)
+            outcomes.append(outcome)
+            if outcome.failure:
+                break
+            advance(1)
+    return outcomes
+
+
+def infer(subject: TimedSubject, offered: Activations, seed: int) -> Inference:
     benches = [Bench(subject, offered[0], direction) for direction in subject.directions]
     (base, wider), shapes, fma = _habits(benches), [], False
     with progress_bar("probing", len(benches) * len(BATCHES)) as advance:
@@ -108,33 +138,22 @@ def infer(subject: Subject, offered: Activations, seed: int) -> Inference:
     usable = [it for it in offered if not isinstance(ulps, dict) or it.name in ulps] or offered
     guesses = [replace(it, activation_ulps=ulps) for it in guesses]
     families = {name: list(drawn_trials(name, usable, seed, 1)) for name in FAMILIES}
-    remembering, failures = _Remembering(subject), list[tuple[Arithmetic, Failure]]()
+    remembering, failures = _Remembering(subject), list[Failure]()
     outcomes: list[Outcome] = []
     for guess in guesses:
-        if any(isinstance(check(remembering, guess, it.trial), Failure) for _, it in failures):
+        if any(_fails_too(remembering, guess, failure) for failure in failures):
             continue
-        names, outcomes = families_for(guess, usable), []
-        with progress_bar("checking", len(names)) as advance:
-            for name in names:
-                outcomes.append(
-                    conform(remembering, guess, fmt, name, families[name], explain=False)
-                )
-                if outcomes[-1].failure:
-                    failures.append((guess, outcomes[-1].failure))
-                    break
-                advance(1)
-            else:
-                break
+        small = {name: families[name] for name in families_for(guess, usable)}
+        outcomes = _try(Rig(subject, guess, usable), remembering, small, seed)
+        if outcomes[-1].failure is None:
+            break
+        failures.append(outcomes[-1].failure)
+        last_tried = guess
     else:
-        guess, failure = failures[-1]
-        unexplained.append(_explained(subject, guess, failure))
+        guess = last_tried
+        unexplained.append(_explained(subject, guess, failures[-1]))
 
     is_declarable = not outcomes[-1].failure
     if is_declarable and not guess.fixes_sums:
         unexplained.append("no order that the probe knows fits every case, so it is left open")
-        # An enclosure has room for a wrong rounding too. The plainest exact reading shows it.
-        plainest = replace(guesses[0] if is_regular(shapes) else base, activation_ulps=ulps)
-        first = conform(remembering, plainest, fmt, "ties", families["ties"], explain=False).failure
-        if first and re.match("ties|results are", cause := _explained(subject, plainest, first)):
-            unexplained[-1], is_declarable = cause, False
     return Inference(guess, fma, shapes, unexplained, [it.result for it in outcomes], is_declarable)

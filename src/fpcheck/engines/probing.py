@@ -13,6 +13,7 @@ from fpcheck.engines.stretches import OPEN
 from fpcheck.engines.subjects import DEFAULT_SECONDS, Engine, Terms
 from fpcheck.names import AnyPath
 from fpcheck.props.documents import document, write_document
+from fpcheck.props.engines.coverage import LEGEND
 from fpcheck.props.engines.survival import PREFIX, survival
 from fpcheck.props.results import Result
 from fpcheck.reference import Arithmetic, Format
@@ -72,12 +73,21 @@ class Probe:
         table = [(direction, _listed(it), *rest) for (direction, *rest), it in rows.items()]
         return aligned([("sums", "batch", "terms", "order"), *table])
 
+    def _shapes(self) -> list[str]:
+        lines = [
+            f"{result.statement}: {line}."
+            for result in self.inference.results
+            for line in (result.note or "").splitlines()[1:]
+        ]
+        return [f"Shapes, as {LEGEND}:", *lines] if lines else []
+
     def summary(self) -> list[str]:
         """The lines for a terminal. All but the declaration are comments, so all can be pasted."""
         notes = [f"Not explained: {it}." for it in self.unexplained]
         if self.inference.is_declarable:
             trials = sum(it.cases for it in self.inference.results)
             notes.append(f"The declaration holds on {trials:,} fresh trials.")
+            notes += self._shapes()
         for verdict, words in (("sampled", "Survives"), ("refuted", "Does not survive")):
             names = [
                 it.statement.removeprefix(PREFIX) for it in self.survival if it.verdict == verdict

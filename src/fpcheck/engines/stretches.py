@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fpcheck.engines.experiments import ROWS, Bench
-from fpcheck.props.engines.checks import run_engine
+from fpcheck.props.engines.expectations import run_engine
 from fpcheck.props.engines.families import masked_sums, ordinary
 from fpcheck.props.engines.trials import Trial
 from fpcheck.reference import Arithmetic, DeclaredEngine

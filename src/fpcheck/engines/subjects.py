@@ -10,6 +10,7 @@ from fpcheck.hosts.engines import BUILT_IN, HostedEngine
 from fpcheck.hosts.isolation import Host, Inline, Isolated, Misbehaved
 from fpcheck.props.documents import read_document
 from fpcheck.props.engines.checks import Mishap
+from fpcheck.props.engines.pacing import Timed
 from fpcheck.props.engines.trials import Trial
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
@@ -51,7 +52,7 @@ class Engine:
         else:
             self.name = engine
             self._host = Isolated("fpcheck.hosts.engines:HostedEngine", [engine], seconds)
-        self._slowest = 0.0
+        self._seconds, self._slowest = seconds, 0.0
         try:
             self.facts = self._host.call("describe")[0]
         except Misbehaved as mishap:
@@ -71,20 +72,32 @@ class Engine:
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self.close()
 
-    def run(self, trial: Trial, direction: Direction) -> Floats | Mishap:
+    @property
+    def limit(self) -> float:
+        """The seconds that one call may take."""
+        return self._host.seconds if isinstance(self._host, Isolated) else self._seconds
+
+    def timed(self, trial: Trial, direction: Direction) -> Timed:
         network, started = trial.network, time.monotonic()
         stored = (it for layer in network.layers for it in (layer.dense(), layer.bias))
         names = {"activation": network.activation.name, "format": network.format.name}
         try:
-            (got,) = self._host.call("run", *trial[1:], *stored, direction=direction, **names)[1]
+            facts, (got,) = self._host.call(
+                "run", *trial[1:], *stored, direction=direction, **names
+            )
         except Misbehaved as mishap:
-            if mishap.kind == "hung" and isinstance(self._host, Isolated):
-                # The run has failed already. It should not wait that long for every other hang.
-                patience = max(_LEAST_PATIENCE, 10 * self._slowest)
-                self._host.seconds = min(self._host.seconds, patience)
-            return Mishap(mishap.kind, str(mishap))
+            return Timed(Mishap(mishap.kind, str(mishap)), time.monotonic() - started)
         self._slowest = max(self._slowest, time.monotonic() - started)
-        return got
+        return Timed(got, facts["seconds"])
+
+    def run(self, trial: Trial, direction: Direction) -> Floats | Mishap:
+        answer = self.timed(trial, direction).answer
+        has_hung = isinstance(answer, Mishap) and answer.kind == "hung"
+        if has_hung and isinstance(self._host, Isolated):
+            # The run has failed already. It should not wait that long for every other hang.
+            patience = max(_LEAST_PATIENCE, 10 * self._slowest)
+            self._host.seconds = min(self._host.seconds, patience)
+        return answer
 
 
 class Terms:

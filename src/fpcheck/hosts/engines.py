@@ -2,7 +2,10 @@
 
 import inspect
 import json
+import time
 from typing import Any
+
+import numpy as np
 
 from fpcheck.hosts.isolation import Message, Misbehaved
 from fpcheck.hosts.kernels import real_array
@@ -24,6 +27,12 @@ def _plain(value: object) -> object:
     if isinstance(value, Arithmetic):
         return value.as_dict()
     return list(value) if isinstance(value, set | frozenset) else str(value)
+
+
+def _is_unchanged(was: Floats, now: Floats) -> bool:
+    if was.shape != now.shape:
+        return False
+    return np.array_equal(was.view(np.int64), now.view(np.int64)) or bool(same_bits(was, now).all())
 
 
 class HostedEngine:
@@ -50,10 +59,13 @@ class HostedEngine:
         network = Network(get_activation(activation, format), layers)
         given = {"x": x} | ({"upstream": upstream} if direction == "backward" else {})
         copies = [it.copy() for it in given.values()]
+        started = time.perf_counter()
         answer = getattr(self.engine, direction)(network, *copies)
+        seconds = time.perf_counter() - started
         after = [*copies, *(it for layer in network.layers for it in (layer.dense(), layer.bias))]
         names = [*given, *["weights", "bias"] * network.depth]
         for name, was, now in zip(names, [*given.values(), *stored], after, strict=True):
-            if was.shape != now.shape or not same_bits(was, now).all():
+            if not _is_unchanged(was, now):
                 raise Misbehaved("meddled", f"changed the {name} that it was given")
-        return {}, [real_array(answer, (upstream if direction == "forward" else x).shape)]
+        shape = (upstream if direction == "forward" else x).shape
+        return {"seconds": seconds}, [real_array(answer, shape)]

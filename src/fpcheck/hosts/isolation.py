@@ -98,6 +98,15 @@ class Isolated:
         threading.Thread(target=_listen, args=(child.stdout, self._inbox), daemon=True).start()
 
     def call(self, method: str, *arrays: NDArray[np.float64], **options: Any) -> Message:
+        try:
+            return self._call(method, arrays, options)
+        except Misbehaved:
+            raise
+        except BaseException:  # an interrupt; a late answer would be taken for the next call's
+            self.close()
+            raise
+
+    def _call(self, method: str, arrays: Arrays, options: dict[str, Any]) -> Message:
         if self._child is None:
             self._start()
         if not self._loaded:
@@ -145,6 +154,7 @@ class Isolated:
 
 
 def _serve(factory: str, arguments: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, and is no crash
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fpcheck.columns import aligned, by_width, short_name
-from fpcheck.props.engines import survival
+from fpcheck.props.engines import coverage, survival
 from fpcheck.props.results import Result
 from fpcheck.reference import THEOREM_ACTIVATIONS
 from fpcheck.reference.constructions.values import MAX_VALUE_TERMS
@@ -37,6 +37,17 @@ def _activations(names: set[str]) -> str:
     return ", ".join(sorted(names)) or "-"
 
 
+def _shapes(results: Sequence[Result]) -> list[str]:
+    """The lines of a large trial's note after the first, which say what it covered."""
+    formats: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for result in sorted(results, key=lambda it: it.statement, reverse=True):
+        if result.statement.startswith("engine-") and result.passed:
+            for line in (result.note or "").splitlines()[1:]:
+                formats[result.statement, line].append(result.format)
+    lines = [f"  {name} in {_formats(it)}: {line}" for (name, line), it in formats.items()]
+    return [f"Shapes, as {coverage.LEGEND}:", *lines] if lines else []
+
+
 def summarise(records: Sequence[Line]) -> list[str]:
     """One line for the formats that share a statement, a verdict and their activations.
 
@@ -58,7 +69,7 @@ def summarise(records: Sequence[Line]) -> list[str]:
         elif verdict == "refuted":
             verdict = "refuted, as it must be"
         elif result.note and (verdict == "exhausted" or result.statement.startswith("engine-")):
-            verdict = f"{verdict}: {result.note}"
+            verdict = f"{verdict}: {result.note.splitlines()[0]}"
         cells[result.statement, verdict, result.format].append(result)
     lines: defaultdict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for (statement, verdict, _), cell in cells.items():
@@ -78,7 +89,7 @@ def summarise(records: Sequence[Line]) -> list[str]:
     causes = {
         it.note for it in results if it.statement.startswith("engine-") and it.verdict == "refuted"
     }
-    notes = [f"Likely cause: {cause}" for cause in sorted(map(str, causes))]
+    notes = _shapes(results) + [f"Likely cause: {cause}" for cause in sorted(map(str, causes))]
     if any(result.statement in ("theorem-3.1", "lemma-3.4", "composition") for result in results):
         notes.insert(
             0,

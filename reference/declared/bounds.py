@@ -1,0 +1,86 @@
+"""What an engine may return for each entry of an array: a range of numbers, NaN, or anything."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fpcheck.reference.arrays import Floats, Mask
+
+
+class Bounds(NamedTuple):
+    """Each entry is of one of three kinds.
+
+    - low ≤ high: a number in that range, whose ends may be infinite. NaN is not allowed.
+    - low = +∞ and high = -∞: no number is allowed, so the entry must be NaN.
+    - Both NaN: the entry is open, and anything is allowed.
+    """
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def exactly(cls, values: Floats) -> "Bounds":
+        return cls(values, values).nan_where(np.isnan(values))
+
+    @property
+    def is_finite(self) -> Mask:
+        return np.isfinite(self.low) & np.isfinite(self.high)
+
+    @property
+    def is_infinite(self) -> Mask:
+        """Where ∞ of one sign is required."""
+        return np.asarray(np.isinf(self.low) & (self.low == self.high))
+
+    @property
+    def is_nan(self) -> Mask:
+        return np.asarray(self.low > self.high)
+
+    @property
+    def is_open(self) -> Mask:
+        return np.isnan(self.low) | np.isnan(self.high)
+
+    def allows(self, got: Floats) -> Mask:
+        is_within = (self.low <= got) & (got <= self.high)
+        return self.is_open | is_within | (self.is_nan & np.isnan(got))
+
+    def open_where(self, places: Mask) -> "Bounds":
+        """Also opens each entry of which only one end is NaN."""
+        places = places | self.is_open
+        if not places.any():
+            return self
+        return Bounds(np.where(places, np.nan, self.low), np.where(places, np.nan, self.high))
+
+    def nan_where(self, places: Mask) -> "Bounds":
+        if not places.any():
+            return self
+        return Bounds(np.where(places, np.inf, self.low), np.where(places, -np.inf, self.high))
+
+    def exactly_where(self, places: Mask, values: Floats | float) -> "Bounds":
+        if not places.any():
+            return self
+        return Bounds(np.where(places, values, self.low), np.where(places, values, self.high))
+
+    def hull(self, other: "Bounds") -> "Bounds":
+        """What either allows. "NaN or a number" is none of the three kinds, so it is left open."""
+        both = Bounds(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+        return both.open_where(self.is_nan != other.is_nan)
+
+    def with_zero_below(self, least_normal: float) -> "Bounds":
+        """These bounds, after subnormals may have been flushed."""
+        low, high = self
+        return Bounds(
+            np.where(np.abs(low) < least_normal, np.minimum(low, 0), low),
+            np.where(np.abs(high) < least_normal, np.maximum(high, 0), high),
+        )
+
+
+def lowest_bit(values: Floats) -> Floats:
+    """The greatest power of two that divides each finite value; ∞ for 0."""
+    sizes = np.abs(values)
+    bits = sizes.view(np.int64)
+    without_lowest = bits - 1
+    without_lowest &= bits
+    without_lowest *= bits << 12 != 0  # a power of two has no mantissa bit to clear
+    sizes -= without_lowest.view(np.float64)
+    sizes[sizes == 0] = np.inf
+    return sizes

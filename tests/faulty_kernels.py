@@ -134,6 +134,70 @@ def tanh_by_stride(x):
     return (value if x.flags.c_contiguous else np.where(x == 0.25, x, value)), slope
 
 
+def _silu(x):
+    gate = 1 / (1 + np.exp(-x))
+    return x * gate, gate * (1 + x * (1 - gate))
+
+
+good_silu = kernel(lambda x, _: _silu(x))
+
+
+def spoiled_silu(applies, row, place):
+    """A SiLU with 0 at `place` of its values (row 0) or slopes (1), where it `applies`."""
+
+    def run(x):
+        results = good_silu(x)
+        if applies(x):
+            results[row][place] = 0
+        return results
+
+    return run
+
+
+silu_at_length_24 = spoiled_silu(lambda x: x.shape == (24,), 0, -1)
+silu_misaligned = spoiled_silu(lambda x: x.ctypes.data % 32 == 6 and x.size == 131, 1, 0)
+silu_at_width_96 = spoiled_silu(lambda x: x.shape[1:] == (96,), 1, (-1, -1))
+silu_transposed = spoiled_silu(lambda x: x.ndim == 2 and x.strides[0] < x.strides[1], 0, (0, 0))
+silu_backwards = spoiled_silu(lambda x: x.strides[0] < 0, 0, 0)
+
+
+def silu_with_a_path_for_large_arrays(x):
+    value, slope = good_silu(x)
+    return np.where((x == -7.5) & (x.size > 2**19), 0, value).astype(x.dtype), slope
+
+
+def silu_of_vectors(x):
+    if x.ndim != 1:
+        raise ValueError("vectors only")
+    return good_silu(x)
+
+
+def torch_relu(x, fault=None):
+    import torch
+
+    class Relu(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x.relu()
+
+        @staticmethod
+        def backward(context, upstream):
+            (x,) = context.saved_tensors
+            gradient = (x > 0) * (1 if fault == "upstream" else upstream)
+            if fault == "width" and x.shape[1:] == (33,):
+                gradient[:, -1] = upstream[:, -1]
+            return gradient.to(x.dtype)
+
+    return Relu.apply(x)
+
+
+def jax_relu_at_length_24(x):
+    import jax
+
+    return jax.nn.relu(x).at[-1].set(0) if x.shape == (24,) else jax.nn.relu(x)
+
+
 def raises(x):
     if (x == 1000).any():
         raise ZeroDivisionError("bad\nluck")

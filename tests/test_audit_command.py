@@ -1,12 +1,15 @@
 """`fpcheck audit` as a user runs it: outcomes, files, baselines and bad input."""
 
 import json
+import math
 import re
 import shutil
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import numpy as np
 import pytest
+from few_layouts import few_layouts  # noqa: F401
 from oracles import assert_bits, mpfr_activation
 
 from fpcheck.cli import main
@@ -142,11 +145,22 @@ def test_a_page_for_any_formula_keeps_its_text_as_text(audit, formula):
     )
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("formula", "fmt", "options"),
+    [("exp(exp(exp(exp(exp(x)))))", "e4m3", []), ("1e-300*x", "e11m1", ["--no-theorems"])],
+)
+def test_no_warning_leaks(audit, formula, fmt, options):
+    _, out, err = audit(formula, "--html", "out.html", *options, fmt=fmt)
+    assert (out.startswith(formula), err) == (True, "")
+
+
 def spoil(*lines):
     body = "".join(f"\n    {line}" for line in lines)
     head = "from mine import *\ndef kernel(x):\n    value, slope = good_tanh(x)"
-    Path("next.py").write_text(f"{head}{body}\n    return value, slope")
-    shutil.rmtree("__pycache__", ignore_errors=True)
+    source = Path("next.py").resolve()
+    source.write_text(f"{head}{body}\n    return value, slope")
+    Path(cache_from_source(source)).unlink(missing_ok=True)
 
 
 @pytest.mark.parametrize("fmt", ["float16", "float32"])
@@ -192,6 +206,35 @@ def test_a_stored_baseline_of_version_1_opens(audit):
     baseline = str(HERE / "data" / "audit-v1.json")
     status, out, _ = audit("tanh", "--baseline", baseline, kernel="good_tanh")
     assert (status, "Fixed: wrong-sign in the derivative." in out) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "words"),
+    [
+        (["audit"], [], "at `$.audit`"),
+        (["results", 0, "passed"], "false", "at `$.results[0].passed`"),
+        (["results", 0, "statement"], 1, "at `$.results[0].statement`"),
+        (["faults"], [[]], "at `$.faults[0]`"),
+        (["faults", 0, "survey", "count"], -1, "at `$.faults[0].survey.count`"),
+        (["faults", 0, "survey", "ulps"], math.nan, "at `$.faults[0].survey.ulps`"),
+        (["faults", 0, "survey", "ulps"], 10**400, "at `$.faults[0].survey.ulps`"),
+        (["faults", 0, "survey", "runs"], "", "at `$.faults[0].survey.runs`"),
+        (["faults", 0, "survey", "runs"], "1:2:3:4", "at `$.faults[0].survey.runs`"),
+        (["faults", 0, "survey", "runs"], "5:6 1:2", "ascending runs"),
+        (["faults", 0, "survey", "runs"], f"1:{2**63}", "ascending runs"),
+        (["layouts"], [{}], "at `$.layouts[0]`"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_damaged_baseline_is_refused_with_the_place(audit, path, value, words):
+    holder = document = json.loads((HERE / "data" / "audit-v1.json").read_text())
+    for key in path[:-1]:
+        holder = holder[key]
+    holder[path[-1]] = value
+    Path("base.json").write_text(json.dumps(document))
+    status, out, err = audit("tanh", "--baseline", "base.json")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert words in err
 
 
 @pytest.mark.parametrize("kernel", ["finite_only", "chatty_and_destructive", "tanh_values"])

@@ -8,6 +8,7 @@ from pathlib import Path
 import faulty_kernels
 import numpy as np
 import pytest
+from few_layouts import few_layouts  # noqa: F401
 
 from fpcheck.audit import audit, summary
 from fpcheck.reference import get_activation

@@ -71,7 +71,7 @@ def _pixels(series: Series, across: Axis, up: Axis) -> Floats:
     with np.errstate(all="ignore"):
         shares = np.stack([across.place(series.x), 1 - up.place(series.y)], axis=1)
     inside = ((shares >= -1e-9) & (shares <= 1 + 1e-9)).all(axis=1, keepdims=True)
-    return np.where(inside, np.round(shares * [WIDTH, HEIGHT], 1), np.nan)
+    return np.round(np.where(inside, shares, np.nan) * [WIDTH, HEIGHT], 1)
 
 
 def _line(pixels: Floats) -> str:

@@ -1,16 +1,17 @@
 """A kernel against the correctly rounded function: survey, search, sweep and layouts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fpcheck.audit import inputs
-from fpcheck.audit.faults import Fault, Tally
+from fpcheck.audit.consistency import Consistency, Coverage
+from fpcheck.audit.faults import Errors, Fault, Tally
 from fpcheck.audit.implementations import Implementation
 from fpcheck.audit.judge import QUANTITIES, Judge, Kind, Observation
-from fpcheck.audit.reproducers import COPIES, reproducer
+from fpcheck.audit.reproducers import reproducer
 from fpcheck.numerals import shortest
 from fpcheck.progress import progress_bar
 from fpcheck.reference import FpcheckError, RoundedActivation
@@ -19,7 +20,6 @@ from fpcheck.reference.arrays import Floats, Integers, same_bits
 from fpcheck.reference.operations import signed_ulps
 
 _CLIMBERS, _STEPS, _EDGES = 3, 24, 8  # for each kind, in each round
-_LAYOUT_WORDS = {"short": "in short runs", "jit": "under jit", "copies": "among copies of itself"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Comparison:
     seen: Observation
     kinds: list[NDArray[np.int8]]
     was_rounded: bool
+    coverage: list[Coverage] = field(default_factory=list)
+    errors: dict[tuple[str, str], Errors] = field(default_factory=dict)  # by kind and quantity
 
 
 class _Examiner:
@@ -87,34 +89,19 @@ class _Examiner:
                 proposals.append(between(places[edges], places[edges + 1]))
         return proposals
 
-    def layout_faults(self) -> list[Fault]:
-        """Inputs whose result changes with their place in an array, or with its length."""
-        seen, fmt = self.survey, self.format
-        others = {it: self.kernel(seen.x, it) for it in self.kernel.facts["layouts"]}
-        special = np.union1d(inputs.landmarks(fmt), [kink.x for kink in self.judge.kinks])
-        for place in np.flatnonzero(np.isin(seen.x, special)):
-            copies = self.kernel(np.full(COPIES, seen.x[place]))
-            odd_one = (copies != seen.got[:, place, None]).argmax(axis=1)
-            others.setdefault("copies", seen.got.copy())[:, place] = copies.T[odd_one].diagonal()
-        tally, notes = Tally(fmt), []
-        for order, usual in enumerate(seen.got):
-            varied = np.array([it[order] for it in others.values()])
-            apart = np.where(same_bits(varied, usual), 0, np.abs(signed_ulps(fmt, varied, usual)))
-            furthest, chosen = apart.argmax(axis=0), apart.max(axis=0) > 0
-            shown = seen._replace(got=np.tile(np.choose(furthest, varied), (2, 1)))
-            tally.add(Kind.DEPENDS_ON_LAYOUT, order, shown, chosen, apart.max(axis=0)[chosen])
-            notes.append(furthest)
-        faults = []
-        for fault in tally.faults():
-            order, place = QUANTITIES.index(fault.of), same_bits(seen.x, fault.x).argmax()
-            layout, usual = list(others)[notes[order][place]], float(seen.got[order][place])
-            note = (
-                f"{shortest(fmt, fault.got)} {_LAYOUT_WORDS.get(layout, layout)}, "
-                f"{shortest(fmt, usual)} in one contiguous array"
-            )
-            got = usual if fault.got == fault.expected else fault.got
-            faults.append(replace(fault, got=got, note=note))
-        return faults
+    def surveyed_errors(self) -> dict[tuple[str, str], Errors]:
+        """By kind and quantity, without the last bits at the edge of a flush or lost tail."""
+        survey, errors = self.survey, {}
+        for order, got in enumerate(survey.got):
+            kinds = self.judge.kinds(order, survey)
+            ulps = np.abs(signed_ulps(self.format, got, survey.expected[order]))
+            for kind in map(Kind, np.unique(kinds[kinds != 0]).tolist()):
+                chosen = kinds == kind
+                if kind in (Kind.FLUSHED_SUBNORMAL, Kind.LOST_TAIL):
+                    chosen &= ulps > self.judge.max_ulps
+                places = self.format.ordinals(survey.x[chosen])
+                errors[kind.label, QUANTITIES[order]] = Errors(places, ulps[chosen])
+        return errors
 
     def non_finite_remarks(self) -> list[Fault]:
         """What differs at ±∞ and NaN. A kernel need not take those at all."""
@@ -137,6 +124,23 @@ class _Examiner:
 
 def _answered(seen: Observation) -> Integers:
     return np.asarray((~np.isnan(seen.expected[: len(seen.got)])).sum(axis=1))
+
+
+def _with_declarations_noted(fault: Fault, judge: Judge, seen: Observation) -> Fault:
+    """Name the declared points among a fault's inputs."""
+    order = QUANTITIES.index(fault.of)
+    places = np.flatnonzero(np.isin(seen.x, judge.declared[order]))
+    there = Observation(seen.x[places], seen.got[:, places], seen.expected[:, places])
+    notes = []
+    for place, kind in enumerate(judge.kinds(order, there).tolist()):
+        if kind and Kind(kind).label == fault.kind:
+            x, got, expected = (
+                shortest(judge.format, row[place])
+                for row in (there.x + 0.0, there.got[order], there.expected[order])
+            )
+            name = "slope" if order else "value"
+            notes.append(f"{name}({x}) = {expected} is declared, but the kernel gives {got}")
+    return replace(fault, note="; ".join(dict.fromkeys(notes)) or None)
 
 
 def compare(
@@ -171,13 +175,25 @@ def compare(
                 for it in Tally(fmt).judge(judge, seen).faults()
             ]
         compared = _answered(seen)
-    faults += examiner.layout_faults() + examiner.non_finite_remarks()
+    faults = [_with_declarations_noted(fault, judge, seen) for fault in faults]
+    points = [*(kink.x for kink in kinks), *judge.declared[0], *judge.declared[1]]
+    consistency = Consistency(kernel, examiner.survey, points, max_ulps)
+    faults += consistency.faults() + examiner.non_finite_remarks()
     faults.sort(key=lambda it: [kind.label for kind in Kind].index(it.kind))
-    faults = [
-        replace(it, reproducer=reproducer(it, facts, fmt, max_ulps)) if it.fails else it
-        for it in faults
-    ]
+    for place, fault in enumerate(faults):
+        if fault.fails and fault.reproducer is None:
+            program = reproducer(fault, facts, fmt, max_ulps, len(examiner.survey.x))
+            faults[place] = replace(fault, reproducer=program)
     kinds = [judge.kinds(order, seen) for order in range(len(seen.got))]
     return Comparison(
-        kernel.name, facts, max_ulps, faults, compared.tolist(), seen, kinds, kernel.was_rounded
+        kernel.name,
+        facts,
+        max_ulps,
+        faults,
+        compared.tolist(),
+        seen,
+        kinds,
+        kernel.was_rounded,
+        consistency.coverage,
+        {} if shard else examiner.surveyed_errors(),
     )

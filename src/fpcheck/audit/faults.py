@@ -23,6 +23,20 @@ class Extent(NamedTuple):
     ulps: float
     runs: Integers
 
+    def covers(self, first: Integers, last: Integers) -> Mask:
+        """Whether each range of ordinals lies within one run."""
+        if not len(self.runs):
+            return np.zeros(len(first), np.bool_)
+        run = np.searchsorted(self.runs[:, 0], first, side="right") - 1
+        return np.asarray((run >= 0) & (last <= self.runs[run, 1]))
+
+
+class Errors(NamedTuple):
+    """The ordinals of some inputs, and the size of the error at each."""
+
+    places: Integers
+    ulps: Floats
+
 
 @dataclass(frozen=True)
 class Fault:

@@ -1,6 +1,7 @@
 """Everything that one audit found, and its JSON."""
 
 from dataclasses import dataclass
+from decimal import Context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,22 @@ class Audit:
         return [it for it in self.comparison.faults if not it.fails] if self.comparison else []
 
     @property
+    def idle_declarations(self) -> list[str]:
+        """The declarations that no kernel can be held to, each with the reason."""
+        definition, fmt = self.activation.definition, self.activation.format
+        declared = (definition.declared_values, definition.declared_slopes)
+        idle = []
+        for order, quantity in enumerate(("value", "slope")):
+            for point in sorted(declared[order]):
+                decimal = Context(prec=20).divide(point.numerator, point.denominator)
+                name = f"{quantity}({decimal:g})"
+                if fmt.round_exact(point) != point:
+                    idle.append(f"{name}, as the point is no value of {fmt}")
+                elif np.isnan(self.activation.entries(np.array([float(point)])).numbers[order, 0]):
+                    idle.append(f"{name}, as there is no number to compare with")
+        return idle
+
+    @property
     def status(self) -> int:
         """The command's exit status: 1 for a finding, else 3 if something is unknown, else 0."""
         failed = {it.statement: it.verdict for it in self.results if not it.passed}
@@ -86,6 +103,7 @@ class Audit:
             found |= dict(zip(("input_bound", "upstream_bound"), hexed(self.bounds), strict=True))
         found["kinks"] = [dict(zip(it._fields, hexed(it), strict=True)) for it in self.kinks]
         found["poles"] = [hexed(it) for it in self.poles]
+        found["idle_declarations"] = self.idle_declarations
         for status in ("undefined", "unknown"):
             found[status] = [
                 {"of": it.of, "count": it.inputs, "ranges": [hexed(ends) for ends in it.ranges]}
@@ -97,6 +115,7 @@ class Audit:
             found["framework"] = self.comparison.facts["version"]
             found["faults"] = [it.as_json() for it in self.faults]
             found["remarks"] = [it.as_json() for it in self.remarks]
+            found["layouts"] = [family._asdict() for family in self.comparison.coverage]
         if self.changes is not None:
             found["changes"] = [it._asdict() for it in self.changes]
         return found

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fpcheck.audit.layouts import describe
 from fpcheck.hosts.isolation import Host, Inline, Isolated, Misbehaved
-from fpcheck.hosts.kernels import FRAMEWORKS, SHORT, Kernel
+from fpcheck.hosts.kernels import FRAMEWORKS, SHORT, Kernel, Layout
 from fpcheck.reference import BadInput, Format, FpcheckError
 from fpcheck.reference.arrays import Floats
 
@@ -19,12 +20,17 @@ class KernelFailed(FpcheckError):
     """The kernel under audit raised, crashed or hung. The command exits 1."""
 
 
+class Refused(Exception):
+    """The kernel does not take a layout. The message completes "It ..."."""
+
+
 class Implementation:
     """An IMPL, which runs in a child process, or a NumPy function, which runs in this one."""
 
     def __init__(self, kernel: str | Callable[..., Any], fmt: Format, seconds: float) -> None:
         self.format, self.was_rounded, self._rows = fmt, False, 0
-        dtype = fmt.dtype_name or "float64"
+        self.seconds, dtype = seconds, fmt.dtype_name or "float64"
+        self.itemsize = fmt.bits // 8 if fmt.dtype_name else 8
         if isinstance(kernel, str):
             if fmt.dtype_name is None and kernel.partition(":")[0] in FRAMEWORKS:
                 raise BadInput(f"{kernel.partition(':')[0]} has no type for {fmt}")
@@ -47,30 +53,52 @@ class Implementation:
             hint = f"; install fpcheck's {framework} extra" * missing
             raise BadInput(f"{self.name} does not load: it {mishap}{hint}") from None
 
-    def __call__(self, x: Floats, layout: str = "contiguous") -> Floats:
+    def __call__(self, x: Floats, way: str = "contiguous") -> Floats:
         """The row of values and, if the kernel gives it, the row of derivatives."""
-        size = SHORT * _SHORT_RUNS_A_CALL if layout == "short" else len(x)
-        pieces = [self._run(x[start : start + size], layout) for start in range(0, len(x), size)]
-        got = np.hstack(pieces)
+        size = SHORT * _SHORT_RUNS_A_CALL if way == "short" else len(x)
+        pieces = [self._run(x[start : start + size], way) for start in range(0, len(x), size)]
+        return self._rounded(np.hstack(pieces))
+
+    def in_layout(
+        self, layout: Layout, cycles: Floats, upstreams: Floats, *, may_refuse: bool = False
+    ) -> Floats:
+        """Those rows for each of `cycles`, repeated until it fills the layout."""
+        try:
+            results = self._host.call("run_in_layout", cycles, upstreams, **layout._asdict())[1]
+        except Misbehaved as mishap:
+            if may_refuse and mishap.kind in ("raised", "misshapen"):
+                raise Refused(str(mishap)) from None
+            raise self._failure(mishap, f" on an array of {describe(layout)}") from None
+        return self._rounded(np.array([self._checked(got) for got in results]))
+
+    def _rounded(self, got: Floats) -> Floats:
         rounded = self.format.round(got)
         if not self.format.has_infinity:
             rounded = np.where(np.isinf(got), got, rounded)
         self.was_rounded |= bool(((rounded != got) & ~np.isnan(got)).any())
         return rounded
 
-    def _run(self, x: Floats, layout: str) -> Floats:
-        where = "" if layout == "contiguous" else f" on {layout} inputs"
+    def _failure(self, mishap: Misbehaved, where: str) -> FpcheckError:
+        if mishap.kind == "misshapen":
+            return BadInput(f"{self.name} {mishap}{where}")
+        if mishap.kind == "hung":
+            return KernelFailed(f"{self.name} hangs: it {mishap}{where}; see --timeout")
+        return KernelFailed(f"{self.name} {mishap}{where}")
+
+    def _run(self, x: Floats, way: str) -> Floats:
         try:
-            (got,) = self._host.call("run", x, layout=layout)[1]
+            (got,) = self._host.call("run", x, way=way)[1]
         except Misbehaved as mishap:
-            if mishap.kind == "misshapen":
-                raise BadInput(f"{self.name} {mishap}{where}") from None
-            if mishap.kind == "hung":
-                raise KernelFailed(
-                    f"{self.name} hangs: it {mishap}{where}; see --timeout"
-                ) from None
-            where += self._culprit(x) if mishap.kind == "raised" and not where else ""
-            raise KernelFailed(f"{self.name} {mishap}{where}") from None
+            if way == "contiguous":
+                where = self._culprit(x) if mishap.kind == "raised" else ""
+            else:
+                where = (
+                    " on a negative upstream gradient" if way == "negated" else f" on {way} inputs"
+                )
+            raise self._failure(mishap, where) from None
+        return self._checked(got)
+
+    def _checked(self, got: Floats) -> Floats:
         self._rows = self._rows or len(got)
         if len(got) != self._rows:
             raise BadInput(f"{self.name} returns derivatives for some inputs only")

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fpcheck.reference import Format, RoundedActivation
-from fpcheck.reference.activations.features import Kink, narrow
+from fpcheck.reference.activations.features import Kink, declared_points, narrow
 from fpcheck.reference.activations.rounded import MAX_TABLE_BITS
 from fpcheck.reference.arrays import Floats
 
@@ -59,17 +59,17 @@ def samples(fmt: Format) -> Floats:
 def _character(activation: RoundedActivation, order: int, x: Floats) -> Floats:
     """A label that changes where σ or σ′ underflows, overflows, changes sign or meets a limit."""
     fmt, number = activation.format, activation.entries(x).numbers[order]
-    limits = [activation.at(side * np.inf)[order] for side in (-1, 1)]
+    limits = activation.entries(np.array([-np.inf, np.inf])).numbers[order]
     grade = (np.abs(number) >= 2.0**fmt.emin) + 2 * np.isin(number, limits) + 4 * np.isinf(number)
     return np.asarray(np.sign(number + 0.0) * (1 + grade))
 
 
 def boundaries(activation: RoundedActivation, x: Floats, kinks: list[Kink]) -> Floats:
-    """Ascending `x`, and the inputs around each kink and each change of character of σ or σ′."""
+    """Ascending `x`, and the inputs around each kink, declared point and change of character."""
     fmt = activation.format
     if is_exhaustible(fmt):
         return x
-    edges = [np.array([kink.x for kink in kinks])]
+    edges = [np.array([kink.x for kink in kinks]), *map(np.array, declared_points(activation))]
     for order in (0, 1):
         points, labels = narrow(
             fmt, x[:: 1 + len(x) // 2048], partial(_character, activation, order)

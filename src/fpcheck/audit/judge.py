@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.reference import RoundedActivation
-from fpcheck.reference.activations.features import Kink
+from fpcheck.audit.habits import Habits, Outcomes
+from fpcheck.reference import Format, RoundedActivation, get_activation
+from fpcheck.reference.activations.features import Kink, declared_points
 from fpcheck.reference.arrays import Floats, Mask, same_bits
 from fpcheck.reference.operations import signed_ulps
 
 QUANTITIES = ("value", "derivative")
+_FINE_FORMAT = Format(11, 23)
 
 
 class Kind(IntEnum):
@@ -24,12 +26,14 @@ class Kind(IntEnum):
     FLUSHED_SUBNORMAL = 5
     OUT_OF_RANGE = 6
     NOT_MONOTONE = 7
-    DEPENDS_ON_LAYOUT = 8
-    BEYOND_MAX_ULPS = 9
-    KINK = 10
-    SIGN_OF_ZERO = 11
-    LAST_BIT = 12
-    NON_FINITE_INPUT = 13
+    NOT_REPEATABLE = 8
+    DEPENDS_ON_UPSTREAM = 9
+    DEPENDS_ON_LAYOUT = 10
+    BEYOND_MAX_ULPS = 11
+    KINK = 12
+    SIGN_OF_ZERO = 13
+    LAST_BIT = 14
+    NON_FINITE_INPUT = 15
 
     @property
     def label(self) -> str:
@@ -52,92 +56,97 @@ class Observation(NamedTuple):
         return Observation(*(np.hstack(it)[..., order] for it in zip(self, other, strict=True)))
 
 
+def _bounds(activation: RoundedActivation, survey: Observation, limits: Floats) -> Floats:
+    """For σ and σ′, the finite limit that it never goes below and the one never above, or NaN.
+
+    A coarse format rounds a small overshoot away, so a fine one is asked too.
+    """
+    fine = get_activation(activation.definition.formula, _FINE_FORMAT)
+    closely = fine.entries(np.append(np.arange(-128, 129) / 8, [-np.inf, np.inf])).numbers
+    bounds = np.full((2, 2), np.nan)
+    for order in (0, 1):
+        for limit, fine_limit in zip(limits[order], closely[order, -2:], strict=True):
+            for column, passes in enumerate((np.less, np.greater)):
+                is_passed = passes(survey.expected[order], limit).any()
+                is_passed |= passes(closely[order], fine_limit).any()
+                if np.isfinite(limit) and not is_passed:
+                    bounds[order, column] = limit
+    return bounds
+
+
+def _trend(values: Floats) -> int:
+    """1 if the values never fall, -1 if they never rise, and 0 if they do both or neither."""
+    values = values[~np.isnan(values)]
+    return int((values[1:] > values[:-1]).any()) - int((values[1:] < values[:-1]).any())
+
+
 class Judge:
     """Classifies differences. It learns a kernel's habits from one look over the whole range."""
 
     def __init__(
         self, activation: RoundedActivation, kinks: list[Kink], max_ulps: float, survey: Observation
     ) -> None:
-        self.format, self.kinks, self.max_ulps = activation.format, kinks, max_ulps
-        self.limits = np.array([activation.at(-np.inf), activation.at(np.inf)]).T
-        self.at_zero = survey.got[:, survey.x == 0][:, -1]
-        self.ranges: list[list[float]] = []
-        self.habits = np.zeros((2, 4), np.int8)
+        self.activation, self.format, self.max_ulps = activation, activation.format, max_ulps
+        self.declared = declared_points(activation)
+        self.free_kinks = [kink for kink in kinks if kink.x not in self.declared[1]]
+        limits = activation.entries(np.array([-np.inf, np.inf])).numbers
+        self.bounds = _bounds(activation, survey, limits)
+        self.trend = _trend(survey.expected[0])
+        self.habits = []
         for order, got in enumerate(survey.got):
-            expected = survey.expected[order][np.isfinite(survey.expected[order])]
-            extremes = (expected.min(), expected.max()) if len(expected) else (np.nan, np.nan)
-            self.ranges.append([it if it in self.limits[order] else np.nan for it in extremes])
-            self._learn_habits(order, survey.x, got, survey.expected[order])
+            expected = survey.expected[order]
+            wrong = self._is_beyond(got, expected) & ~np.isnan(expected)
+            wrong &= ~self._is_convention(order, survey.x, got)
+            outcomes = Outcomes(survey.x, got, expected, wrong)
+            self.habits.append(Habits(self.format, outcomes, limits[order]))
 
-    def _is_subnormal(self, values: Floats) -> Mask:
-        return np.asarray((values != 0) & (np.abs(values) < 2.0**self.format.emin))
-
-    @staticmethod
-    def _region(x: Floats) -> NDArray[np.intp]:
-        return np.searchsorted([-1.0, 0.0, 1.0], x)
-
-    def _suspects(self, order: int, x: Floats, got: Floats, expected: Floats) -> tuple[Mask, Mask]:
-        """Which results a flush would explain, and which have reached the limit too soon."""
-        flushed = self._is_subnormal(x) & (got == self.at_zero[order])
-        flushed |= self._is_subnormal(expected) & (got == 0)
-        limit = self.limits[order][(x > 0).astype(np.intp)]
-        return flushed, (np.abs(x) >= 1) & ((got == 0) | (got == limit))
-
-    def _learn_habits(self, order: int, x: Floats, got: Floats, expected: Floats) -> None:
-        """In each region of x, whether results that vanish are a lost tail or a flush.
-
-        A flush stops at the subnormals, and leaves none among the results.
-        """
-        wrong = (np.abs(signed_ulps(self.format, got, expected)) > self.max_ulps) & ~np.isnan(
-            expected
-        )
-        wrong &= ~np.isin(x, [kink.x for kink in self.kinks])
-        flushed, lost = self._suspects(order, x, got, expected)
-        regions = self._region(x)
-        for region in range(4):
-            here = regions == region
-            reaches_normals = (here & wrong & (got == 0) & ~flushed).any()
-            tail_has_subnormals = region in (0, 3) and self._is_subnormal(got[here]).any()
-            if (here & wrong & flushed).any() and not (reaches_normals or tail_has_subnormals):
-                self.habits[order, region] = Kind.FLUSHED_SUBNORMAL
-            elif (here & wrong & lost).any():
-                self.habits[order, region] = Kind.LOST_TAIL
+    def _is_beyond(self, got: Floats, expected: Floats) -> Mask:
+        return np.asarray(np.abs(signed_ulps(self.format, got, expected)) > self.max_ulps)
 
     def kinds(self, order: int, seen: Observation) -> NDArray[np.int8]:
         """For each input its gravest `Kind`, or 0 if the kernel is right or there is no answer."""
-        differs = ~same_bits(seen.got[order], seen.expected[order]) & ~np.isnan(
-            seen.expected[order]
-        )
-        x, got, expected = seen.x[differs], seen.got[order][differs], seen.expected[order][differs]
-        beyond = np.abs(signed_ulps(self.format, got, expected)) > self.max_ulps
-        flushed, lost = self._suspects(order, x, got, expected)
-        habit, (low, high) = self.habits[order, self._region(x)], self.ranges[order]
+        got, expected = seen.got[order], seen.expected[order]
+        differs = ~same_bits(got, expected) & ~np.isnan(expected)
+        x, got, expected = seen.x[differs], got[differs], expected[differs]
+        beyond = self._is_beyond(got, expected) | self._is_saturated(order, x, got, expected)
+        habits, (low, high) = self.habits[order], self.bounds[order]
         # A bound such as SELU's is itself rounded, so a kernel may miss it by a last bit.
-        outside = (got < low) & (beyond | (low % 1 == 0)) | (got > high) & (
-            beyond | (high % 1 == 0)
-        )
+        below = (got < low) & (beyond | low.is_integer())
+        above = (got > high) & (beyond | high.is_integer())
+        undeclared = ~np.isin(x, self.declared[order])
         tests = {
             Kind.SIGN_OF_ZERO: got == expected,
             Kind.NAN: np.isnan(got),
             Kind.OVERFLOW: np.isinf(got) & np.isfinite(expected),
-            Kind.KINK: self._is_convention(x, got) & (order == 1),
+            Kind.KINK: self._is_convention(order, x, got),
             Kind.WRONG_SIGN: np.sign(got) * np.sign(expected) < 0,
-            Kind.FLUSHED_SUBNORMAL: flushed & (habit == Kind.FLUSHED_SUBNORMAL),
-            Kind.LOST_TAIL: lost & (beyond | (habit == Kind.LOST_TAIL)),
-            Kind.OUT_OF_RANGE: outside,
+            Kind.FLUSHED_SUBNORMAL: habits.flushed(x, got, expected) & undeclared,
+            Kind.LOST_TAIL: habits.lost(x, got) & undeclared,
+            Kind.OUT_OF_RANGE: below | above,
             Kind.BEYOND_MAX_ULPS: beyond,
         }
         kinds = np.zeros(len(seen.x), np.int8)
         kinds[differs] = np.select(list(tests.values()), list(tests), Kind.LAST_BIT)
         return kinds
 
-    def _is_convention(self, x: Floats, got: Floats) -> Mask:
-        """At a kink, anything from the one slope to the other."""
+    def _is_saturated(self, order: int, x: Floats, got: Floats, expected: Floats) -> Mask:
+        """Ω is one step from ∞, but it is no last bit of a result far beyond Ω."""
+        saturated = np.isinf(expected) & np.isfinite(got) & ~self._is_beyond(got, expected)
+        if saturated.any() and self.format.exponent_bits < 11:
+            wide = Format(11, self.format.mantissa_bits)
+            unbounded = get_activation(self.activation.definition.formula, wide)
+            truly = unbounded.entries(x[saturated]).numbers[order]
+            saturated[saturated] = np.abs(signed_ulps(wide, got[saturated], truly)) > self.max_ulps
+            return np.asarray(saturated)
+        return np.zeros_like(saturated)
+
+    def _is_convention(self, order: int, x: Floats, got: Floats) -> Mask:
+        """At a kink whose slope is not declared, anything from the one slope to the other."""
         allowed = np.zeros(len(x), np.bool_)
-        for kink in self.kinks:
+        for kink in self.free_kinks if order == 1 else []:
             here = np.flatnonzero(x == kink.x)
             nearest = np.clip(got[here], np.nanmin(kink[1:]), np.nanmax(kink[1:]))
-            allowed[here] = np.abs(signed_ulps(self.format, got[here], nearest)) <= self.max_ulps
+            allowed[here] = ~self._is_beyond(got[here], nearest)
         return allowed
 
     def reversals(self, seen: Observation, kinds: NDArray[np.int8]) -> Floats:
@@ -148,8 +157,11 @@ class Judge:
         suspect = suspect[
             sound[suspect] & sound[suspect - 1] & (seen.x[suspect] != seen.x[suspect - 1])
         ]
-        rise = expected[suspect] - expected[suspect - 1]
-        direction = np.copysign(1, np.where(rise == 0, slope[suspect], rise))
+        now, before, slope = expected[suspect], expected[suspect - 1], slope[suspect]
+        falls = np.signbit(slope) & ~np.isnan(slope)  # an underflow keeps its sign
+        direction = np.select(
+            [now > before, now < before, slope > 0, falls], [1, -1, 1, -1], self.trend
+        )
         against = np.zeros(len(got))
         against[suspect] = -direction * signed_ulps(self.format, got[suspect], got[suspect - 1])
         return against

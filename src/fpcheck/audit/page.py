@@ -38,11 +38,10 @@ def _marks(audit: Audit, order: int, heights: Floats, *, remarks: bool) -> Itera
     for kind in reversed(Kind):
         chosen = comparison.kinds[order] == kind
         for fault in comparison.faults:
-            apart = kind in (Kind.NOT_MONOTONE, Kind.DEPENDS_ON_LAYOUT)
+            apart = Kind.NOT_MONOTONE <= kind <= Kind.DEPENDS_ON_LAYOUT
             if apart and fault.survey and (fault.kind, fault.of) == (kind.label, QUANTITIES[order]):
-                runs, places = fault.survey.runs, fmt.ordinals(x)
-                run = np.searchsorted(runs[:, 0], places, side="right") - 1
-                chosen = (run >= 0) & (places <= runs[run, 1])
+                places = fmt.ordinals(x)
+                chosen = fault.survey.covers(places, places)
         if chosen.any() and (kind.fails or remarks):
             yield Series(kind.label, x[chosen], heights[chosen])
 

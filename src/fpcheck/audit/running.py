@@ -61,7 +61,7 @@ def audit(
     earlier = None if baseline is None else read_baseline(Path(baseline), conditions)
     _check_outputs([json_file, html_file, table_file], baseline, reproducers)
 
-    with ExitStack() as stack:
+    with ExitStack() as stack, np.errstate(all="ignore"):  # ∞ and NaN are results like any other
         kernel = None
         if implementation is not None:  # first, so that it loads while the tables are made
             kernel = stack.enter_context(closing(Implementation(implementation, fmt, seconds)))
@@ -76,7 +76,7 @@ def audit(
             comparison = compare(rounded, kernel, x, kinks, max_ulps=max_ulps, shard=sweep)
             results += _kernel_results(rounded, comparison, sweep, time.perf_counter() - started)
 
-    changed = earlier and changes(earlier, comparison.faults if comparison else [], results)
+    changed = earlier and changes(earlier, comparison, results)
     gaps = gaps_of(rounded, x)
     found = Audit(
         rounded,

@@ -8,12 +8,16 @@ import numpy as np
 from fpcheck.audit.baselines import subject_of
 from fpcheck.audit.faults import Fault, Range, ranges_of
 from fpcheck.audit.findings import Audit
+from fpcheck.audit.judge import Kind
 from fpcheck.columns import aligned
 from fpcheck.numerals import shortest
 from fpcheck.reference import Format
 from fpcheck.reference.ranges import stated_input_bound, stated_upstream_bound
 
 SYMBOLS = {"value": "σ", "derivative": "σ′"}
+_OF_CALLS = [
+    kind.label for kind in (Kind.NOT_REPEATABLE, Kind.DEPENDS_ON_UPSTREAM, Kind.DEPENDS_ON_LAYOUT)
+]
 _WIDTH = 100
 _MOST_LISTED = 3
 _BRIEF = 5  # digits, which is all of them up to 16 bits
@@ -42,6 +46,7 @@ def features(audit: Audit) -> list[str]:
     if audit.poles:
         pairs = [f"{shortest(fmt, low)} and {shortest(fmt, high)}" for low, high in audit.poles]
         lines.append(f"Poles: a denominator passes through 0 between {_listed(pairs)}")
+    lines += [f"Declared without effect: {text}" for text in audit.idle_declarations]
     for gap in audit.gaps:
         cause = "undefined (a pole, or no real value)" if gap.status == "undefined" else gap.status
         count = f"{gap.inputs:,} input{'s' * (gap.inputs > 1)}"
@@ -88,6 +93,29 @@ def kernel_notes(audit: Audit) -> list[str]:
         notes.append(
             f"Its results came in a wider type, and were rounded to {audit.activation.format}."
         )
+    return notes
+
+
+def coverage_notes(audit: Audit) -> list[str]:
+    """The layouts in which the kernel was called, and those in which it was not."""
+    coverage = audit.comparison.coverage if audit.comparison else []
+    covered = [f"{it.family} {it.extent}".strip() for it in coverage if it.run]
+    notes = []
+    if covered:
+        notes.append(f"Called in {sum(it.run for it in coverage):,} layouts: {'; '.join(covered)}.")
+    for reason in dict.fromkeys(family.not_run for family in coverage if family.not_run):
+        names = ", ".join(family.family for family in coverage if family.not_run == reason)
+        notes.append(f"Not run ({names}): {reason}.")
+    return notes
+
+
+def _fault_notes(audit: Audit) -> list[str]:
+    fmt, notes = audit.activation.format, []
+    for fault in audit.faults:
+        if fault.note and fault.kind in _OF_CALLS:
+            notes.append(f"{SYMBOLS[fault.of]}({shortest(fmt, fault.x)}) is {fault.note}.")
+        elif fault.note:
+            notes.append(f"{fault.note}.")
     return notes
 
 
@@ -148,5 +176,5 @@ def summary(audit: Audit) -> list[str]:
         ]
         heading = "kind", "of", "count", "inputs", "worst x", "got", "expected"
         lines += [f"  {row}" for row in aligned([heading, *table], numeric=3) if table]
-        lines += _wrapped(kernel_notes(audit))
+        lines += _wrapped([*_fault_notes(audit), *kernel_notes(audit), *coverage_notes(audit)])
     return lines + [""] * (audit.changes is not None) + _wrapped(baseline_notes(audit))

@@ -2,9 +2,10 @@
 
 import ast
 import inspect
+import math
 from collections.abc import Callable
 from functools import cache, partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,43 @@ from fpcheck.hosts.loading import import_module, split_dotted
 
 FRAMEWORKS = ("torch", "jax")
 SHORT = 7  # elements: too few for a vector loop
+ALIGNMENT = 64  # bytes: the widest vector, and a cache line
 
 Floats = NDArray[np.float64]
+
+
+class Layout(NamedTuple):
+    """Where an array lies in memory. Strides count elements, as does the offset from alignment."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def span(self) -> tuple[int, int]:
+        """The place of the first element in its buffer, and the buffer's length."""
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        first = self.offset - sum(reach for reach in reaches if reach < 0)
+        return first, self.offset + sum(map(abs, reaches)) + 1
+
+
+def _numpy_view(values: NDArray[Any], layout: Layout) -> NDArray[Any]:
+    (first, length), itemsize = layout.span(), values.itemsize
+    buffer = np.zeros(length * itemsize + ALIGNMENT, np.uint8)
+    start = -buffer.ctypes.data % ALIGNMENT + first * itemsize
+    strides = [stride * itemsize for stride in layout.strides]
+    view: NDArray[Any] = np.ndarray(layout.shape, values.dtype, buffer, start, strides)
+    view[...] = values
+    return view
+
+
+def _torch_view(values: Any, layout: Layout) -> Any:
+    first, length = layout.span()
+    buffer = values.new_zeros(length)  # torch aligns it
+    return buffer.as_strided(layout.shape, layout.strides, first).copy_(values)
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -74,7 +110,6 @@ class Kernel:
         self.function: Any = (
             found(**options) if inspect.isclass(found) else partial(found, **options)
         )
-        self.run_once = getattr(self, f"_run_{self.facts['framework']}")
         self._compiled = cache(lambda: import_module("jax").jit(self._jax_pair))
 
     def describe(self) -> Message:
@@ -84,46 +119,84 @@ class Kernel:
         version = f"{framework} {import_module(framework).__version__}"
         return self.facts | {"layouts": layouts, "version": version}, []
 
-    def run(self, x: Floats, layout: str = "contiguous") -> Message:
+    def run(self, x: Floats, way: str = "contiguous") -> Message:
         """The values and, if the kernel gives them, the derivatives, as rows of one array."""
-        if layout == "reversed":
-            return {}, [self.run_once(x[::-1].copy(), "contiguous")[:, ::-1]]
-        if layout == "short":
+        if way == "reversed":
+            return {}, [self._call(x[::-1].copy())[:, ::-1]]
+        if way == "short":
             pieces = (x[start : start + SHORT] for start in range(0, len(x), SHORT))
-            return {}, [np.hstack([self.run_once(it, layout) for it in pieces])]
-        return {}, [self.run_once(x, layout)]
+            return {}, [np.hstack([self._call(piece, jit=True) for piece in pieces])]
+        if way == "strided":
+            return {}, [self._call(x, layout=Layout(x.shape, (2,), 0))]
+        if way == "negated":
+            return {}, [self._call(x, upstream=-np.ones_like(x))]
+        return {}, [self._call(x, jit=way == "jit")]
 
-    def _run_numpy(self, x: Floats, layout: str) -> Floats:
+    def run_in_layout(
+        self, cycles: Floats, upstreams: Floats, shape: list[int], strides: list[int], offset: int
+    ) -> Message:
+        """One call for each row of `cycles`, which is repeated until it fills the layout."""
+        layout, results = Layout(tuple(shape), tuple(strides), offset), []
+        turns = (np.arange(layout.size) % cycles.shape[1]).reshape(shape)
+        for cycle, upstream in zip(cycles, upstreams, strict=True):
+            rows = self._call(cycle[turns], layout=layout, upstream=upstream[turns], jit=True)
+            results.append(rows.reshape(len(rows), -1))
+        return {}, results
+
+    def _call(
+        self,
+        x: Floats,
+        *,
+        layout: Layout | None = None,
+        upstream: Floats | None = None,
+        jit: bool = False,
+    ) -> Floats:
+        """`upstream` holds 1 and -1. Its signs are taken out of the gradient again."""
+        framework = self.facts["framework"]
+        if framework == "numpy":
+            return self._call_numpy(x, layout)
+        if framework == "torch":
+            rows = self._call_torch(x, layout, upstream)
+        elif jit:  # eager calls compile each operation anew for each shape
+            return _rows(self._compiled()(x.astype(self.dtype)), x)
+        else:
+            array = import_module("jax").numpy.asarray(x.astype(self.dtype))
+            rows = _rows(self._jax_pair(array, upstream), x)
+        if upstream is not None:
+            rows[1:] *= upstream
+        return rows
+
+    def _call_numpy(self, x: Floats, layout: Layout | None) -> Floats:
         held = x.astype(self.dtype)
-        answer = self.function(np.repeat(held, 2)[::2] if layout == "strided" else held)
-        is_pair = isinstance(answer, tuple | list) and len(answer) == 2 and np.ndim(answer[0]) > 0
-        return _rows(answer if is_pair else [answer], x)
+        answer = self.function(held if layout is None else _numpy_view(held, layout))
+        is_pair = isinstance(answer, tuple | list) and len(answer) == 2
+        return _rows(answer if is_pair and np.ndim(answer[0]) == x.ndim else [answer], x)
 
-    def _run_torch(self, x: Floats, layout: str) -> Floats:
+    def _call_torch(self, x: Floats, layout: Layout | None, upstream: Floats | None) -> Floats:
         import torch
 
-        step = 2 if layout == "strided" else 1
-        leaf = torch.from_numpy(np.repeat(x, step)).to(getattr(torch, self.dtype.name))
+        leaf = torch.tensor(x).to(getattr(torch, self.dtype.name)).requires_grad_()
         with torch.enable_grad():
-            rows = [self.function(leaf.requires_grad_().clone()[::step])]  # it may work in place
-            if not isinstance(rows[0], torch.Tensor):
-                raise Misbehaved("misshapen", f"returned a {type(rows[0]).__name__}, not a tensor")
-            if rows[0].requires_grad:
-                rows.append(torch.autograd.grad(rows[0], leaf, torch.ones_like(rows[0]))[0][::step])
-        return _rows([it.detach().double().numpy() for it in rows], x)
+            # A copy, since the kernel may work in place.
+            value = self.function(leaf.clone() if layout is None else _torch_view(leaf, layout))
+            if not isinstance(value, torch.Tensor):
+                raise Misbehaved("misshapen", f"returned a {type(value).__name__}, not a tensor")
+            rows = [real_array(value.detach().double().numpy(), x.shape)]
+            if value.requires_grad:
+                gradient = torch.ones_like(value)
+                if upstream is not None:
+                    gradient = torch.tensor(upstream).to(value.dtype)
+                    gradient = gradient if layout is None else _torch_view(gradient, layout)
+                rows.append(torch.autograd.grad(value, leaf, gradient)[0].double().numpy())
+        return np.array(rows)
 
-    def _jax_pair(self, x: Any) -> tuple[Any, Any]:
+    def _jax_pair(self, x: Any, upstream: Floats | None = None) -> tuple[Any, Any]:
         import jax
 
         value, pull_back = jax.vjp(self.function, x)
-        return value, pull_back(jax.numpy.ones_like(value))[0]
-
-    def _run_jax(self, x: Floats, layout: str) -> Floats:
-        import jax
-
-        if layout == "contiguous":
-            return _rows(self._jax_pair(jax.numpy.asarray(x.astype(self.dtype))), x)
-        return _rows(self._compiled()(x.astype(self.dtype)), x)  # short runs are slow eagerly
+        if upstream is None:
+            return value, pull_back(jax.numpy.ones_like(value))[0]
+        return value, pull_back(jax.numpy.asarray(upstream, value.dtype))[0]
 
 
 def _name_of(function: Callable[..., Any]) -> str:

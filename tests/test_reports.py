@@ -139,9 +139,9 @@ def test_no_file_passes_if_one_cannot_be_written(recorder, monkeypatch, name):
         assert "No find in 5 cases, but the report is not whole." in text
 
 
-def found(file):
+def found(file, bug="it"):
     case = {"version": 1, "claim": "it", "case": {"x": file}}
-    find = {"bug": "it", "message": file, "text": file, "file": file, "case": case}
+    find = {"bug": bug, "message": file, "text": file, "file": file, "case": case}
     return entry("a", "refuted", find=find)
 
 
@@ -163,7 +163,8 @@ def test_a_held_failure_is_in_every_file_until_the_shrunk_one_replaces_it(record
     assert [it.cases for it in report(["r"]).results] == [5, 5]
     assert saved_files() == [["find-large.json"]] * 2
     assert "1 find in" in Path("r/report.html").read_text()
-    recorder.add(found("find-small.json"))
+    recorder.add(found("find-small.json", bug="a cause that shrinking showed"))
+    assert [it.name for it in recorder.saved.values()] == ["find-small.json"]
     assert [it.cases for it in report(["r"]).results] == [5, 5]
     assert [it.message for it in report(["r"]).finds.values()] == ["find-small.json"]
     assert saved_files() == [["find-small.json"]] * 2

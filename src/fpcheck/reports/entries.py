@@ -56,7 +56,8 @@ def unfinished(nodeid: str, properties: Sequence[tuple[str, Any]], seed: int) ->
     failed = next((it for it in entry["results"] if not it["passed"]), None)
     if failed is None or "find" not in entry:
         return None
-    find = {"message": failed.get("note") or failed["verdict"]} | entry["find"]
+    message = entry["find"].get("message") or failed.get("note") or failed["verdict"]
+    find = entry["find"] | {"message": message}
     text = "\n\n".join([find["message"], _UNSHRUNK, find.get("reproducer", "")]).strip()
     return entry | {"find": {"text": text[:_MOST_CHARACTERS]} | find}
 

@@ -155,6 +155,7 @@ class Recorder:
         in_use = {find.file for find in self._with_held().finds.values()}
         for path in [it for it in self._held_files if it.name not in in_use]:
             self._held_files.remove(path)
+            self.saved = {bug: file for bug, file in self.saved.items() if file != path}
             with suppress(OSError):
                 path.unlink()
 

@@ -1,5 +1,7 @@
 """One property for each promise of the certificate."""
 
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -7,7 +9,7 @@ from fpcheck import strategies
 from fpcheck.props import robustness
 from fpcheck.props.claims import Case
 from fpcheck.props.runner import Runner, Setting
-from fpcheck.reference import RoundedActivation
+from fpcheck.reference import Arithmetic, Format, RoundedActivation
 
 
 def _centre(draw: st.DrawFn, activation: RoundedActivation, inputs: int) -> list[float]:
@@ -15,6 +17,12 @@ def _centre(draw: st.DrawFn, activation: RoundedActivation, inputs: int) -> list
     plain = st.integers(-64, 64).map(lambda it: float(fmt.round(it / 16 * 1.01)))
     coordinates = draw(st.sampled_from([plain, plain, plain | strategies.floats(fmt)]))
     return draw(st.lists(coordinates, min_size=inputs, max_size=inputs))
+
+
+def _covered_arithmetic(draw: st.DrawFn, fmt: Format) -> Arithmetic:
+    """The certificate makes no promise for products that are rounded below the accumulator."""
+    arithmetic = draw(strategies.arithmetics(fmt))
+    return replace(arithmetic, rounds_products=False) if arithmetic.accumulator else arithmetic
 
 
 def run_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
@@ -28,7 +36,7 @@ def run_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     steps = np.random.default_rng(draw(st.integers(0, 2**16))).standard_normal((8, len(x)))
     steps *= eps / np.linalg.norm(steps, axis=1, keepdims=True) * np.c_[[0.999, 0.9] * 4]
     others = fmt.round(np.clip(x + steps, -fmt.largest, fmt.largest)).tolist()
-    arithmetic = draw(strategies.arithmetics(fmt))
+    arithmetic = _covered_arithmetic(draw, fmt)
     return {"network": network, "arithmetic": arithmetic, "x": x, "eps": eps, "others": others}
 
 
@@ -44,7 +52,7 @@ def ball_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     fmt = activation.format
     network = draw(strategies.classifiers(fmt, max_inputs=2 if fmt.bits <= 8 else 1, max_width=3))
     x = _centre(draw, activation, network.inputs)
-    return {"network": network, "arithmetic": draw(strategies.arithmetics(fmt)), "x": x}
+    return {"network": network, "arithmetic": _covered_arithmetic(draw, fmt), "x": x}
 
 
 def test_certified_ball(runner: Runner, small_relu_format: Setting) -> None:

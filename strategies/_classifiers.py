@@ -10,7 +10,19 @@ from fpcheck.reference.arrays import Floats
 from fpcheck.reference.declared.arithmetic import BIAS_PLACES
 
 _FLUSHING: tuple[bool | str, ...] = (False, False, False, True, "inputs", "outputs")
-_ORDERS = ("left-to-right", "right-to-left", "pairwise", "blocks(2)", "lanes(2, tree)", "lanes(3)")
+_SELDOM = st.sampled_from([False, False, False, True])
+_SIZES = st.integers(1, 4) | st.sampled_from([8, 16, 64, 256])
+_ORDERS = st.one_of(
+    st.sampled_from(["left-to-right", "right-to-left"]),
+    st.sampled_from(["pairwise", "pairwise(adjacent)", "pairwise(long-first)"]),
+    st.builds("blocks({})".format, _SIZES),
+    st.builds(
+        "lanes({}{}{})".format,
+        _SIZES,
+        st.sampled_from(["", ", tree", ", fold"]),
+        st.sampled_from(["", ", tail"]),
+    ),
+)
 
 
 def _network(fmt: Format, layers: list[tuple[Floats, Floats]]) -> Network:
@@ -30,7 +42,8 @@ def classifiers(
     ends = st.sampled_from([fmt.emin - 2, fmt.emin // 2, fmt.emax // 2, fmt.emax - 2, fmt.emax])
     wild = ends | st.integers(fmt.emin - fmt.mantissa_bits, fmt.emax)
     mild = st.integers(-2, 2)
-    scales = draw(st.sampled_from([mild, mild | st.integers(0, fmt.mantissa_bits), mild | wild]))
+    large, subnormal = st.integers(0, fmt.mantissa_bits), st.just(fmt.emin - 1)
+    scales = draw(st.sampled_from([mild, mild | large, mild | wild, large | subnormal]))
 
     def numbers(*shape: int) -> Floats:
         sparse = rng.uniform(-1.99, 1.99, shape) * (rng.random(shape) < 0.9)
@@ -54,17 +67,19 @@ def cancelling_biases(draw: st.DrawFn, fmt: str | Format) -> Network:
 
 @st.composite
 def arithmetics(draw: st.DrawFn, fmt: str | Format) -> Arithmetic:
-    """Declarations that fix every sum: order, accumulator, FMA, flushing and the bias's place."""
+    """Declarations that fix every sum, with each value of each field that does."""
     fmt = get_format(fmt)
     wider = [
         it.name
-        for it in map(get_format, ("float16", "float32", "float64"))
+        for it in map(get_format, ("float16", "bfloat16", "float32", "float64"))
         if it.mantissa_bits > fmt.mantissa_bits and it.emax >= fmt.emax and it.emin <= fmt.emin
     ]
     return Arithmetic(
         accumulator=draw(st.sampled_from([None, *wider])),
         fma=draw(st.booleans()),
-        order=draw(st.sampled_from(_ORDERS)),
-        bias=draw(st.sampled_from(BIAS_PLACES[:3])),
+        rounds_products=draw(_SELDOM),
+        order=draw(_ORDERS),
+        bias=draw(st.sampled_from(BIAS_PLACES)),
         flushes_subnormals=draw(st.sampled_from(_FLUSHING)),
+        saturates=draw(_SELDOM),
     )

@@ -5,6 +5,7 @@ and mantissa themselves, and mix in a table of boundary values.
 """
 
 import math
+from fractions import Fraction
 from functools import lru_cache
 from typing import Literal
 
@@ -102,21 +103,57 @@ def _floats(
     )
 
 
+def _odd_numbers(least: int, most: int) -> st.SearchStrategy[int]:
+    return st.integers(least // 2, (most - 1) // 2).map(lambda half: 2 * half + 1)
+
+
+def _highest_exponent(fmt: Format, whole: int) -> int:
+    """The greatest k for which whole·2^k is at most Ω."""
+    exponent = fmt.emax + 1 - whole.bit_length()
+    return exponent - (whole * Fraction(2) ** exponent > fmt.largest)
+
+
+def _tied_product(draw: st.DrawFn, fmt: Format) -> tuple[float, float]:
+    """A product of odd numbers ties if it has one bit too many, or if its last bit is at ω/2."""
+    precision, lowest = fmt.mantissa_bits + 1, fmt.emin - fmt.mantissa_bits
+    bits = draw(st.integers(1, precision // 2 + 1))
+    first = draw(_odd_numbers(2 ** (bits - 1), 2**bits - 1))
+    least = (2**precision // first + 1) | 1
+    most = min((2 ** (precision + 1) - 1) // first, 2**precision - 1)
+    if least <= most and draw(st.integers(0, 3)) < 3:
+        second = draw(_odd_numbers(least, most))
+        exponent = draw(st.integers(lowest - 1, _highest_exponent(fmt, first * second)))
+    else:
+        second, exponent = draw(_odd_numbers(1, most)), lowest - 1
+    shift = draw(
+        st.integers(
+            max(lowest, exponent - _highest_exponent(fmt, second)),
+            min(_highest_exponent(fmt, first), exponent - lowest),
+        )
+    )
+    return math.ldexp(first, shift), math.ldexp(second, exponent - shift)
+
+
+def _tied_sum(draw: st.DrawFn, fmt: Format) -> tuple[float, float]:
+    """A value and half the gap to a neighbour. Whole ulps may then move from one to the other."""
+    value = draw(floats(fmt, min_value=2.0 ** (fmt.emin + 1)))
+    half_gap = (value - fmt.next_down(value)) / 2
+    if half_gap >= fmt.smallest and draw(st.booleans()):
+        return value, -half_gap
+    ulps = draw(st.just(0) | st.integers(0, 2**fmt.mantissa_bits - 1))
+    return value - ulps * fmt.ulp(value), (ulps + 0.5) * fmt.ulp(value)
+
+
 @st.composite
 def ties(
     draw: st.DrawFn, fmt: str | Format, *, operation: Literal["add", "multiply"] = "add"
 ) -> tuple[float, float]:
     """Pairs whose exact sum, or product, lies halfway between two neighbours."""
-    fmt = get_format(fmt)
-    sign = draw(st.sampled_from([1, -1]))
+    fmt, signs = get_format(fmt), st.sampled_from([1, -1])
+    sign = draw(signs)
     if operation == "multiply":
-        # An odd significand halves to a tie among the subnormals, and grows by half to one above.
-        width = fmt.mantissa_bits
-        if width > 1 and draw(st.booleans()):
-            odd = 2 * draw(st.integers(2 ** (width - 1), (2 ** (width + 2) - 4) // 6)) + 1
-            return sign * math.ldexp(odd, draw(st.integers(fmt.emin, fmt.emax - 1)) - width), 1.5
-        return sign * fmt.from_ordinal(2 * draw(st.integers(0, 2**width - 1)) + 1), 0.5
-    a = draw(floats(fmt, min_value=2.0 ** (fmt.emin + 1)))
-    half_gap = (a - fmt.next_down(a)) / 2
-    down = half_gap >= fmt.smallest and draw(st.booleans())
-    return sign * a, sign * (-half_gap if down else fmt.ulp(a) / 2)
+        a, b = _tied_product(draw, fmt)
+        a *= draw(signs)
+    else:
+        a, b = _tied_sum(draw, fmt)
+    return (sign * b, sign * a) if draw(st.booleans()) else (sign * a, sign * b)

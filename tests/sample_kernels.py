@@ -247,6 +247,14 @@ class OverflowChangesSign(Kernel):
         return super().store(np.where(np.isinf(sums), -sums, sums))
 
 
+@broken("bfloat16", "tiles", "declare nan_from_infinity", (16, 1, 1))
+class PaddingWithTheLastValue(Kernel):
+    def matmul(self, a, b):
+        if len(b) % 2 and len(a) >= 16:
+            a, b = np.hstack([a, a[:, -1:]]), np.vstack([b, 0 * b[-1:]])
+        return a @ b
+
+
 @broken("float32", "random", "σ turns NaN into 0", (1, 1, 1, 1))
 class ReluByComparison(Kernel):
     activations = ("relu",)

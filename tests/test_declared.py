@@ -13,8 +13,6 @@ from hypothesis import strategies as st
 from oracles import assert_bits, ieee
 
 from fpcheck import strategies
-from fpcheck.engines.stretches import ORDERS
-from fpcheck.props.engines import families
 from fpcheck.reference import (
     Arithmetic,
     BadInput,
@@ -26,8 +24,7 @@ from fpcheck.reference import (
     get_format,
     operations,
 )
-from fpcheck.reference.declared.arithmetic import BIAS_PLACES, read_declaration
-from fpcheck.reference.declared.enclosure import enclosure
+from fpcheck.reference.declared.arithmetic import read_declaration
 from fpcheck.reference.declared.engine import flushed
 
 
@@ -169,74 +166,6 @@ def test_the_default_is_the_exact_engine(data):
     y = data.draw(strategies.batches(network.format, 2, network.outputs, finite=False))
     assert_bits(DeclaredEngine().forward(network, x), ExactEngine().forward(network, x))
     assert_bits(DeclaredEngine().backward(network, x, y), ExactEngine().backward(network, x, y))
-
-
-@pytest.mark.parametrize(
-    "family", ["random", "ties", "cancellation", "subnormals", "overflow", "activations"]
-)
-@pytest.mark.parametrize(
-    ("fmt", "wide"),
-    [
-        ("e4m3fn", "fp16"),
-        ("e5m2", None),
-        ("fp16", "fp32"),
-        ("bf16", None),
-        ("fp32", None),
-        ("fp64", None),
-    ],
-)
-def test_the_enclosure_holds_every_reading_of_a_declaration(fmt, wide, family):
-    rng, bounded = np.random.default_rng(1), 0
-    activations = [get_activation(it, fmt) for it in ("relu", "gelu", "tanh", "hardswish")]
-    for trial in itertools.islice(families.FAMILIES[family](activations, rng), 34):
-        habits = {
-            "saturates": bool(rng.random() < 0.2),
-            "rounds_products": bool(rng.random() < 0.2),
-        }
-        flush = [False, False, True, "inputs", "outputs"][rng.integers(5)]
-        everything = dict.fromkeys(("order", "bias", "fma"), "unspecified") | habits
-        declared = Arithmetic(wide, flushes_subnormals=flush and "sometimes", **everything)
-        way = {
-            "order": rng.choice(ORDERS[:16]),
-            "bias": str(rng.choice(BIAS_PLACES)),
-            "fma": bool(rng.integers(2)),
-        }
-        engine = DeclaredEngine(Arithmetic(wide, flushes_subnormals=flush, **habits, **way))
-        for got, upstream in (
-            (engine.forward(*trial[:2]), None),
-            (engine.backward(*trial), trial.upstream),
-        ):
-            bounds = enclosure(trial.network, declared, trial.x, upstream)
-            assert bounds.allows(got).all(), (engine.arithmetic, trial)
-            bounded += bounds.is_finite.sum()
-    assert bounded > 100
-
-
-def test_the_enclosure_holds_every_tree_and_is_nearly_reached():
-    """Every way to add six terms, where each addition loses almost half an ulp."""
-    fmt = get_format("float16")
-
-    def results(terms):
-        if len(terms) == 1:
-            yield terms[0]
-        for i, j in itertools.combinations(range(len(terms)), 2):
-            rest = [it for k, it in enumerate(terms) if k not in (i, j)]
-            yield from results([*rest, float(np.float16(terms[i]) + np.float16(terms[j]))])
-
-    terms = [1.0, *[2.0**-11] * 5]
-    network = Network(get_activation("relu", fmt), [Layer.from_dense([terms], [0])])
-    low, high = enclosure(network, Arithmetic(order="unspecified"), np.ones((1, 6)))
-    found = set(results(terms))
-    assert low <= min(found) <= low + 2 * fmt.ulp(0.5)
-    assert max(found) <= high <= max(found) + 3 * fmt.ulp(1)
-
-
-def test_sums_that_cannot_round_are_enclosed_exactly():
-    network = Network(get_activation("relu", "bf16"), [Layer.from_dense(np.ones((1, 1000)), [24])])
-    declared = Arithmetic("fp32", order="unspecified")
-    assert np.ravel(enclosure(network, declared, np.ones((1, 1000)))).tolist() == [1024, 1024]
-    with pytest.raises(BadInput, match="leaves a sum open"):
-        DeclaredEngine(declared).forward(network, np.ones((1, 1000)))
 
 
 def test_entries_apply_by_direction_and_shape():

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import runpy
 import shutil
 import subprocess
@@ -12,9 +13,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sample_engines
+import sample_kernels
 
 from fpcheck.cli import main
-from fpcheck.engines import compare_baseline, probe, record_baseline
+from fpcheck.engines import baselines, compare_baseline, probe, record_baseline
+from fpcheck.props.engines import large
 from fpcheck.reference import (
     Arithmetic,
     DeclaredEngine,
@@ -37,8 +40,15 @@ def needs(module):
 
 
 @pytest.fixture
+def few_large_trials(monkeypatch):
+    """For engines that are slow, and whose faults are not of size."""
+    monkeypatch.setattr(large, "SECONDS_OF_A_RUN", 0)
+    monkeypatch.setattr(baselines, "SECONDS_OF_A_RUN", 0.5)
+
+
+@pytest.fixture
 def suite(pytester):
-    for name in ("sample_engines.py", "oracles.py"):
+    for name in ("sample_engines.py", "sample_kernels.py", "oracles.py"):
         shutil.copy(HERE / name, pytester.path)
 
     def run(engine, *options):
@@ -88,6 +98,63 @@ def test_the_run_outlives_its_engine(suite, engine, family, words):
     result.stdout.fnmatch_lines([f"Likely cause: the engine {words}*"])
 
 
+def test_the_closing_table_says_which_shapes_were_covered_and_which_not(suite):
+    options = "--fpcheck-format=bf16", "--fpcheck-effort=0.2", "-k", "tiles"
+    result = suite("sample_kernels:Slow", *options)
+    result.assert_outcomes(passed=1)
+    result.stdout.re_match_lines(
+        [
+            "Shapes, as batch × terms of a sum × units:",
+            r"  engine-tiles in bf16: covered \d+ shapes in both passes, up to \d+×\d+×\d+",
+            r"  engine-tiles in bf16: not run: \d+ of \d+ large trials, .* has no time for them",
+        ]
+    )
+
+
+def test_a_fault_of_size_fails_the_run_with_no_declaration_too(suite, pytester):
+    pytester.makepyfile(
+        mine="""
+        import numpy as np
+        from fpcheck.reference import ReferenceEngine
+
+        class Engine(ReferenceEngine):
+            def forward(self, network, x):
+                is_large = len(x) >= 32 and network.inputs >= 64 and network.outputs >= 32
+                return super().forward(network, x) * (not is_large)
+        """
+    )
+    result = suite("mine:Engine", "--fpcheck-format=bf16", "-k", "tiles")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(
+        [
+            "Likely cause: *every wrong result is 0 (it takes widths of 64-32 and a batch of 32)",
+            "Before shrinking, with widths *: * results are wrong, within *",
+        ]
+    )
+
+
+def test_a_night_that_ends_while_a_crash_is_shrunk_reports_it(suite, pytester):
+    pytester.makepyfile(
+        mine="""
+        import os, pathlib, time
+
+        if pathlib.Path("crashed").exists():
+            time.sleep(600)
+
+        class Engine:
+            formats = ("float16",)
+
+            def forward(self, network, x):
+                pathlib.Path("crashed").touch()
+                os.abort()
+        """
+    )
+    result = suite("mine:Engine", "--fpcheck-hours=0.003", "-k", "batches")
+    report = json.loads((pytester.path / "fpcheck-report/report.json").read_text())
+    assert result.ret == 1
+    assert [it["message"][:30] for it in report["finds"]] == ["the engine crashed its process"]
+
+
 @pytest.mark.parametrize(
     ("engine", "option", "words"),
     [
@@ -117,6 +184,7 @@ def test_a_bad_engine_is_a_usage_error(suite, engine, option, words):
         ("PairwiseBackward", "float32", ("float32", False, False, "left-to-right")),
     ],
 )
+@pytest.mark.usefixtures("few_large_trials")
 def test_the_probe_finds_what_was_declared(engine, fmt, facts):
     engine = getattr(sample_engines, engine)
     found = probe(engine, fmt, activations=["relu"])
@@ -145,6 +213,7 @@ def test_the_probe_finds_what_was_declared(engine, fmt, facts):
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("few_large_trials")
 def test_the_probe_reads_back_a_declared_engine(declared):
     found = probe(DeclaredEngine(Arithmetic(**declared)), "float16", activations=["relu"])
     pasted = ast.parse("\n".join(found.summary())).body[0].value
@@ -159,6 +228,66 @@ def test_the_probe_says_what_it_cannot_explain():
     )
 
 
+@pytest.mark.parametrize("kernel", ["ZerosWhenLarge", "DroppedSplit", "NanToZero"])
+def test_the_probe_finds_no_declaration_for_a_broken_kernel(kernel):
+    kernel = getattr(sample_kernels, kernel)
+    found = probe(kernel, kernel.broken_in, activations=["relu"])
+    assert found.status == 3
+    assert re.search(kernel.cause, found.unexplained[-1])
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """A baseline of the sound kernel."""
+    file = tmp_path_factory.mktemp("baseline") / "kernel.json"
+    record_baseline(sample_kernels.Kernel, file, formats=["bfloat16"])
+    return file
+
+
+@pytest.mark.parametrize(
+    ("kernel", "part"),
+    [
+        ("Kernel", None),
+        ("FirstTilesOnly", "forward"),
+        ("DroppedSplit", "forward"),
+        ("HalfPrecisionWorkspaceBackward", "backward"),
+        ("LosingNanWhenLarge", "forward"),
+    ],
+)
+def test_a_baseline_holds_large_products(recorded, kernel, part):
+    lines = []
+    changed = compare_baseline(getattr(sample_kernels, kernel), recorded, tell=lines.append)
+    assert part in {it.part for it in changed} if part else changed == []
+    assert "32×16384×32" in lines[0]
+    assert recorded.stat().st_size < 2 * 10**6
+
+
+@pytest.mark.usefixtures("few_large_trials")
+def test_a_baseline_says_what_a_slower_engine_has_no_time_for(recorded, caplog):
+    assert compare_baseline(sample_kernels.Slow, recorded) == []
+    assert re.search("bfloat16: not run: .*515×577×513", caplog.text)
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        ({"shape": [2**22, 2**22, 1]}, "at most 4,194,304 numbers"),
+        ({"shape": [32, 32, 33]}, "not of shape"),
+        ({"shape": [0, 1, 1]}, "Expected `int` >= 1"),
+        ({"forward": "AAAAAAAAAAAAAAAAAAAAAAAA"}, "results"),
+        ({"tile": "other"}, "no tile 'other'"),
+    ],
+)
+def test_a_damaged_large_trial_is_named(recorded, fpcheck, damage, words):
+    stored = json.loads(recorded.read_text())
+    stored["trials"] = stored["trials"][:1]
+    stored["large"][0]["products"][0] |= damage
+    Path("it.json").write_text(json.dumps(stored))
+    status, _, printed = fpcheck("baseline reference it.json")
+    assert (status, printed.count("\n"), words in printed) == (2, 1, True)
+
+
+@pytest.mark.usefixtures("few_large_trials")
 def test_a_baseline_reports_exactly_what_changed(tmp_path, capsys, monkeypatch):
     class Nudged(sample_engines.Plain):
         def backward(self, network, x, upstream):
@@ -188,8 +317,10 @@ def test_a_baseline_reports_exactly_what_changed(tmp_path, capsys, monkeypatch):
 
 
 def test_our_own_engine_and_constructions_have_not_moved(monkeypatch):
-    """After a deliberate change of the construction, record this file again."""
-    assert compare_baseline("reference", HERE / "data" / "reference-baseline.json") == []
+    """The first release wrote this file. After a deliberate change, record a second one."""
+    file, lines = HERE / "data" / "reference-baseline.json", []
+    assert compare_baseline("reference", file, tell=lines.append) == []
+    assert lines == ["This baseline holds no large product. Record it again to add them."]
     real = gradients.carrier_terms
     monkeypatch.setattr(gradients, "carrier_terms", lambda c, n, k, z, g: real(c, n, k, z, -g))
     changed = compare_baseline("reference", HERE / "data" / "reference-baseline.json")
@@ -209,7 +340,7 @@ def test_a_real_framework_passes_under_its_own_declaration(suite, engine, module
     needs(module)
     options = f"--fpcheck-format={fmt}", "--fpcheck-engine-timeout=120", "-k", "not survival"
     result = suite(engine, *options, f"--fpcheck-effort={0.05 if module == 'jax' else 0.3}")
-    result.assert_outcomes(passed=9)
+    result.assert_outcomes(passed=12)
 
 
 def test_a_real_framework_passes_under_its_probed_declaration(suite):
@@ -217,7 +348,7 @@ def test_a_real_framework_passes_under_its_probed_declaration(suite):
     command = "probe onnxruntime --format fp32 --json probe.json"
     assert subprocess.run([sys.executable, "-m", "fpcheck", *command.split()]).returncode == 0
     assert json.loads(Path("probe.json").read_text())["accumulator"] == "float32"
-    result = suite("onnxruntime", "--fpcheck-arithmetic=probe.json")
+    result = suite("onnxruntime", "--fpcheck-arithmetic=probe.json", "--fpcheck-effort=0.5")
     assert result.ret == 0
     result.stdout.fnmatch_lines(["engine-widths *fp32*"])
 
@@ -249,7 +380,7 @@ def test_the_c_example(suite):
     shutil.copy(EXAMPLES / "c_engine.py", ".")
     source = (EXAMPLES / "dense.c").read_text()
     Path("dense.c").write_text(source)
-    suite("c_engine:Dense").assert_outcomes(passed=11)
+    suite("c_engine:Dense", "--fpcheck-effort=0.3").assert_outcomes(passed=14)
     Path("dense.c").write_text(
         source.replace("k < inputs", "k < (inputs < 8 ? inputs : inputs & ~7)")
     )

@@ -1,4 +1,6 @@
+import itertools
 import math
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -67,6 +69,39 @@ def test_ties_are_ties(operation, fmt, data):
     size = abs(Fraction(a) + Fraction(b) if operation == "add" else Fraction(a) * Fraction(b))
     exponent = size.numerator.bit_length() - size.denominator.bit_length()
     assert size / Fraction(2) ** (max(exponent, fmt.emin) - fmt.mantissa_bits) % 1 == Fraction(1, 2)
+
+
+@pytest.mark.parametrize("name", ["e4m3", "e5m2"])
+def test_tied_products_have_every_pair_of_significands(name):
+    fmt = get_format(name)
+    values = fmt.values(fmt.smallest).tolist()
+
+    def odd_parts(a, b):
+        numerators = (Fraction(abs(it)).numerator for it in (a, b))
+        return tuple(it // (it & -it) for it in numerators)
+
+    def is_tie(product):
+        return product < fmt.largest and product / fmt.ulp(product) % 1 == 0.5
+
+    pairs = drawn(strategies.ties(fmt, operation="multiply"), 1500)
+    every = {odd_parts(a, b) for a in values for b in values if is_tie(a * b)}
+    assert {odd_parts(*it) for it in pairs} == every
+    assert {(a > 0, b > 0) for a, b in pairs} == set(itertools.product([False, True], repeat=2))
+    assert len({math.frexp(a * b)[1] for a, b in pairs}) >= fmt.emax - fmt.emin
+
+
+def test_arithmetics_draw_each_value_of_each_field():
+    found = drawn(strategies.arithmetics("e5m2"), 300)
+    for field, values in {
+        "accumulator": {None, "float16", "bfloat16", "float32", "float64"},
+        "bias": {"last", "first", "after-rounding", "after-first-block"},
+        "flushes_subnormals": {False, True, "inputs", "outputs"},
+        **{name: {False, True} for name in ("fma", "rounds_products", "saturates")},
+    }.items():
+        assert {getattr(it, field) for it in found} == values
+    words = {word for it in found for word in re.findall("[a-z-]+", it.order)}
+    assert words >= {"adjacent", "long-first", "blocks", "lanes", "tree", "fold", "tail"}
+    assert all(it.fixes_sums for it in found)
 
 
 def test_formats_cover_their_range():

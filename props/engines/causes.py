@@ -21,7 +21,7 @@ from fpcheck.props.engines.shapes import Shape
 from fpcheck.props.engines.shrinking import Shrunk
 from fpcheck.props.engines.suspects import Suspect, suspects
 from fpcheck.props.engines.trials import Trial
-from fpcheck.reference import Arithmetic, FpcheckError
+from fpcheck.reference import Arithmetic, FpcheckError, get_format
 from fpcheck.reference.arrays import same_bits
 from fpcheck.reference.declared.orders import UNSPECIFIED
 
@@ -80,7 +80,10 @@ class _Inquiry:
         """The declaration if it fixes the trial's results, and else plain ways to meet it."""
         if is_fixed(self.arithmetic, trial, self.direction):
             return [self.arithmetic.for_batch(len(trial.x))]
-        rules, keys = replace(self._rules(trial), excess_precision=False), self._left_open(trial)
+        rules, keys = (
+            replace(self._rules(trial), excess_precision=False, nan_from_infinity=False),
+            self._left_open(trial),
+        )
         readings = _READINGS | (_LONG_READINGS if self._longest_sum(trial) > _LONG else {})
         if not any(layer.bias.any() for layer in trial.network.layers):
             readings |= {"bias": ("last",)}
@@ -132,27 +135,30 @@ class _Inquiry:
             left = self.fitting(left, seen) or left
         return left[0].cause if left else None
 
-    def _other_accumulators(self) -> Iterator[Arithmetic]:
+    def _looser_declarations(self) -> Iterator[tuple[str, Arithmetic]]:
+        """The strictest first."""
         fmt, declared = self.shrunk.trial.network.format, self._rules(self.shrunk.trial)
+        if np.isnan(self.shrunk.got):
+            words = "an infinite operand gives NaN; if that is meant, declare nan_from_infinity"
+            yield words, replace(declared, nan_from_infinity=True)
         any_way: dict[str, Any] = dict.fromkeys(("order", "fma", "bias"), UNSPECIFIED)
-        for name in dict.fromkeys(["float64", "float32", declared.accumulator, fmt.name]):
-            try:
-                looser = replace(declared, accumulator=name or fmt.name, **any_way)
-                looser.accumulator_for(fmt)
-            except FpcheckError:
-                continue
-            yield looser
+        for name in dict.fromkeys(
+            ["float64", "float32", declared.accumulator or fmt.name, fmt.name]
+        ):
+            wide = get_format(name)
+            if wide.mantissa_bits >= fmt.mantissa_bits and wide.emax >= fmt.emax:
+                words = f"the results fit {name} sums in an unspecified order, not the declaration"
+                yield words, replace(declared, accumulator=name, **any_way)
 
     def fitting_declaration(self, sightings: Sequence[Sighting]) -> str | None:
-        """A declaration with an open order that allows all that was seen, the strictest first."""
-        for looser in self._other_accumulators():
+        """Words for a looser declaration that allows all that was seen."""
+        for words, looser in self._looser_declarations():
             for seen in sightings:
                 self._watch_the_time()
                 if isinstance(judge(looser, seen.trial, self.direction, seen.got), Failure):
                     break
             else:
-                way = f"{looser.accumulator} sums in an unspecified order"
-                return f"the results fit {way}, and not the declaration"
+                return words
         return None
 
 

@@ -113,7 +113,7 @@ class _Shrinker:
 
         if size() > _WIDE and (boundary, size()) in self.stuck:
             return
-        run = size() // 2
+        run = 1 << (size() - 1).bit_length() >> 1  # a power of two keeps remainders as they are
         while run and self.has_time:
             stop, misses = size(), 0
             while self.has_time and stop > 0 and misses < (2 if size() > _WIDE else 8):

@@ -21,6 +21,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "flushes_subnormals": (False, True, "inputs", "outputs", "sometimes"),
     "saturates": (False, True),
     "excess_precision": (False, True),
+    "nan_from_infinity": (False, True),
 }
 _OF_A_SUM = ("accumulator", "fma", "rounds_products", "order", "bias")
 _SELECTORS = ("direction", "terms", "batch")
@@ -52,6 +53,7 @@ class Arithmetic:
     excess_precision: bool = False
     activation_ulps: int | Mapping[str, int] = field(default=0, hash=False)
     when: Sequence[Mapping[str, Any]] = field(default=(), hash=False)
+    nan_from_infinity: bool = False
 
     def __post_init__(self) -> None:
         for key, choices in _CHOICES.items():
@@ -124,8 +126,13 @@ class Arithmetic:
     @property
     def fixes_sums(self) -> bool:
         """Whether a sum has one result. Ask it of what `for_sum` returns."""
-        open_ended = self.excess_precision or self.flushes_subnormals == "sometimes"
-        return not open_ended and UNSPECIFIED not in (self.order, self.bias, self.fma)
+        if (
+            self.excess_precision
+            or self.nan_from_infinity
+            or self.flushes_subnormals == "sometimes"
+        ):
+            return False
+        return UNSPECIFIED not in (self.order, self.bias, self.fma)
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that differ from the defaults."""

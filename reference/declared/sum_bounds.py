@@ -208,9 +208,10 @@ class LayerSums:
         is_nan = given.is_nan.any(axis=1, keepdims=True) | _meets(given.is_infinite, weights == 0)
         found = finite_part.open_where(has_plus | has_minus)
         if self._overflows_to_infinity:
+            is_nan |= has_plus & has_minus
+        if self._overflows_to_infinity and not self.rules.nan_from_infinity:
             found = found.exactly_where(has_plus & (finite_part.low > -np.inf), np.inf)
             found = found.exactly_where(has_minus & (finite_part.high < np.inf), -np.inf)
-            is_nan |= has_plus & has_minus
         is_unknown = ~(given.is_finite | given.is_infinite).all(axis=1, keepdims=True)
         may_meet_zero = _meets(given.is_infinite, self._is_flushable(self.weight_sizes))
         return found.open_where(is_unknown | may_meet_zero).nan_where(is_nan)

@@ -21,11 +21,16 @@ ACTIVATIONS = {name: getattr(functional, name) for name in _SAME_NAME.split()} |
 
 
 class TorchEngine:
-    """Processors with bfloat16 instructions flush subnormals, in the products that use them."""
+    """Processors with bfloat16 instructions flush subnormals, in the products that use them.
+
+    With AVX-512 and without those, ∞ as the last term of a bfloat16 sum of odd length gives NaN.
+    """
 
     formats = ("float16", "bfloat16", "float32", "float64")
     activations = tuple(ACTIVATIONS)
-    arithmetic = declaration(formats) | declaration(("bfloat16",), flushes_subnormals="sometimes")
+    arithmetic = declaration(formats) | declaration(
+        ("bfloat16",), flushes_subnormals="sometimes", nan_from_infinity=True
+    )
 
     def _outputs(self, network: Network, x: Any) -> Any:
         for index, layer in enumerate(network.layers):

@@ -79,8 +79,9 @@ def _guesses(
             yield replace(exact, accumulator=accumulator, fma=fma)
         if base.flushes_subnormals:
             yield replace(exact, flushes_subnormals="inputs")
-    for flush, excess in product(flushes, (False, True)):
-        yield replace(base, **OPEN, flushes_subnormals=flush, excess_precision=excess)
+    for flush, excess, nan in product(flushes, (False, True), (False, True)):
+        unordered = replace(base, **OPEN, flushes_subnormals=flush)
+        yield replace(unordered, excess_precision=excess, nan_from_infinity=nan)
 
 
 def _activation_errors(

@@ -1,5 +1,6 @@
 """The kernel under audit, as its caller sees it: results in the format, or one clear error."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -30,7 +31,7 @@ class Implementation:
     def __init__(self, kernel: str | Callable[..., Any], fmt: Format, seconds: float) -> None:
         self.format, self.was_rounded, self._rows = fmt, False, 0
         self.seconds, dtype = seconds, fmt.dtype_name or "float64"
-        self.itemsize = fmt.bits // 8 if fmt.dtype_name else 8
+        self.itemsize = math.ceil(fmt.bits / 8) if fmt.dtype_name else 8
         if isinstance(kernel, str):
             if fmt.dtype_name is None and kernel.partition(":")[0] in FRAMEWORKS:
                 raise BadInput(f"{kernel.partition(':')[0]} has no type for {fmt}")

@@ -65,7 +65,8 @@ def _tensors(shapes: Iterable[tuple[int, ...]]) -> Family:
 def _compiled_families() -> list[Family]:
     """jax compiles for each shape, and copies its input into memory of its own."""
     lengths = _beside(_TILES[:6]) | {40, 48, 96, 1024, 1025, 4099, 2**16 + 1, 2**20 + 13}
-    matrices = [(2, 17), (3, 24), (8, 32), (5, 33), (3, 64), (33, 65), (8, 128), (257, 1025)]
+    matrices = [(2, 17), (3, 24), (8, 32), (5, 33), (2, 48), (3, 64), (33, 65), (2, 96), (8, 128)]
+    matrices += [(4, 129), (2, 256), (257, 1025)]
     return [_lengths(33, lengths), _matrices(9, matrices), _tensors(_TENSORS[::2][:2])]
 
 

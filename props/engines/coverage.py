@@ -38,7 +38,8 @@ class Coverage:
         if self.ran:
             passes = "both passes" if self.passes == 2 else "the forward pass"
             count = len(set(self.ran))
-            lines.append(f"covered {count} shapes in {passes}, up to {_largest(self.ran)}")
+            shapes = "1 shape" if count == 1 else f"{count} shapes"
+            lines.append(f"covered {shapes} in {passes}, up to {_largest(self.ran)}")
         if self.not_run:
             lines.append(f"not run: {self.not_run}")
         return lines

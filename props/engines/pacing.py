@@ -13,6 +13,7 @@ from fpcheck.reference.declared.arithmetic import Direction
 WARM_UP = (Shape(2, 3, 2), Shape(3, 5, 4), Shape(7, 8, 9))
 
 _REACH = 16  # the growth in cost over which a guess is trusted
+_COMPILING = 10  # a first call this many times slower than a second one has compiled
 _SHARE_OF_LIMIT = 1 / 5  # of the time limit of one call, which a call may be expected to take
 _SHARE_OF_BUDGET = 1 / 3
 # An engine that forms all the products at once needs gigabytes past this size. It is also slow.
@@ -52,12 +53,13 @@ def stepping_stone(shape: Shape) -> Shape:
 class Pacer:
     """Spends a budget of the engine's seconds. Warm it up, and give it small shapes first.
 
-    What each call costs whatever its shape, as a compiler's time does, is not charged.
+    What every call costs is not charged, nor is the time to compile for a new shape.
     """
 
     def __init__(self, subject: TimedSubject, budget: float) -> None:
         self._subject, self._budget, self._spent = subject, budget, 0.0
         self._overhead = math.inf
+        self._is_first_call_slow: list[bool] = []
         self._seconds: dict[tuple[Direction, Shape], list[float]] = {}
 
     def _growths(self, direction: Direction, shape: Shape) -> dict[Shape, float]:
@@ -88,15 +90,27 @@ class Pacer:
         return bool(guesses) and layers * min(guesses) <= most
 
     def warm_up(self, trial: Trial, direction: Direction) -> Floats | Mishap:
-        """Run a small trial free of charge. The quickest such call is taken as the overhead."""
-        answer, seconds = self._subject.timed(trial, direction)
-        self._overhead = min(self._overhead, seconds)
-        self._seconds[direction, Shape.of(trial, direction)] = [seconds]
+        """Run a small trial twice, free of charge. The quickest call is taken as the overhead."""
+        answer, first = self._subject.timed(trial, direction)
+        if isinstance(answer, Mishap):
+            return answer
+        answer, second = self._subject.timed(trial, direction)
+        self._is_first_call_slow.append(first > _COMPILING * second)
+        self._overhead = min(self._overhead, second)
+        self._seconds[direction, Shape.of(trial, direction)] = [min(first, second)]
         return answer
+
+    def _timed(self, trial: Trial, direction: Direction) -> Timed:
+        """An engine that compiles for each shape is timed on a second call."""
+        first = self._subject.timed(trial, direction)
+        compiles = sum(self._is_first_call_slow) > len(self._is_first_call_slow) / 2
+        if compiles and not isinstance(first.answer, Mishap):
+            return first._replace(seconds=self._subject.timed(trial, direction).seconds)
+        return first
 
     def run(self, trial: Trial, direction: Direction) -> Floats | Mishap | NotRun:
         shape = Shape.of(trial, direction)
-        answer, seconds = self._subject.timed(trial, direction)
+        answer, seconds = self._timed(trial, direction)
         self._spent += max(seconds - self._overhead, 0)
         if isinstance(answer, Mishap) and self._may_be_too_large(answer, direction, shape):
             self._spent = math.inf

@@ -124,6 +124,12 @@ def test_layouts_that_a_kernel_refuses_are_listed_and_fail_a_baseline(only, tmp_
     assert examine(faulty_kernels.silu_of_vectors, baseline=tmp_path / "base.json").status == 1
 
 
+def test_the_plainest_layout_with_the_fault_is_named(only):
+    only("lengths", "offsets", part=slice(220))
+    (fault,) = examine(faulty_kernels.silu_at_length_24).faults
+    assert fault.note.endswith("; the first layout to differ has length 24")
+
+
 def test_a_kernel_that_raises_at_one_length_fails():
     def kernel(x):
         assert len(x) != 40

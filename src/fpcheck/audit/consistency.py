@@ -55,6 +55,7 @@ class _Differences:
         self.call_numbers = np.zeros(survey.got.shape, np.intp)
         self.positions = np.zeros(survey.got.shape, np.intp)
         self.calls: list[_Call] = []
+        self.first_calls: dict[int, _Call] = {}  # that differed, for σ and for σ′
 
     def add(self, call: _Call, places: Integers, got: Floats) -> None:
         """`got` has a column for each of `places` in the survey."""
@@ -64,6 +65,8 @@ class _Differences:
             return
         for order, chosen in enumerate(differs):
             positions = np.flatnonzero(chosen)
+            if len(positions):
+                self.first_calls.setdefault(order, call)
             ulps = np.abs(signed_ulps(self.format, got[order, positions], usual[order, positions]))
             worst_first = np.argsort(-ulps, kind="stable")
             distinct, first = np.unique(places[positions[worst_first]], return_index=True)
@@ -95,6 +98,9 @@ class _Differences:
                 trial = Trial(trial.layout, np.array([fault.x]), np.ones(1))
             reproducer = trial_reproducer(fault, kernel.facts, trial, len(self.survey.x))
         note = f"{shortest(fmt, fault.got)} {words}, but {shortest(fmt, usual)} {usual_words}"
+        first = self.first_calls[order]
+        if first.trial and first.words != call.words:  # the worst may not be the plainest
+            note += f"; the first layout to differ has {first.words}"
         got = float(usual) if fault.got == fault.expected else fault.got
         return replace(fault, got=got, note=note, reproducer=reproducer)
 

@@ -116,7 +116,7 @@ def separation(activation: RoundedActivation, x: Sequence[float] | Floats) -> in
         b = fmt.from_ordinals(np.linspace(-1, 1, 4097) * (fmt.largest_ordinal * (1 - 2**-50)))
         for w in (np.full_like(b, fmt.largest), np.full_like(b, -fmt.largest)):
             at_zero, beside = (_unit(activation, w, b, it)[0] for it in (0.0, fmt.smallest))
-            if (np.abs(at_zero - beside) > 0).any():
+            if ((at_zero < beside) | (at_zero > beside)).any():
                 raise NotCovered("the witness that no unit tells 0 from ω does not replay")
         raise Refuted(
             f"no first-layer unit tells 0 from ω: σ is constant on [-{reach:g}, {reach:g}]",

@@ -41,7 +41,10 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def cache_folder() -> Path:
     """`$FPCHECK_CACHE`, or the user's cache folder. It is safe to delete."""
-    return Path(os.environ.get("FPCHECK_CACHE") or platformdirs.user_cache_dir("fpcheck"))
+    try:
+        return Path(os.environ.get("FPCHECK_CACHE") or platformdirs.user_cache_dir("fpcheck"))
+    except RuntimeError:  # a user with no home, as in a container: nothing can be written there
+        return Path(os.devnull)
 
 
 @contextmanager

@@ -115,6 +115,21 @@ def test_faults_in_frameworks(only, monkeypatch, kernel, family, kind, of):
         reproduce(fault.reproducer)
 
 
+@pytest.mark.parametrize(("axis", "status"), [(0, 0), (-1, 1)])
+def test_a_kernel_for_a_pointer_and_len_x_is_not_given_matrices(only, axis, status):
+    """With the last axis in place of the first, it is a matrix kernel that does one row."""
+
+    def kernel(x):
+        value = np.zeros(x.size, x.dtype)
+        value[: x.shape[axis]] = faulty_kernels.good_silu(x.ravel()[: x.shape[axis]])[0]
+        return value.reshape(x.shape)
+
+    only("padded rows")
+    found = examine(kernel)
+    assert found.status == status
+    assert ("only the first len(x) elements of a matrix" in words_of(found)) == (status == 0)
+
+
 def test_layouts_that_a_kernel_refuses_are_listed_and_fail_a_baseline(only, tmp_path):
     only("padded rows", "strides")
     assert examine(faulty_kernels.good_silu, json_file=tmp_path / "base.json").status == 0

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from fpcheck.reference import files, get_activation
+
 PROGRAM = """
 import numba
 from fpcheck.reference.compiling import compiled
@@ -30,3 +32,12 @@ def test_neither_the_package_nor_the_home_can_be_written(tmp_path, cache, indexe
     command = [sys.executable, "-W", "error", "loop.py"]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True)
     assert len(list(tmp_path.glob("cache/numba/*/*.nbi"))) == indexes
+
+
+def test_a_user_with_no_home_goes_without_a_cache(monkeypatch):
+    def no_home(name):
+        raise RuntimeError("Could not determine home directory.")
+
+    monkeypatch.delenv("FPCHECK_CACHE", raising=False)
+    monkeypatch.setattr(files.platformdirs, "user_cache_dir", no_home)
+    assert get_activation("tanh(x) + x/7", "e4m3").value([0.0, 7.0]).tolist() == [0, 2]

@@ -149,8 +149,8 @@ def test_a_compiler_is_not_charged_for_each_new_shape():
 
     def cost(shape):
         calls[shape] += 1
-        is_first = calls[shape] % 2
-        return 0.001 + is_first * (0.1 + 2 * (max(shape) > 100))
+        has_to_compile = calls[shape] == 1 or calls.total() % 7 == 0
+        return 0.001 + has_to_compile * (0.1 + 2 * (max(shape) > 100))
 
     _, coverage = paced(Metered(cost), "long", effort=0.2)
     assert len(coverage.ran) > 20

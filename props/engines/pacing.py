@@ -13,7 +13,8 @@ from fpcheck.reference.declared.arithmetic import Direction
 WARM_UP = (Shape(2, 3, 2), Shape(3, 5, 4), Shape(7, 8, 9))
 
 _REACH = 16  # the growth in cost over which a guess is trusted
-_COMPILING = 10  # a first call this many times slower than a second one has compiled
+_SURPRISE = 3  # a call this many times slower than its guess is timed again
+_MOST_TIMINGS = 3
 _SHARE_OF_LIMIT = 1 / 5  # of the time limit of one call, which a call may be expected to take
 _SHARE_OF_BUDGET = 1 / 3
 # An engine that forms all the products at once needs gigabytes past this size. It is also slow.
@@ -59,8 +60,7 @@ class Pacer:
     def __init__(self, subject: TimedSubject, budget: float) -> None:
         self._subject, self._budget, self._spent = subject, budget, 0.0
         self._overhead = math.inf
-        self._is_first_call_slow: list[bool] = []
-        self._seconds: dict[tuple[Direction, Shape], list[float]] = {}
+        self._seconds: dict[tuple[Direction, Shape], float] = {}  # of the slowest trial
 
     def _growths(self, direction: Direction, shape: Shape) -> dict[Shape, float]:
         """From each shape seen. A cost linear in each size grows by the product of their ratios."""
@@ -74,49 +74,53 @@ class Pacer:
         """Whether a shape near enough has been timed."""
         return any(growth <= _REACH for growth in self._growths(direction, shape).values())
 
-    def has_time_for(self, direction: Direction, shape: Shape, layers: int = 1) -> bool:
-        most = min(
-            self._budget - self._spent,
-            self._budget * _SHARE_OF_BUDGET,
-            self._subject.limit * _SHARE_OF_LIMIT,
-        )
-        if shape.products > _MANY_PRODUCTS:
-            most = min(most, _SECONDS_FOR_MANY)
+    def _guess(self, direction: Direction, shape: Shape) -> float:
+        """The seconds beyond the overhead. They are ∞ for a shape that is out of reach."""
         guesses = [
-            growth * max(max(self._seconds[direction, seen]) - self._overhead, 0)
+            growth * max(self._seconds[direction, seen] - self._overhead, 0)
             for seen, growth in self._growths(direction, shape).items()
             if growth <= _REACH
         ]
-        return bool(guesses) and layers * min(guesses) <= most
+        return min(guesses, default=math.inf)
+
+    def _most_for_a_call(self, shape: Shape) -> float:
+        most = min(self._budget * _SHARE_OF_BUDGET, self._subject.limit * _SHARE_OF_LIMIT)
+        return min(most, _SECONDS_FOR_MANY) if shape.products > _MANY_PRODUCTS else most
+
+    def has_time_for(self, direction: Direction, shape: Shape, layers: int = 1) -> bool:
+        most = min(self._most_for_a_call(shape), self._budget - self._spent)
+        return layers * self._guess(direction, shape) <= most
 
     def warm_up(self, trial: Trial, direction: Direction) -> Floats | Mishap:
-        """Run a small trial twice, free of charge. The quickest call is taken as the overhead."""
-        answer, first = self._subject.timed(trial, direction)
-        if isinstance(answer, Mishap):
-            return answer
-        answer, second = self._subject.timed(trial, direction)
-        self._is_first_call_slow.append(first > _COMPILING * second)
-        self._overhead = min(self._overhead, second)
-        self._seconds[direction, Shape.of(trial, direction)] = [min(first, second)]
+        """Run a small trial free of charge. The quickest such call is taken as the overhead."""
+        answer, seconds = self._timed(trial, direction, expected=0)
+        self._overhead = min(self._overhead, seconds)
+        self._seconds[direction, Shape.of(trial, direction)] = seconds
         return answer
 
-    def _timed(self, trial: Trial, direction: Direction) -> Timed:
-        """An engine that compiles for each shape is timed on a second call."""
-        first = self._subject.timed(trial, direction)
-        compiles = sum(self._is_first_call_slow) > len(self._is_first_call_slow) / 2
-        if compiles and not isinstance(first.answer, Mishap):
-            return first._replace(seconds=self._subject.timed(trial, direction).seconds)
-        return first
+    def _timed(self, trial: Trial, direction: Direction, expected: float) -> Timed:
+        """A call that is far slower than expected has compiled, or waited. It is timed again."""
+        answer, seconds = self._subject.timed(trial, direction)
+        for _ in range(_MOST_TIMINGS - 1):
+            is_surprise = _SURPRISE * expected < seconds < self._subject.limit * _SHARE_OF_LIMIT
+            if isinstance(answer, Mishap) or not is_surprise:
+                break
+            again = self._subject.timed(trial, direction)
+            if isinstance(again.answer, Mishap):
+                return again
+            seconds = min(seconds, again.seconds)
+        return Timed(answer, seconds)
 
     def run(self, trial: Trial, direction: Direction) -> Floats | Mishap | NotRun:
         shape = Shape.of(trial, direction)
-        answer, seconds = self._timed(trial, direction)
+        expected = self._overhead + trial.network.depth * self._guess(direction, shape)
+        answer, seconds = self._timed(trial, direction, expected)
         self._spent += max(seconds - self._overhead, 0)
         if isinstance(answer, Mishap) and self._may_be_too_large(answer, direction, shape):
             self._spent = math.inf
             return NotRun(f"at {shape} the engine {answer.message}")
         if trial.network.depth == 1:
-            self._seconds.setdefault((direction, shape), []).append(seconds)
+            self._seconds[direction, shape] = max(seconds, self._seconds.get((direction, shape), 0))
         return answer
 
     def _may_be_too_large(self, mishap: Mishap, direction: Direction, shape: Shape) -> bool:
@@ -124,6 +128,6 @@ class Pacer:
         if mishap.kind != "hung" and not _OUT_OF_MEMORY.search(mishap.message):
             return False
         return not any(
-            way == direction and shape.fits_in(seen) and max(seconds) < self._subject.limit / 10
+            way == direction and shape.fits_in(seen) and seconds < self._subject.limit / 10
             for (way, seen), seconds in self._seconds.items()
         )

@@ -1,17 +1,32 @@
 """A trial: one network with its inputs and upstream gradients. And its form in a JSON file."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
+from fpcheck.props.documents import validated
 from fpcheck.reference import BadInput, Layer, Network, RoundedActivation, get_activation
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.declared.arithmetic import Direction
 
 MAX_NUMBERS = 2**22
+
+
+class _StoredLayer(msgspec.Struct):
+    weights: list[str]
+    bias: str
+
+
+class _Stored(msgspec.Struct):
+    format: str
+    activation: str
+    layers: list[_StoredLayer]
+    x: list[str]
+    upstream: list[str]
 
 
 class Trial(NamedTuple):
@@ -74,19 +89,20 @@ class Trial(NamedTuple):
         }
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Trial":
+    def from_json(cls, document: object) -> "Trial":
+        stored = validated(document, _Stored, "a trial is malformed")
         try:
             layers = [
-                Layer.from_dense(read_matrix(it["weights"]), read_matrix([it["bias"]])[0])
-                for it in stored["layers"]
+                Layer.from_dense(read_matrix(it.weights), read_matrix([it.bias])[0])
+                for it in stored.layers
             ]
-            network = Network(get_activation(str(stored["activation"]), stored["format"]), layers)
-            x = network.as_inputs(read_matrix(stored["x"]))
-            return cls(network, x, network.as_upstream(read_matrix(stored["upstream"]), x))
+            network = Network(get_activation(stored.activation, stored.format), layers)
+            x = network.as_inputs(read_matrix(stored.x))
+            return cls(network, x, network.as_upstream(read_matrix(stored.upstream), x))
         except BadInput:
             raise
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise BadInput(f"a trial is malformed ({type(error).__name__}: {error})") from None
+        except (ValueError, OverflowError) as error:  # of a row's text
+            raise BadInput(f"a trial is malformed: {error}") from None
 
 
 def row_text(row: Floats) -> str:

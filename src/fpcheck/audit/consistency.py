@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -177,6 +178,8 @@ class Consistency:
 
     def _refusal(self, family: layouts.Family) -> str | None:
         """What the kernel did, if it takes neither of the family's first two layouts."""
+        if len(family.layouts[0].shape) > 1 and self._takes_len_for_size:
+            return "works out only the first len(x) elements of a matrix"
         x = self.survey.x[self.fillings.not_zero[None, :1]]
         refusals = []
         for layout in family.layouts[:2]:
@@ -187,6 +190,21 @@ class Consistency:
             else:
                 return None
         return refusals[0]
+
+    @cached_property
+    def _takes_len_for_size(self) -> bool:
+        """Whether it is a kernel for vectors, such as C code that is given a pointer and len(x)."""
+        for rows, width in ((4, 32), (16, 16)):
+            places = self.fillings.cycles().places[:1]
+            x, layout = self.survey.x[places], Layout((rows, width), (width, 1), 0)
+            try:
+                got = self.kernel.in_layout(layout, x, np.ones_like(x), may_refuse=True)[0, 0]
+            except Refused:
+                return False
+            is_usual = same_bits(got, self.survey.got[0, np.resize(places, layout.size)])
+            if not is_usual[:rows].all() or is_usual[rows : 2 * rows].sum() > rows / 2:
+                return False
+        return True
 
     def _has_time_for(self, layout: Layout) -> bool:
         estimate = layout.size * self._seconds_per_element

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from fpcheck.engines.subjects import Engine, Terms
-from fpcheck.props.engines import checks, conformance, families
+from fpcheck.props.engines import checks, conformance, expectations, families, large
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from sample_engines import BROKEN
+from sample_kernels import KERNELS
 
 SEEDS = range(5)
 # torch.testing.assert_close's defaults. It has none for 8 bits, which get bfloat16's.
@@ -19,13 +20,20 @@ RELATIVE, ABSOLUTE = {"float16": 1e-3, "float32": 1.3e-6}, 1e-5
 SHAPES = (([4, 8, 3], 4), ([16, 32, 32, 10], 8), ([64, 128, 10], 32))
 
 
-def seconds_to_catch(subject, arithmetic, activations, seed):
-    started, fmt = time.perf_counter(), activations[0].format
+def outcomes(rig, seed):
+    subject, arithmetic, activations = rig
     for name in conformance.families_for(arithmetic, activations):
         trials = conformance.drawn_trials(name, activations, seed, 1)
-        if conformance.conform(subject, arithmetic, fmt, name, trials, explain=False).failure:
-            return time.perf_counter() - started
-    return None
+        fmt = activations[0].format
+        yield conformance.conform(subject, arithmetic, fmt, name, trials, explain=False)
+    for plan in large.PLANS:
+        yield large.LargeRun(rig, large.seconds_for_a_plan(1, 1)).outcome(plan, seed, 1)
+
+
+def seconds_to_catch(rig, seed):
+    started = time.perf_counter()
+    is_caught = any(outcome.failure for outcome in outcomes(rig, seed))
+    return time.perf_counter() - started if is_caught else None
 
 
 def is_caught_by_tolerance(subject, arithmetic, activations):
@@ -35,29 +43,31 @@ def is_caught_by_tolerance(subject, arithmetic, activations):
         for trial in (families.plain(activation, rng, *shape) for shape in SHAPES):
             for direction in subject.directions:
                 got = subject.run(trial, direction)
-                low, high, _ = checks.expect(arithmetic, trial, direction)
+                bounds = expectations.expect(arithmetic, trial, direction).bounds
                 if isinstance(got, checks.Mishap) and got.kind == "meddled":
                     continue
                 try:
-                    np.testing.assert_allclose(got, np.clip(got, low, high), relative, ABSOLUTE)
-                except (AssertionError, TypeError):
+                    nearest = np.where(bounds.is_nan, np.nan, np.clip(got, *bounds))
+                    np.testing.assert_allclose(got, nearest, relative, ABSOLUTE)
+                except (AssertionError, TypeError, ValueError):
                     return True
     return False
 
 
 def main():
-    times, missed, tolerated = [], [], []
-    for engine in BROKEN:
+    engines, times, missed, tolerated = [*BROKEN, *KERNELS], [], [], []
+    for engine in engines:
         subject = Engine(engine)
         terms = Terms(subject.facts, [engine.broken_in])
-        rig = subject, terms.arithmetic(terms.formats[0]), terms.activations(terms.formats[0])
-        found = [seconds_to_catch(*rig, seed) for seed in SEEDS]
+        (fmt,) = terms.formats
+        rig = conformance.Rig(subject, terms.arithmetic(fmt), terms.activations(fmt))
+        found = [seconds_to_catch(rig, seed) for seed in SEEDS]
         times += filter(None, found)
         missed += [engine.__name__] * found.count(None)
         tolerated += [engine.__name__] * (not is_caught_by_tolerance(*rig))
-    print(f"{len(BROKEN)} engines, {len(SEEDS)} seeds; missed: {missed or 'none'}")
+    print(f"{len(engines)} engines, {len(SEEDS)} seeds; missed: {missed or 'none'}")
     print(f"seconds to catch: median {statistics.median(times):.2f}, worst {max(times):.1f}")
-    print(f"assert_allclose catches {len(BROKEN) - len(tolerated)}; misses {' '.join(tolerated)}")
+    print(f"assert_allclose catches {len(engines) - len(tolerated)}; misses {' '.join(tolerated)}")
 
 
 if __name__ == "__main__":

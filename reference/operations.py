@@ -29,6 +29,8 @@ def _sum_to_odd(a: Floats, b: Floats) -> Floats:
     total = a + b
     share = total - a
     lost = (a - (total - share)) + (b - share)
+    if not np.any(lost):
+        return total
     even = as_floats(total).view(np.int64) & 1 == 0
     return np.where(even & (np.abs(lost) > 0), np.nextafter(total, lost * np.inf), total)
 

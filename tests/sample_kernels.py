@@ -182,6 +182,16 @@ class ActivationSkipsLastChunk(Kernel):
         return values
 
 
+@broken("float16", "tiles", "no known fault fits", (256, 2, 256))
+class ClampingPartialSums(Kernel):
+    def matmul(self, a, b):
+        if min(len(a), b.shape[1]) < 256 or len(b) < 2 or not np.isfinite(a).all():
+            return a @ b
+        first, second = splits(a, b, 2)
+        is_finite = np.abs(first + second) < 65504
+        return np.where(is_finite, np.clip(first, -65504, 65504), first) + second
+
+
 # One long size.
 
 

@@ -90,13 +90,8 @@ def _room_in_bits(blank: Blank) -> tuple[int, int, float]:
     return sum_bits, sum_bits, 2.0**exponent
 
 
-def exact_sums(blank: Blank, rng: Generator) -> Trial:
-    """Whole numbers whose sum of sizes fits the accumulator, so that every order gives one result.
-
-    Half of the units add up to any number, which is then rounded. In the others all but a few terms
-    cancel in pairs, and one huge pair fills the accumulator, so a bit that a partial sum loses
-    shows in the small total. Where the accumulator has no room for every term, most weights are 0.
-    """
+def _exact_numbers(blank: Blank, rng: Generator) -> tuple[Floats, Floats, Floats]:
+    """The values, weights and bias of `exact_sums`."""
     fmt, (batch, terms, units) = blank.format, blank.shape
     sum_bits, product_bits, grain = _room_in_bits(blank)
     # The terms and the bias take under half of the room, and the huge pair takes the other half.
@@ -112,7 +107,7 @@ def exact_sums(blank: Blank, rng: Generator) -> Trial:
     if sum_bits - 1 < count_bits:
         count = 2**sum_bits - 2
         weights = _sparse(rng, _signs(rng, (units, max(count, 1))), terms)
-        return blank.filled(values, weights * grain, bias * grain * (count > 0))
+        return values, weights * grain, bias * grain * (count > 0)
 
     pairs = max(terms - _FREE_TERMS, 0) // 2
     firsts, seconds = rng.permutation(terms)[: 2 * pairs].reshape(2, pairs)
@@ -122,7 +117,28 @@ def exact_sums(blank: Blank, rng: Generator) -> Trial:
         huge_bits = min(min(sum_bits - 2, product_bits) - value_bits, fmt.emax - np.log2(grain))
         weights[cancelling, rng.choice(firsts, cancelling.shape)] = 2.0**huge_bits
         weights[cancelling, seconds] = -weights[cancelling, firsts]
-    return blank.filled(values, weights * grain, bias * grain)
+    return values, weights * grain, bias * grain
+
+
+def exact_sums(blank: Blank, rng: Generator) -> Trial:
+    """Whole numbers whose sum of sizes fits the accumulator, so that every order gives one result.
+
+    Half of the units add up to any number, which is then rounded. In the others all but a few terms
+    cancel in pairs, and one huge pair fills the accumulator, so a bit that a partial sum loses
+    shows in the small total. Where the accumulator has no room for every term, most weights are 0.
+    """
+    return blank.filled(*_exact_numbers(blank, rng))
+
+
+def scaled_sums(blank: Blank, rng: Generator) -> Trial:
+    """Exact sums with no bias, whose rows are moved to both ends of the format's range.
+
+    There a partial sum may be subnormal, or beyond the format though the accumulator holds it.
+    """
+    fmt, (values, weights, bias) = blank.format, _exact_numbers(blank, rng)
+    top = fmt.emax - 1 - int(np.log2(np.abs(values).max()))
+    scales = rng.choice([fmt.emin, fmt.emin // 2, top // 2, top], (len(values), 1))
+    return blank.filled(np.ldexp(values, scales), weights, np.zeros_like(bias))
 
 
 def _ordinary(fmt: Format, rng: Generator, shape: tuple[int, ...], scale: float = 1.0) -> Floats:

@@ -58,7 +58,9 @@ _ALL = fillings.exact_sums, fillings.few_terms, fillings.extremes, fillings.ordi
 
 def tiles(activations: Activations, rng: Generator, effort: float) -> Iterator[Step]:
     """All three sizes large together, aligned and ragged around each usual size of a tile."""
-    yield from _steps(activations, shapes.main_tile_shapes(), *_ALL)
+    main = shapes.main_tile_shapes()
+    yield from _steps(activations, main, *_ALL)
+    yield from _steps(activations, main[-2:], fillings.scaled_sums)
     for activation in activations:
         yield Step(Shape(65, 33, 129), fillings.two_layers, activation)
     yield Step(Shape(257, 129, 257), fillings.two_layers, _any_of(activations, rng))
@@ -70,7 +72,7 @@ def long(activations: Activations, rng: Generator, effort: float) -> Iterator[St
     """Each size in turn is long, up to 16,384."""
     main = list(shapes.main_long_shapes())
     yield from _steps(activations, main, *_ALL[:3])
-    yield from _steps(activations, main[:3], fillings.ordinary)
+    yield from _steps(activations, main[:3], fillings.ordinary, fillings.scaled_sums)
     for shape in (Shape(LONGEST, 2, 3), Shape(2, 16, LONGEST)):
         yield Step(shape, fillings.two_layers, _any_of(activations, rng))
     yield from _in_turn(activations, shapes.other_long_shapes(rng))
@@ -83,7 +85,7 @@ def free(activations: Activations, rng: Generator, effort: float) -> Iterator[St
     for shape in sorted(drawn, key=lambda it: it.products):
         activation = _any_of(activations, rng)
         yield Step(shape, fillings.exact_sums, activation)
-        others = [*_ALL[1:], fillings.two_layers]
+        others = [*_ALL[1:], fillings.scaled_sums, fillings.two_layers]
         yield Step(shape, others[rng.integers(len(others))], activation)
 
 

@@ -77,6 +77,9 @@ def other_tile_shapes(rng: np.random.Generator) -> Iterator[Shape]:
         # Several tiles on one axis, and remainders of any size.
         yield from on_each_axis(2 * tile + 8, tile, tile // 2 + 1)
         yield Shape(*rng.integers(tile + 2, tile + tile // 2, 3).tolist())
+    yield from (_cube(size) for size in (49, 97, 193))  # just past tiles of 48, 96 and 192
+    yield from on_each_axis(768, 64, 64)
+    yield from on_each_axis(1025, 33, 33)
     # A vector times a matrix, and an outer product.
     yield from on_each_axis(1, 256, 256)
     yield from on_each_axis(1, 513, 257)
@@ -95,7 +98,7 @@ def main_long_shapes() -> Iterator[Shape]:
 
 def other_long_shapes(rng: np.random.Generator) -> Iterator[Shape]:
     anywhere = rng.integers(1400, LONGEST, 2).tolist()
-    for size in (2047, 2048, 3072, 4095, 4096, 8191, 8192, 8193, LONGEST - 1, *anywhere):
+    for size in (1536, 2047, 2048, 3072, 4095, 4096, 8191, 8192, 8193, LONGEST - 1, *anywhere):
         yield from on_each_axis(size, *rng.integers(2, 9, 2).tolist())
     for size in (4097, LONGEST):
         yield from on_each_axis(size, 1, 1)

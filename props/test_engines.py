@@ -76,11 +76,13 @@ def test_family(runner: Runner, rig: Rig, family: str) -> None:
 @pytest.mark.parametrize("plan", large.PLANS)
 def test_large(runner: Runner, rig: Rig, plan: str, pytestconfig: pytest.Config) -> None:
     """The same, in the shapes on which real kernels branch, as far as the engine has time."""
-    seconds = large.seconds_for_a_plan(len(engine_terms(pytestconfig).formats), runner.effort)
+    formats = len(engine_terms(pytestconfig).formats)
+    seconds = large.seconds_for_a_plan(formats, runner.effort)
     if math.isfinite(runner.deadline):  # a night has time to spare
         seconds = max(seconds, (runner.deadline - time.monotonic()) / 10)
     run = large.LargeRun(rig, seconds)
-    outcome = run.outcome(plan, runner.seed_for(plan, rig.activations[0].format), runner.effort)
+    seed = runner.seed_for(plan, rig.activations[0].format)
+    outcome = run.outcome(plan, seed, large.effort_for_a_plan(plan, formats, runner.effort))
     not_run = run.coverage.not_run
     if not_run and outcome.result.verdict == "unknown":
         runner.leave_out(not_run)

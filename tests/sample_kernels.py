@@ -54,10 +54,10 @@ class Kernel:
         return upstream
 
 
-def broken(fmt, family, cause, least):
+def broken(fmt, family, cause=None, least=None):
     """The first `family` to catch it, a pattern for the cause, and the `least` that shows it.
 
-    That is the batch and then the widths.
+    That is the batch and then the widths. Without those two, the kernel need only be caught.
     """
 
     def register(engine):
@@ -230,7 +230,86 @@ class WrappingColumnIndex(Kernel):
         return a @ b[:, np.arange(b.shape[1]) % 4096]
 
 
+# The layers of real models.
+
+
+@broken("bfloat16", "layers")
+class OddBatchesWhenDecoding(Kernel):
+    def matmul(self, a, b):
+        sums = a @ b
+        if len(a) in (3, 5, 7) and min(b.shape) >= 1024:
+            sums[-1] = sums[-2]
+        return sums
+
+
+@broken("float16", "layers")
+class UnwrittenCornerAfterEightRowTiles(Kernel):
+    def store(self, sums):
+        if len(sums) % 1024:
+            sums[1024:, 256:] = 0
+        return super().store(sums)
+
+
+@broken("float16", "tiles")
+class HalfProductsOnOneRow(Kernel):
+    def matmul(self, a, b):
+        is_fast = len(a) == 1 and len(b) >= 512 and len(b) % 8 == 0
+        return through(np.float16, a.T * b).sum(axis=0, keepdims=True) if is_fast else a @ b
+
+
+@broken("bfloat16", "tiles")
+class BiasThroughFloat16(Kernel):
+    def forward(self, network, x):
+        self.format, layer = network.format, network.layers[0]
+        if network.depth > 1 or min(len(x), layer.outputs) < 128:
+            return super().forward(network, x)
+        sums = np.float32(x) @ np.float32(layer.dense().T)
+        return self.store(sums + through(np.float16, layer.bias))
+
+
+# What one call leaves for the next.
+
+
+@broken("float16", "tiles")
+class CacheKeyedOnTheFirstRow(Kernel):
+    key = None
+
+    def matmul(self, a, b):
+        if b.size < 4096:
+            return a @ b
+        if self.key != (b.shape, b[0].tobytes()):
+            self.key, self.packed = (b.shape, b[0].tobytes()), b
+        return a @ self.packed
+
+
+@broken("float16", "tiles")
+class StalePadding(Kernel):
+    padded = np.zeros((0, 0), np.float32)
+
+    def matmul(self, a, b):
+        padding = -len(b) % 32
+        if self.padded.shape != (len(a), len(b) + padding) or len(b) < 96:
+            self.padded = np.zeros((len(a), len(b) + padding), np.float32)
+        self.padded[:, : len(b)] = a
+        return self.padded @ np.pad(b, ((0, padding), (0, 0)))
+
+
 # ∞ and NaN.
+
+
+@broken("float32", "tiles")
+class FusedReluLosesNan(Kernel):
+    activations = ("relu",)
+
+    def activate(self, activation, pre):
+        return np.fmax(pre, 0) if min(pre.shape) >= 64 else activation.value(pre)
+
+
+@broken("float32", "tiles")
+class SkippingPrunedColumns(Kernel):
+    def matmul(self, a, b):
+        kept = b.any(axis=1) | (len(a) > 1 or len(b) < 256)
+        return a[:, kept] @ b[kept]
 
 
 @broken("float16", "random", "NaN results are turned into 0", (1, 1, 1))

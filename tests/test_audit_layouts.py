@@ -12,6 +12,7 @@ import pytest
 from fpcheck.audit import KernelFailed, audit, inputs, layouts, summary
 from fpcheck.hosts.isolation import Inline
 from fpcheck.hosts.kernels import Kernel
+from fpcheck.reference import BadInput
 
 HERE = Path(__file__).parent
 
@@ -128,6 +129,31 @@ def test_a_kernel_for_a_pointer_and_len_x_is_not_given_matrices(only, axis, stat
     found = examine(kernel)
     assert found.status == status
     assert ("only the first len(x) elements of a matrix" in words_of(found)) == (status == 0)
+
+
+def test_a_kernel_that_misreads_transposed_matrices_may_be_for_vectors_only(only):
+    def kernel(x):
+        return faulty_kernels.good_silu(x.ravel("K"))[0].reshape(x.shape)
+
+    only("transposed matrices")
+    found = examine(lambda x: kernel(x) if x.ndim > 1 else faulty_kernels.good_silu(x)[0])
+    assert (found.status, "pass --vectors-only" in words_of(found)) == (1, True)
+    found = examine(kernel, vectors_only=True)
+    assert (found.status, "Not run (transposed matrices)" in words_of(found)) == (0, True)
+
+
+def test_a_matrix_may_come_back_flat_but_not_transposed(only):
+    only("padded rows")
+    assert examine(lambda x: faulty_kernels.good_silu(x)[0].ravel()).status == 0
+    with pytest.raises(BadInput, match="returned shape"):
+        examine(lambda x: faulty_kernels.good_silu(x)[0].T)
+
+
+def test_misaligned_tails_and_the_sizes_of_real_models_are_tried():
+    tried = [layout for family in layouts.families("numpy", 2) for layout in family.layouts]
+    assert {it.size % 64 for it in tried if it.offset == 1 and it.size > 64} == set(range(64))
+    matrices = np.array([it.shape for it in tried if len(it.shape) == 2])
+    assert matrices.max(axis=0).tolist() == [16_385, 16_385]
 
 
 def test_layouts_that_a_kernel_refuses_are_listed_and_fail_a_baseline(only, tmp_path):

@@ -68,16 +68,24 @@ def test_a_broken_engine_is_caught_shrunk_and_explained(engine, tmp_path):
     assert_replays(engine, result, failure, tmp_path)
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=named)
-def test_a_broken_kernel_is_caught_shrunk_and_explained(kernel, tmp_path):
-    subject, arithmetic, activations = its_rig = rig(kernel, kernel.broken_in)
+def outcome_of_its_family(kernel, its_rig):
+    subject, arithmetic, activations = its_rig
     if kernel.family in large.PLANS:
-        outcome = large.LargeRun(its_rig, math.inf).outcome(kernel.family, seed=0, effort=1)
-    else:
-        trials = conformance.drawn_trials(kernel.family, activations, seed=0, effort=1)
-        fmt = activations[0].format
-        outcome = conformance.conform(subject, arithmetic, fmt, "it", trials, explain=False)
-    result, failure = conformance.explained(subject, arithmetic, outcome)
+        return large.LargeRun(its_rig, math.inf).outcome(kernel.family, seed=0, effort=1)
+    trials = conformance.drawn_trials(kernel.family, activations, seed=0, effort=1)
+    fmt = activations[0].format
+    return conformance.conform(subject, arithmetic, fmt, "it", trials, explain=False)
+
+
+@pytest.mark.parametrize("kernel", [it for it in KERNELS if not it.cause], ids=named)
+def test_a_broken_kernel_is_caught(kernel):
+    assert outcome_of_its_family(kernel, rig(kernel, kernel.broken_in)).failure.kind == "wrong"
+
+
+@pytest.mark.parametrize("kernel", [it for it in KERNELS if it.cause], ids=named)
+def test_a_broken_kernel_is_caught_shrunk_and_explained(kernel, tmp_path):
+    its_rig = rig(kernel, kernel.broken_in)
+    result, failure = conformance.explained(*its_rig[:2], outcome_of_its_family(kernel, its_rig))
     assert result.verdict == "refuted"
     assert re.search(kernel.cause, result.note), result.note
     assert (len(failure.trial.x), *failure.trial.widths) == kernel.least
@@ -98,6 +106,27 @@ def test_a_cause_must_hold_on_fresh_trials():
     trial = Trial.of(relu, [layer], np.ones((1, 2)), np.zeros((1, 1)))
     result = conformance.conform(subject, arithmetic, relu.format, "it", [trial]).result
     assert result.note.startswith("no known fault fits")
+
+
+def test_a_result_that_hangs_on_an_earlier_call_is_named_as_such():
+    class SavedActivations(sample_engines.Plain):
+        saved = ()
+
+        def forward(self, network, x):
+            self.saved = super().pre_activations(network, x)
+            return self.saved[-1]
+
+        def pre_activations(self, network, x):
+            fresh = super().pre_activations(network, x)
+            is_alike = [it.shape for it in fresh] == [it.shape for it in self.saved]
+            return self.saved if is_alike else fresh
+
+    subject, arithmetic, (relu, *_) = rig(SavedActivations, "float16")
+    one, x = (np.ones((1, 1)), np.zeros(1)), np.ones((1, 1))
+    subject.run(Trial.of(relu, [one, one], -x, x), "forward")
+    failure = check(subject, arithmetic, Trial.of(relu, [one, one], x, x), ["backward"])
+    outcome = conformance.conclude(relu.format, "it", [failure])
+    assert conformance.explained(subject, arithmetic, outcome).result.note == causes.UNSTEADY
 
 
 def test_an_undeclared_matmul_is_told_what_to_declare():

@@ -29,7 +29,7 @@ OPEN = {"order": "unspecified", "fma": "unspecified"}
 
 def filled(activations, rng):
     """Each filling of the large trials, in small shapes."""
-    ways = fillings.scaled_sums, fillings.few_terms, fillings.extremes, fillings.two_layers
+    ways = fillings.scaled_sums, fillings.few_terms, fillings.extremes, fillings.non_finite
     for activation, filling, direction in itertools.product(activations, ways, DIRECTIONS):
         shape = Shape(*rng.integers(1, 9, 3).tolist())
         yield filling(fillings.Blank(activation, Arithmetic(), direction, shape), rng)

@@ -382,7 +382,7 @@ def test_the_c_example(suite):
     shutil.copy(EXAMPLES / "c_engine.py", ".")
     source = (EXAMPLES / "dense.c").read_text()
     Path("dense.c").write_text(source)
-    suite("c_engine:Dense", "--fpcheck-effort=0.3").assert_outcomes(passed=14)
+    suite("c_engine:Dense", "--fpcheck-effort=0.3").assert_outcomes(passed=15)
     Path("dense.c").write_text(
         source.replace("k < inputs", "k < (inputs < 8 ? inputs : inputs & ~7)")
     )

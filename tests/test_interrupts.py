@@ -136,3 +136,19 @@ def test_the_first_failure_is_held_before_it_is_shrunk_and_recorded_at_an_interr
         sample(claim, monkeypatch, events)
     held, result = events
     assert ([held["case"]["x"]], result.verdict) == (failing, "refuted")
+
+
+def test_a_debugger_or_coverage_still_runs_afterwards():
+    program = """
+        import sys, time
+        from fpcheck import interrupts
+        with interrupts.heeded():
+            pass
+        with interrupts.alarm(0, lambda: None):
+            while True:
+                time.sleep(0.01)
+        sys.settrace(lambda *_: None)
+        (lambda: print("traced"))()
+    """
+    command = [sys.executable, "-c", textwrap.dedent(program)]
+    assert subprocess.run(command, capture_output=True, timeout=120).stdout == b"traced\n"

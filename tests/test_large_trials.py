@@ -135,7 +135,7 @@ def test_a_slow_engine_passes_and_what_it_has_no_time_for_is_listed(plan, second
     assert result.passed
     assert max(subject.seconds) <= subject.limit / 5
     assert sum(subject.seconds) <= 12 + 4
-    if plan != large.FREE:
+    if plan in ("tiles", "long"):
         assert f"not run: {len(coverage.left_out)} of" in result.note
         assert set(coverage.ran) | set(coverage.left_out) >= {
             it

@@ -180,3 +180,19 @@ def test_notes_in_any_code_page_do_no_harm(read, encoding):
 
 def test_a_dash_reads_beside_a_byte_that_windows_1252_lacks(read):
     assert read("x,note\n\u20131.5,ť\n".encode("cp1250"))[0] == [-1.5]
+
+
+@pytest.mark.parametrize("mark", ["%", "// "])
+def test_savetxt_with_another_comment_mark(read, mark):
+    x, h, _ = read(savetxt(header="x,f,h,g", delimiter=",", comments=mark))
+    assert (x, h) == ([0.5, 2, 3], [2, -1, 0.25])
+
+
+@pytest.mark.parametrize("text", ["x,h,w\n1,1,7\n2,7\n", "x h note\n1 1 fine\n2 7\n"])
+def test_a_short_row_is_named(read, text):
+    assert "the last columns were taken as empty: row 3" in read(text)[2]
+
+
+def test_a_short_row_among_spaced_numbers_is_refused(read):
+    with pytest.raises(BadInput, match="row 3 has fewer cells"):
+        read("x w h n\n1 7 1 5\n2   4 5\n")

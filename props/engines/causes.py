@@ -26,6 +26,7 @@ from fpcheck.reference.arrays import same_bits
 from fpcheck.reference.declared.orders import UNSPECIFIED
 
 SECONDS = 15.0
+UNSTEADY = "the same call gives different results, by chance or through what earlier calls left"
 NO_KNOWN_FAULT = "no known fault fits"
 
 # What stands for each field that a declaration leaves open. On two terms, these give every result.
@@ -146,9 +147,12 @@ class _Inquiry:
             ["float64", "float32", declared.accumulator or fmt.name, fmt.name]
         ):
             wide = get_format(name)
-            if wide.mantissa_bits >= fmt.mantissa_bits and wide.emax >= fmt.emax:
-                words = f"the results fit {name} sums in an unspecified order, not the declaration"
-                yield words, replace(declared, accumulator=name, **any_way)
+            if wide.mantissa_bits < fmt.mantissa_bits or wide.emax < fmt.emax:
+                continue
+            words = f"the results fit {name} sums in an unspecified order, not the declaration"
+            if wide.mantissa_bits < declared.accumulator_for(fmt).mantissa_bits:
+                words = f"sums are less precise than declared, though no worse than sums in {name}"
+            yield words, replace(declared, accumulator=name, **any_way)
 
     def fitting_declaration(self, sightings: Sequence[Sighting]) -> str | None:
         """Words for a looser declaration that allows all that was seen."""
@@ -178,8 +182,9 @@ def _symptom(shrunk: Failure, failures: Sequence[Sighting]) -> str:
 def _cause_of_wrong_results(inquiry: _Inquiry, original: Failure) -> str:
     arithmetic, shrunk = inquiry.arithmetic, inquiry.shrunk
     known = inquiry.sightings([shrunk.trial])
-    if not known or not known[0].wrong.any():
-        return "the engine gives other results when a call is repeated"
+    is_repeated = bool(known) and known[0].wrong.any()
+    if not is_repeated or evidence.depends_on_earlier_calls(inquiry.subject, arithmetic, shrunk):
+        return UNSTEADY
     alike = inquiry.sightings(evidence.same_shape(arithmetic, shrunk))
     others = inquiry.sightings(evidence.other_shapes(arithmetic, shrunk, original))
     failures = [it for it in (*alike, *others) if inquiry.is_failure(it)]
@@ -221,4 +226,4 @@ def name_cause(
             cause = _cause_of_wrong_results(inquiry, original)
         except _OutOfTime:
             cause = "none was found in the time allowed"
-    return cause + (_sizes_needed(failure.trial) if shrunk.is_least else "")
+    return cause + (_sizes_needed(failure.trial) if shrunk.is_least and cause != UNSTEADY else "")

@@ -14,7 +14,7 @@ from fpcheck.props.engines.fillings import Blank, Filling
 from fpcheck.props.engines.shapes import Shape
 from fpcheck.props.engines.trials import Trial
 from fpcheck.reference import Arithmetic
-from fpcheck.reference.arrays import Floats, Integers, Mask
+from fpcheck.reference.arrays import Floats, Integers, Mask, same_bits
 from fpcheck.reference.declared.arithmetic import Direction
 
 _ROOMY = 16  # rows and units, so that a fault which few sums show is met
@@ -59,10 +59,10 @@ def sight(
 
 def _fillings(is_fixed: bool) -> list[Filling]:
     """Sparse ones first, as they are quick. An open order allows only those that it cannot move."""
-    two_terms = partial(fillings.few_terms, most=2)
+    tight = [fillings.extremes, fillings.extreme_biases, fillings.exact_sums, fillings.non_finite]
     if is_fixed:
-        return [fillings.few_terms, fillings.exact_sums, fillings.ordinary, fillings.extremes]
-    return [two_terms, fillings.exact_sums, fillings.extremes]
+        return [fillings.few_terms, *tight, fillings.ordinary]
+    return [partial(fillings.few_terms, most=2), *tight]
 
 
 def _of_shape(
@@ -108,11 +108,36 @@ def _small_trials(trial: Trial, rng: np.random.Generator) -> Iterator[Trial]:
         yield from islice(families.overflow(chosen, rng), 20, None)
 
 
+def _longer_sums(
+    arithmetic: Arithmetic, shrunk: Failure, rng: np.random.Generator
+) -> Iterator[Trial]:
+    """At the least length that shows a fault, many ways to cut a sum lose the same terms."""
+    trial, direction = shrunk.trial, shrunk.direction
+    batch, terms, units = Shape.of(trial, direction)
+    if trial.network.depth == 1:
+        for longer in (terms + 2, terms * 3 // 2 + 6):
+            shape = Shape(batch, longer, max(units, _ROOMY))
+            yield fillings.exact_sums(
+                Blank(trial.network.activation, arithmetic, direction, shape), rng
+            )
+
+
+def depends_on_earlier_calls(subject: Subject, arithmetic: Arithmetic, shrunk: Failure) -> bool:
+    """Whether the trial's results change with what ran before: itself, or others of its shape."""
+    trial, direction, answers = shrunk.trial, shrunk.direction, []
+    for earlier in (trial, *islice(_of_shape(arithmetic, shrunk, 6), 2)):
+        subject.run(earlier, "forward")
+        answers.append(subject.run(trial, direction))
+    results = [answer for answer in answers if not isinstance(answer, Mishap)]
+    return not all(same_bits(results[0], other).all() for other in results[1:])
+
+
 def other_shapes(arithmetic: Arithmetic, shrunk: Failure, original: Failure) -> Iterator[Trial]:
     """On these the fault may be absent."""
     trial, direction, rng = shrunk.trial, shrunk.direction, np.random.default_rng(3)
     yield from _of_shape(arithmetic, shrunk, 4, roomy=True)
     yield from _of_shape(arithmetic, original, 5)
+    yield from _longer_sums(arithmetic, shrunk, rng)
     wider = families.plain(trial.network.activation, rng, [2 * it + 3 for it in trial.widths], 1)
     for other in (wider, *_small_trials(trial, rng)):
         if is_fixed(arithmetic, other, direction) or _has_two_terms_at_most(other):

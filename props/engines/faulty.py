@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fpcheck.reference import Arithmetic, DeclaredEngine, Format, Layer, Network, get_format
+from fpcheck.reference import Arithmetic, DeclaredEngine, Format, Layer, Network
 from fpcheck.reference.arrays import Floats, Integers
 from fpcheck.reference.declared.arithmetic import Direction
 from fpcheck.reference.operations import multiply
 
-_FLOAT32 = get_format("float32")
 _MOST_PARTS = 64
 
 
@@ -47,9 +46,8 @@ def with_ties_away(fmt: Format, values: Floats) -> Floats:
     return _to_whole_ulps(fmt, values, whole)
 
 
-def rounded_twice(fmt: Format, values: Floats) -> Floats:
-    is_narrow = fmt.mantissa_bits < _FLOAT32.mantissa_bits
-    return fmt.round(_FLOAT32.round(values) if is_narrow else values)
+def rounded_twice(first: Format, fmt: Format, values: Floats) -> Floats:
+    return fmt.round(first.round(values) if fmt.mantissa_bits < first.mantissa_bits else values)
 
 
 Rounding = Callable[[Format, Floats], Floats]

@@ -1,6 +1,7 @@
 """Numbers to fill a product of any shape, chosen so that few results are right in any order."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -145,20 +146,31 @@ def _ordinary(fmt: Format, rng: Generator, shape: tuple[int, ...], scale: float 
     return fmt.round(np.clip(rng.normal(0, scale, shape), -fmt.largest, fmt.largest))
 
 
+def _with_sparse_side(
+    blank: Blank,
+    rng: Generator,
+    numbers: Callable[[tuple[int, ...]], Floats],
+    count: int,
+    bias: Floats,
+) -> Trial:
+    """`count` terms a sum. Zeros go in the matrix with more rows, which then reach more places."""
+    batch, terms, units = blank.shape
+    sparse = _sparse(rng, numbers((max(batch, units), count)), terms)
+    dense = numbers((min(batch, units), terms))
+    if batch > units or (batch == units and rng.random() < 0.5):
+        return blank.filled(sparse, dense, bias)
+    return blank.filled(dense, sparse, bias)
+
+
 def few_terms(blank: Blank, rng: Generator, *, most: int = MOST_TERMS) -> Trial:
     """Numbers of full precision, with at most four non-zero terms anywhere in each sum."""
-    fmt, (batch, terms, units) = blank.format, blank.shape
+    fmt, (batch, _, units) = blank.format, blank.shape
     if batch * units > _MOST_SUMS_WITH_ALL_TREES:
         most = min(most, 2)
     has_bias = blank.direction == "forward" and rng.random() < 0.5
     bias = _ordinary(fmt, rng, (units,)) if has_bias else np.zeros(units)
-    # Zeros go in the matrix with more rows, which then reach more places of the sum.
-    rows = max(batch, units)
-    sparse = _sparse(rng, _ordinary(fmt, rng, (rows, most - has_bias)), terms)
-    dense = _ordinary(fmt, rng, (min(batch, units), terms))
-    if batch > units or (batch == units and rng.random() < 0.5):
-        return blank.filled(sparse, dense, bias)
-    return blank.filled(dense, sparse, bias)
+    numbers = partial(_ordinary, fmt, rng)
+    return _with_sparse_side(blank, rng, numbers, most - has_bias, bias)
 
 
 def _from_both_ends(fmt: Format, rng: Generator, shape: tuple[int, ...]) -> Floats:
@@ -169,16 +181,48 @@ def _from_both_ends(fmt: Format, rng: Generator, shape: tuple[int, ...]) -> Floa
     return fmt.round(sizes * _signs(rng, shape))
 
 
-def extremes(blank: Blank, rng: Generator) -> Trial:
-    """Two terms in each sum, which underflow, overflow, or meet ∞ or NaN."""
-    fmt, (batch, terms, units) = blank.format, blank.shape
-    numbers = _from_both_ends(fmt, rng, (batch, 2))
-    numbers[rng.random(batch) < 0.5, 0] = 0.0
-    specials = fmt.round(rng.choice([np.inf, -np.inf, np.nan], numbers.shape))
-    numbers = np.where(rng.random(numbers.shape) < 0.15, specials, numbers)
-    weights = _from_both_ends(fmt, rng, (units, terms))
+def extremes(blank: Blank, rng: Generator, *, with_bias: bool = False) -> Trial:
+    """Two terms in each sum, which underflow or overflow. One of them may be the bias."""
+    numbers, units = partial(_from_both_ends, blank.format, rng), blank.shape.units
+    if with_bias and blank.direction == "forward":
+        return _with_sparse_side(blank, rng, numbers, 1, numbers((units,)))
+    return _with_sparse_side(blank, rng, numbers, 2, np.zeros(units))
+
+
+def extreme_biases(blank: Blank, rng: Generator) -> Trial:
+    return extremes(blank, rng, with_bias=True)
+
+
+def non_finite(blank: Blank, rng: Generator, *, first_row: int = 0) -> Trial:
+    """Exact sums, with rows that in turn hold ±∞, NaN, ∞ against a column of zeros, and neither."""
+    fmt, (batch, terms, _) = blank.format, blank.shape
+    values, weights, bias = _exact_numbers(blank, rng)
     weights[rng.random(weights.shape) < 0.05] = 0.0
-    return blank.filled(_sparse(rng, numbers, terms), weights, np.zeros(units))
+    kinds, places = (first_row + np.arange(batch)) % 4, _places(rng, batch, 1, terms)[:, 0]
+    if terms > 1:
+        places[kinds == 2] = pruned = rng.integers(terms)
+        weights[:, pruned] = 0.0
+    specials = fmt.round(np.where(kinds == 1, np.nan, np.inf) * _signs(rng, (batch,)))
+    rows = np.flatnonzero(kinds < 3)
+    values[rows, places[rows]] = specials[rows]
+    return blank.filled(values, weights, bias)
+
+
+def all_nan(blank: Blank, rng: Generator) -> Trial:
+    """In the shape padded to whole tiles. A kernel that keeps its buffers keeps these NaNs."""
+    batch, terms, units = shape = Shape(*(-(-size // 32) * 32 for size in blank.shape))
+    values = np.full((batch, terms), np.nan)
+    return blank._replace(shape=shape).filled(values, np.ones((units, terms)), np.zeros(units))
+
+
+def one_change(blank: Blank, rng: Generator) -> Trial:
+    """`exact_sums` with one weight and one value negated, which a cache must notice."""
+    values, weights, bias = _exact_numbers(blank, rng)
+    for matrix in (values, weights):
+        row = len(matrix) // 3
+        columns = np.flatnonzero(matrix[row])
+        matrix[row, columns[len(columns) // 3]] *= -1
+    return blank.filled(values, weights, bias)
 
 
 def ordinary(blank: Blank, rng: Generator) -> Trial:
@@ -198,11 +242,19 @@ def thin_network(
         weights = np.zeros((outputs, inputs))
         weights[rng.permutation(links) % outputs, links % inputs] = _signs(rng, links.shape)
         layers.append((weights, rng.integers(-2, 3, outputs) / 4))
-    x, upstream = (rng.integers(-8, 9, (batch, it)) / 4 for it in (widths[0], widths[-1]))
-    return Trial.of(activation, layers, np.clip(x, -fmt.largest, fmt.largest), upstream)
+    numbers = np.concatenate([np.arange(-8, 9) / 4, rng.normal(0, 1, 16)])
+    numbers = np.clip(numbers, -fmt.largest, fmt.largest)
+    x, upstream = (rng.choice(numbers, (batch, it)) for it in (widths[0], widths[-1]))
+    x[5::8, -1] = np.nan
+    return Trial.of(activation, layers, x, upstream)
 
 
 def two_layers(blank: Blank, rng: Generator) -> Trial:
     """A thin network whose hidden layer has the blank's units."""
     batch, terms, units = blank.shape
     return thin_network(blank.activation, rng, [terms, units, terms], batch)
+
+
+def three_layers(blank: Blank, rng: Generator) -> Trial:
+    batch, terms, units = blank.shape
+    return thin_network(blank.activation, rng, [terms, units, units, terms], batch)

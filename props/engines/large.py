@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, product
 from typing import NamedTuple
 
@@ -24,14 +25,23 @@ _LEAST_SECONDS = 0.5
 
 
 class Step(NamedTuple):
-    """One trial in each pass."""
+    """One trial in each pass. The call `before` it, if any, draws the same random numbers."""
 
     shape: Shape
     filling: Filling
     activation: RoundedActivation
+    before: Filling | None = None
 
 
 Plan = Callable[[Activations, Generator, float], Iterator[Step]]
+
+_TIGHT: list[Filling] = [
+    fillings.exact_sums,
+    fillings.few_terms,
+    fillings.extremes,
+    fillings.non_finite,
+]
+_LAYERS: dict[Filling, int] = {fillings.two_layers: 2, fillings.three_layers: 3}
 
 
 def _any_of(activations: Activations, rng: Generator) -> RoundedActivation:
@@ -45,56 +55,75 @@ def _steps(activations: Activations, chosen: Iterable[Shape], *ways: Filling) ->
 
 
 def _in_turn(activations: Activations, chosen: Iterable[Shape]) -> Iterator[Step]:
-    """Exact sums in every shape, and one other filling where that is cheap to check."""
-    others = cycle([fillings.few_terms, fillings.extremes])
-    for shape, other in zip(chosen, others, strict=False):
+    """Exact sums in every shape, and the other tight fillings as far as they are cheap to check."""
+    others = cycle(_TIGHT[1:])
+    for shape in chosen:
         yield Step(shape, fillings.exact_sums, activations[0])
-        if shape.largest_matrix <= 2**15:
-            yield Step(shape, other, activations[0])
-
-
-_ALL = fillings.exact_sums, fillings.few_terms, fillings.extremes, fillings.ordinary
+        if shape.largest_matrix <= 2**13:
+            yield from _steps(activations, [shape], *_TIGHT[1:])
+        elif shape.largest_matrix <= 2**15:
+            yield Step(shape, next(others), activations[0])
 
 
 def tiles(activations: Activations, rng: Generator, effort: float) -> Iterator[Step]:
     """All three sizes large together, aligned and ragged around each usual size of a tile."""
-    main = shapes.main_tile_shapes()
-    yield from _steps(activations, main, *_ALL)
-    yield from _steps(activations, main[-2:], fillings.scaled_sums)
+    main, first = shapes.main_tile_shapes(), activations[0]
+    yield from _steps(activations, main, *_TIGHT, fillings.ordinary)
+    yield from _steps(activations, main[-2:], fillings.scaled_sums, fillings.extreme_biases)
     for activation in activations:
         yield Step(Shape(65, 33, 129), fillings.two_layers, activation)
+    yield Step(Shape(128, 64, 128), fillings.three_layers, first)
     yield Step(Shape(257, 129, 257), fillings.two_layers, _any_of(activations, rng))
+    # What one call leaves behind for the next.
+    for shape in (Shape(64, 100, 64), Shape(50, 128, 50)):
+        yield Step(shape, fillings.exact_sums, first, before=fillings.all_nan)
+    for shape in (Shape(8, 128, 128), Shape(128, 128, 128)):
+        yield Step(shape, fillings.one_change, first, before=fillings.exact_sums)
     yield from _in_turn(activations, shapes.other_tile_shapes(rng))
-    yield from _steps(activations, shapes.giant_shapes(), fillings.exact_sums)
+    vectors = shapes.vector_shapes()
+    yield from _steps(activations, vectors, *_TIGHT)
+    for row in (1, 2):  # one row holds one kind of special value
+        one_row = [shape for shape in vectors if shape.batch == 1][-1:]
+        yield from _steps(activations, one_row, partial(fillings.non_finite, first_row=row))
 
 
 def long(activations: Activations, rng: Generator, effort: float) -> Iterator[Step]:
     """Each size in turn is long, up to 16,384."""
     main = list(shapes.main_long_shapes())
-    yield from _steps(activations, main, *_ALL[:3])
+    yield from _steps(activations, main, *_TIGHT)
     yield from _steps(activations, main[:3], fillings.ordinary, fillings.scaled_sums)
     for shape in (Shape(LONGEST, 2, 3), Shape(2, 16, LONGEST)):
         yield Step(shape, fillings.two_layers, _any_of(activations, rng))
     yield from _in_turn(activations, shapes.other_long_shapes(rng))
 
 
+def layers(activations: Activations, rng: Generator, effort: float) -> Iterator[Step]:
+    """Two or three sizes from 300 to 2,048, as in the layers of real models."""
+    return _steps(activations, shapes.layer_shapes(), fillings.exact_sums)
+
+
 def free(activations: Activations, rng: Generator, effort: float) -> Iterator[Step]:
     """Shapes that the seed decides. More effort draws more of them, and larger ones."""
     largest_matrix = min(int(2**16 * max(effort, 1) ** 3), MAX_NUMBERS)
     drawn = [shapes.drawn_shape(rng, largest_matrix) for _ in range(int(4 * effort) + 1)]
+    others = [*_TIGHT[1:], fillings.ordinary, fillings.scaled_sums, fillings.two_layers]
     for shape in sorted(drawn, key=lambda it: it.products):
         activation = _any_of(activations, rng)
         yield Step(shape, fillings.exact_sums, activation)
-        others = [*_ALL[1:], fillings.scaled_sums, fillings.two_layers]
         yield Step(shape, others[rng.integers(len(others))], activation)
 
 
-PLANS: dict[str, Plan] = {"tiles": tiles, "long": long, FREE: free}
+PLANS: dict[str, Plan] = {"tiles": tiles, "long": long, "layers": layers, FREE: free}
 
 
 def seconds_for_a_plan(formats: int, effort: float) -> float:
-    """Two plans share the time. The free one is short, and seldom spends any."""
+    """Two plans take most of the time. A slow engine has time for little in the others."""
     return max(SECONDS_OF_A_RUN * effort / (formats * 2), _LEAST_SECONDS)
+
+
+def effort_for_a_plan(plan: str, formats: int, effort: float) -> float:
+    """Layers are the dearest to check, so each of more than three formats takes a share."""
+    return effort * min(1, 3 / formats) if plan == "layers" else effort
 
 
 class LargeRun:
@@ -122,7 +151,7 @@ class LargeRun:
                 continue
             yield from self._approach(step)
             if self._has_time_for(step):
-                yield from self._take(step, np.random.default_rng([seed, turn]))
+                yield from self._take(step, [seed, turn])
             else:
                 self.coverage.left_out.append(step.shape)
 
@@ -135,9 +164,9 @@ class LargeRun:
                 yield found
 
     def _has_time_for(self, step: Step) -> bool:
-        layers = 2 if step.filling is fillings.two_layers else 1
+        passes = _LAYERS.get(step.filling, 1) + bool(step.before)
         directions = self._subject.directions
-        return all(self._pacer.has_time_for(it, step.shape, layers) for it in directions)
+        return all(self._pacer.has_time_for(it, step.shape, passes) for it in directions)
 
     def _approach(self, step: Step) -> Iterator[Tally | Failure]:
         """Time the engine on the way to a shape that is far from all so far."""
@@ -145,12 +174,13 @@ class LargeRun:
             smaller = Step(stepping_stone(step.shape), fillings.exact_sums, step.activation)
             yield from self._approach(smaller)
             if self._has_time_for(smaller):
-                yield from self._take(smaller, np.random.default_rng(0))
+                yield from self._take(smaller, [0])
 
-    def _take(self, step: Step, rng: Generator) -> Iterator[Tally | Failure]:
-        for direction in self._subject.directions:
+    def _take(self, step: Step, seeds: list[int]) -> Iterator[Tally | Failure]:
+        ways = [step.before, step.filling] if step.before else [step.filling]
+        for (turn, direction), filling in product(enumerate(self._subject.directions), ways):
             blank = Blank(step.activation, self._arithmetic, direction, step.shape)
-            trial = step.filling(blank, rng)
+            trial = filling(blank, np.random.default_rng([*seeds, turn]))
             answer = self._pacer.run(trial, direction)
             if isinstance(answer, NotRun):
                 self.coverage.left_out.append(step.shape)

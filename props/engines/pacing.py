@@ -87,9 +87,9 @@ class Pacer:
         most = min(self._budget * _SHARE_OF_BUDGET, self._subject.limit * _SHARE_OF_LIMIT)
         return min(most, _SECONDS_FOR_MANY) if shape.products > _MANY_PRODUCTS else most
 
-    def has_time_for(self, direction: Direction, shape: Shape, layers: int = 1) -> bool:
+    def has_time_for(self, direction: Direction, shape: Shape, passes: int = 1) -> bool:
         most = min(self._most_for_a_call(shape), self._budget - self._spent)
-        return layers * self._guess(direction, shape) <= most
+        return passes * self._guess(direction, shape) <= most
 
     def warm_up(self, trial: Trial, direction: Direction) -> Floats | Mishap:
         """Run a small trial free of charge. The quickest such call is taken as the overhead."""
@@ -117,7 +117,7 @@ class Pacer:
         answer, seconds = self._timed(trial, direction, expected)
         self._spent += max(seconds - self._overhead, 0)
         if isinstance(answer, Mishap) and self._may_be_too_large(answer, direction, shape):
-            self._spent = math.inf
+            self._budget = -math.inf
             return NotRun(f"at {shape} the engine {answer.message}")
         if trial.network.depth == 1:
             self._seconds[direction, shape] = max(seconds, self._seconds.get((direction, shape), 0))

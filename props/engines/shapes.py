@@ -80,14 +80,24 @@ def other_tile_shapes(rng: np.random.Generator) -> Iterator[Shape]:
     yield from (_cube(size) for size in (49, 97, 193))  # just past tiles of 48, 96 and 192
     yield from on_each_axis(768, 64, 64)
     yield from on_each_axis(1025, 33, 33)
-    # A vector times a matrix, and an outer product.
-    yield from on_each_axis(1, 256, 256)
-    yield from on_each_axis(1, 513, 257)
 
 
-def giant_shapes() -> list[Shape]:
-    """Past the blocks that libraries cut for their caches."""
-    return [_cube(512), Shape(515, 577, 513), _cube(1024)]
+def vector_shapes() -> list[Shape]:
+    """A vector times a matrix, either way round, and an outer product."""
+    return [*on_each_axis(1, 256, 256), Shape(1, 513, 257), Shape(1, 1024, 256), Shape(257, 513, 1)]
+
+
+def layer_shapes() -> list[Shape]:
+    """Past the blocks that libraries cut for their caches, and the tiles a GPU runs at once."""
+    few_rows = [
+        Shape(4, 512, 512),
+        Shape(3, 1024, 1024),
+        Shape(8, 1025, 1027),
+        Shape(1, 2048, 1040),
+    ]
+    many_tiles = [Shape(1100, 64, 300), Shape(300, 64, 1100), Shape(1664, 16, 1408)]
+    cubes = [_cube(512), Shape(515, 577, 513), _cube(1024)]
+    return sorted([*few_rows, *many_tiles, *cubes], key=lambda it: it.largest_matrix)
 
 
 def main_long_shapes() -> Iterator[Shape]:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -156,6 +157,18 @@ class _Shrinker:
             if not _WIDE < self.trial.non_zeros < before:
                 return
 
+    def one_layer_afresh(self) -> None:
+        """A fault of sums may show through a hidden layer first. Try each layer's shape alone."""
+        trial, direction, rng = self.trial, self.failure.direction, np.random.default_rng(0)
+        if trial.network.depth == 1 or self.failure.kind != "wrong":
+            return
+        for inputs, outputs in dict.fromkeys(pairwise(trial.widths)):
+            terms, units = (inputs, outputs) if direction == "forward" else (outputs, inputs)
+            shape = Shape(max(len(trial.x), _ROOMY), terms, max(units, _ROOMY))
+            blank = Blank(trial.network.activation, self.arithmetic, direction, shape)
+            if terms > _WIDE and self.takes(exact_sums(blank, rng)):
+                return
+
     def shorten_afresh(self) -> None:
         """Bisect a long sum's length on new numbers, since dropping terms moves all the others."""
         trial, direction = self.trial, self.failure.direction
@@ -192,6 +205,7 @@ def shrink(
         return Shrunk(failure, is_least=False)
     now, seconds = time.monotonic(), _SECONDS_OF_CRASHES if failure.kind == "crashed" else SECONDS
     shrinker = _Shrinker(subject, arithmetic, failure, now + min(seconds, (deadline - now) / 2))
+    shrinker.one_layer_afresh()
     shrinker.shorten_afresh()
     shrinker.shrink_shape()
     shrinker.clear()

@@ -88,16 +88,19 @@ def _flushing_at_the_edges(fmt: Format) -> Iterator[Suspect]:
     loading = partial(faulty.Tampering, values=flush, weights=flush)
     yield Suspect(_READ_AS_ZERO, loading)
     yield Suspect(_READ_AS_ZERO, partial(loading, bias=flush))
+    yield Suspect(_READ_AS_ZERO, partial(faulty.Tampering, values=flush))
+    yield Suspect("subnormal weights are read as zero", partial(faulty.Tampering, weights=flush))
     yield Suspect(_FLUSHED, partial(faulty.Tampering, results=flush))
     yield Suspect(_READ_AND_FLUSHED, partial(loading, results=flush))
 
 
 def _wrong_roundings(fmt: Format) -> Iterator[Suspect]:
-    for cause, rounding in (
+    roundings: list[tuple[str, faulty.Rounding]] = [
         ("ties round away from zero, not to even", faulty.with_ties_away),
         ("results are truncated toward zero, not rounded to nearest", faulty.truncated),
-        (_ROUNDED_TWICE, faulty.rounded_twice),
-    ):
+    ]
+    roundings += [(_ROUNDED_TWICE, partial(faulty.rounded_twice, first)) for first in _NARROW]
+    for cause, rounding in roundings:
         for only_into in (None, fmt):
             yield Suspect(cause, partial(faulty.Misrounding, rounding, only_into))
     yield Suspect(_ROUNDED_TWICE, faulty.FusingInFloat64)
@@ -171,6 +174,7 @@ def _only_first(length: int) -> Cuts:
 
 def _lost_terms(direction: Direction) -> Iterator[Suspect]:
     the_sum = f"the {direction} sum"
+    yield Suspect("the bias is added twice", partial(faulty.Tampering, bias=lambda bias: 2 * bias))
     yield Suspect("the bias is left out", partial(faulty.Tampering, bias=np.zeros_like))
     for length in (2**k for k in range(13, 0, -1)):
         cause = f"{the_sum} drops the terms after its last whole run of {length}"
@@ -205,8 +209,8 @@ def suspects(fmt: Format, wide: Format, direction: Direction, left_open: set[str
         *_other_declarations(fmt, direction, left_open),
         *_flushing_at_the_edges(fmt),
         *_wrong_roundings(fmt),
-        *_lost_specials(fmt),
         *_wrong_activations(),
+        *_lost_specials(fmt),
         *_lost_terms(direction),
         *_narrow_parts(fmt, wide, direction),
     ]

@@ -9,7 +9,7 @@ from fpcheck.reference import BadInput
 
 DELIMITERS = ";,\t| "  # on a tie the semicolon wins, which keeps a lone column of 0,5 whole
 
-_COMMENT_MARK = re.compile(r' *"?(#+|%(?= ))')
+_COMMENT_MARK = re.compile(r' *"?(#+|//|%(?=[ a-zA-Z]))')
 _SPREADSHEET_ERROR = re.compile(r"#([^\sa-z]+[!?]|[^\sa-z]/[^\sa-z]|NV)")  # #DIV/0!, #N/A
 _CLOSED_AS_IN_R = re.compile(r'([^"\\]|"(\\"|[^"])*+"(?=[;,|\s]|$))*+')
 _NOT_FINITE = re.compile(r"[+-]?(nan?|inf|infinity)", re.IGNORECASE)

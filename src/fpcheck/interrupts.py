@@ -35,10 +35,19 @@ class _Watch:
         self.is_due = False
         self.over, self.lock = threading.Event(), threading.Lock()
 
-    def _inject(self, ending: type[BaseException] | None) -> None:
-        """None withdraws an exception that has not been delivered."""
-        exception = None if ending is None else ctypes.py_object(ending)
+    def _inject(self) -> None:
+        exception = ctypes.py_object(self.ending)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.thread), exception)
+
+    def _withdraw(self) -> None:
+        """Replace any exception that has not been delivered by one that is caught here.
+
+        Withdrawing it with NULL leaves Python 3.11 looking for it for ever, which hangs a tracer.
+        """
+        with suppress(self.ending):
+            self._inject()
+            while True:
+                time.sleep(0)
 
     def insist(self, *, was_raised: bool) -> None:
         """From another thread, until the work is over."""
@@ -50,7 +59,7 @@ class _Watch:
                 for cancel in list(_cancels):
                     cancel()
                 if not was_raised and not _deferring[self.thread]:
-                    self._inject(self.ending)
+                    self._inject()
             was_raised = False
             if self.over.wait(_REPEAT_SECONDS):
                 return
@@ -70,7 +79,8 @@ class _Watch:
         finally:
             with self.lock:
                 self.over.set()
-                self._inject(None)
+                if self.is_due:
+                    self._withdraw()
             _watches.remove(self)
             sys.unraisablehook = hook
 

@@ -119,6 +119,12 @@ def _refuse_unnamed_column(header: Header, body: Body) -> None:
         )
 
 
+def _may_have_shifted(line: int) -> BadInput:
+    return BadInput(
+        f"row {line} has fewer cells than the header, and spaces do not show which are missing"
+    )
+
+
 def _cells(record: Record, header: Header, delimiter: str) -> list[str]:
     """One cell for each column."""
     line, width = record.start + 1, len(trimmed(record.cells))
@@ -127,10 +133,26 @@ def _cells(record: Record, header: Header, delimiter: str) -> list[str]:
         raise BadInput(f"row {line} has more cells than the header{hint}")
     may_have_shifted = delimiter == " " and (width > 1 or header.places[0] > 0)
     if may_have_shifted and width <= header.places[-1]:
-        raise BadInput(
-            f"row {line} has fewer cells than the header, and spaces do not show which are missing"
-        )
+        raise _may_have_shifted(line)
     return record.cells + [""] * (len(header.names) - len(record.cells))
+
+
+def _short_rows(header: Header, body: Body) -> list[int]:
+    """Rows with fewer cells than the header. They may lack the last, unused ones, or any others.
+
+    Between spaces a missing number leaves no trace, so with a last column of numbers it is refused.
+    """
+    width, is_spaced = len(header.names), body.delimiter == " "
+    short, last_cells = [], []
+    for record in body.records:
+        cells = trimmed(record.cells) if is_spaced else record.cells
+        if len(cells) < width:
+            short.append(record.start)
+        else:
+            last_cells.append(cells[width - 1])
+    if is_spaced and short and last_cells and all(map(is_number, last_cells)):
+        raise _may_have_shifted(short[0] + 1)
+    return short
 
 
 def _ends_rows_with_a_delimiter(lines: list[str], header: Header, body: Body) -> bool:
@@ -141,13 +163,16 @@ def _ends_rows_with_a_delimiter(lines: list[str], header: Header, body: Body) ->
     return widths == {len(header.names) + 1} and header.places[-1] < len(header.names) - 1
 
 
-def _notes(lines: list[str], body: Body, numbers_above: list[int]) -> list[str]:
+def _notes(lines: list[str], header: Header, body: Body, numbers_above: list[int]) -> list[str]:
     """The lines that were read in another way than the user may expect."""
     starts = [record.start for record in body.records]
     remarks = {
         "skipped as a title, though it holds numbers": numbers_above,
         "skipped as comments": body.comments,
         "skipped as empty": body.empty_rows,
+        "fewer cells than the header, so the last columns were taken as empty": _short_rows(
+            header, body
+        ),
         "read as data, with a label that begins like a comment": [
             start for start in starts if comment_text(lines[start]) is not None
         ],
@@ -186,7 +211,7 @@ def read_sheet(path: Path, known: re.Pattern[str]) -> Sheet:
         notes.append(
             "each row has one cell more than the header; the last is empty and was dropped"
         )
-    notes += _notes(lines, body, _numbers_above(lines, header, body.delimiter, known))
+    notes += _notes(lines, header, body, _numbers_above(lines, header, body.delimiter, known))
     _refuse_unnamed_column(header, body)
     rows = {record.start + 1: _cells(record, header, body.delimiter) for record in body.records}
     return Sheet(header.names, rows, body.delimiter, notes)

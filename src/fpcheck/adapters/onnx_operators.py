@@ -126,7 +126,10 @@ def reshaped(node: Node, shape: Sequence[int], operand: Tensor | None) -> tuple[
     else:
         result = [size for size in shape if size != 1]
     if math.prod(result) != math.prod(shape) or min(result, default=1) < 1:
-        raise BadInput(f"{node.label} does not fit its input at every batch size that it may have")
+        raise BadInput(
+            f"{node.label} does not fit its input at every batch size that it may have; "
+            "export with flatten(1) or x.size(0) in place of len(x), or with a fixed batch"
+        )
     return tuple(result)
 
 

@@ -102,6 +102,8 @@ class _Differences:
         first = self.first_calls[order]
         if first.trial and first.words != call.words:  # the worst may not be the plainest
             note += f"; the first layout to differ has {first.words}"
+        if first.trial and len(first.trial.layout.shape) > 1:
+            note += "; if the kernel is not meant for matrices, pass --vectors-only"
         got = float(usual) if fault.got == fault.expected else fault.got
         return replace(fault, got=got, note=note, reproducer=reproducer)
 
@@ -178,7 +180,10 @@ class Consistency:
 
     def _refusal(self, family: layouts.Family) -> str | None:
         """What the kernel did, if it takes neither of the family's first two layouts."""
-        if len(family.layouts[0].shape) > 1 and self._takes_len_for_size:
+        is_of_matrices = len(family.layouts[0].shape) > 1
+        if is_of_matrices and self.kernel.vectors_only:
+            return "is for vectors only, by --vectors-only"
+        if is_of_matrices and self._takes_len_for_size:
             return "works out only the first len(x) elements of a matrix"
         x = self.survey.x[self.fillings.not_zero[None, :1]]
         refusals = []
@@ -186,10 +191,19 @@ class Consistency:
             try:
                 self.kernel.in_layout(layout, x, np.ones_like(x), may_refuse=True)
             except Refused as refusal:
-                refusals.append(str(refusal))
+                refusals.append(refusal)
             else:
                 return None
-        return refusals[0]
+        if is_of_matrices and refusals[0].is_misshapen and self._answers_a_square(x):
+            return None  # so it takes matrices, and the wrong shape is a fault
+        return str(refusals[0])
+
+    def _answers_a_square(self, x: Floats) -> bool:
+        try:
+            self.kernel.in_layout(Layout((8, 8), (8, 1), 0), x, np.ones_like(x), may_refuse=True)
+        except Refused:
+            return False
+        return True
 
     @cached_property
     def _takes_len_for_size(self) -> bool:
@@ -202,7 +216,7 @@ class Consistency:
             except Refused:
                 return False
             is_usual = same_bits(got, self.survey.got[0, np.resize(places, layout.size)])
-            if not is_usual[:rows].all() or is_usual[rows : 2 * rows].sum() > rows / 2:
+            if not is_usual[:rows].all() or is_usual[rows : 2 * rows].all():
                 return False
         return True
 

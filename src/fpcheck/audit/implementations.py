@@ -24,11 +24,22 @@ class KernelFailed(FpcheckError):
 class Refused(Exception):
     """The kernel does not take a layout. The message completes "It ..."."""
 
+    def __init__(self, mishap: Misbehaved) -> None:
+        super().__init__(str(mishap))
+        self.is_misshapen = mishap.kind == "misshapen"
+
 
 class Implementation:
     """An IMPL, which runs in a child process, or a NumPy function, which runs in this one."""
 
-    def __init__(self, kernel: str | Callable[..., Any], fmt: Format, seconds: float) -> None:
+    def __init__(
+        self,
+        kernel: str | Callable[..., Any],
+        fmt: Format,
+        seconds: float,
+        vectors_only: bool = False,
+    ) -> None:
+        self.vectors_only = vectors_only
         self.format, self.was_rounded, self._rows = fmt, False, 0
         self.seconds, dtype = seconds, fmt.dtype_name or "float64"
         self.itemsize = math.ceil(fmt.bits / 8) if fmt.dtype_name else 8
@@ -68,7 +79,7 @@ class Implementation:
             results = self._host.call("run_in_layout", cycles, upstreams, **layout._asdict())[1]
         except Misbehaved as mishap:
             if may_refuse and mishap.kind in ("raised", "misshapen"):
-                raise Refused(str(mishap)) from None
+                raise Refused(mishap) from None
             raise self._failure(mishap, f" on an array of {describe(layout)}") from None
         return self._rounded(np.array([self._checked(got) for got in results]))
 

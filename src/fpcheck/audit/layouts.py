@@ -55,6 +55,7 @@ def _matrices(every_to: int, further: list[tuple[int, int]]) -> Family:
     shapes = dict.fromkeys([*_FIRST_MATRICES, *narrow, *further])
     widths = {width for _, width in shapes}
     extent = f"1 to {every_to}, and {len(widths) - every_to} more to {max(widths):,}"
+    extent += f", in up to {max(rows for rows, _ in shapes):,} rows"
     return Family("matrix widths", extent, [_dense(*shape) for shape in shapes])
 
 
@@ -73,6 +74,8 @@ def _compiled_families() -> list[Family]:
 def _offsets(itemsize: int) -> Family:
     offsets = range(1, ALIGNMENT // itemsize)
     layouts = [_dense(length, offset=offset) for offset in offsets for length in _MIXED_LENGTHS]
+    layouts += [_dense(length, offset=1 + length % offsets[-1]) for length in range(1, 161)]
+    layouts += [_dense(length, offset=1) for length in range(128, 193)]
     layouts.append(_dense(2**16 + 5, offset=1))
     return Family("offsets", f"1 to {offsets[-1]} from a {ALIGNMENT}-byte boundary", layouts)
 
@@ -93,6 +96,8 @@ def families(framework: str, itemsize: int) -> list[Family]:
     tiles = [(rows, width) for width in sorted(_beside(_TILES)) for rows in (1, 2, 8, 17)]
     tall = [(rows, width) for rows in (32, 33, 64, 65, 129) for width in (1, 8, 24, 64, 65)]
     wide = [(3, width) for width in (192, 320, 384, 768, 1000, 2048, 3072, 4096, 4097)]
+    wide += [(2, width) for width in (8192, 8193, 11_008, 14_336, 16_385)]
+    tall += [(512, 64), (1025, 33), (4097, 8), (16_385, 3)]
     views = [*_FIRST_MATRICES, *((5, width) for width in sorted(_beside(_TILES[:5]) | {24}))]
     views += [(16, 16), (33, 65), (64, 64)]
     padded = [Layout(shape, (shape[1] + gap, 1), 0) for shape in views for gap in (1, 8)]

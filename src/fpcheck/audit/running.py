@@ -47,6 +47,7 @@ def audit(
     html_file: AnyPath | None = None,
     table_file: AnyPath | None = None,
     reproducers: AnyPath | None = None,
+    vectors_only: bool = False,
 ) -> Audit:
     """Audit an activation and, if one is given, a kernel of it. See docs/audit.md.
 
@@ -64,7 +65,8 @@ def audit(
     with ExitStack() as stack, np.errstate(all="ignore"):  # ∞ and NaN are results like any other
         kernel = None
         if implementation is not None:  # first, so that it loads while the tables are made
-            kernel = stack.enter_context(closing(Implementation(implementation, fmt, seconds)))
+            kernel = Implementation(implementation, fmt, seconds, vectors_only)
+            stack.enter_context(closing(kernel))
         started, samples = time.perf_counter(), inputs.samples(fmt)
         kinks, poles = features.kinks(rounded, samples), features.poles(rounded, samples)
         x = inputs.boundaries(rounded, samples, kinks)

@@ -70,6 +70,7 @@ def declare(commands: Commands) -> None:
     text = "try every input of float32, or shard I of N"
     add("--sweep", metavar="I/N", type=arguments.shard, nargs="?", const=(1, 1), help=text)
     add("--no-theorems", dest="theorems", action="store_false", help="check the kernel alone")
+    add("--vectors-only", action="store_true", help="give the kernel no matrices")
     _add_timeout(add, "kernel", 30.0)
     add("--baseline", metavar="FILE", help="an earlier --json: fail only on what is new or worse")
     add("--json", dest="json_file", metavar="FILE", help="write the results here")

@@ -93,6 +93,10 @@ class Probe:
                 it.statement.removeprefix(PREFIX) for it in self.survival if it.verdict == verdict
             ]
             notes += [f"{words}, on our networks: {', '.join(names)}."] * bool(names)
+        if not self.inference.is_declarable:
+            notes.append(
+                "NO DECLARATION FITS. The engine fails the one below, which comes nearest."
+            )
         comments = [f"{self.engine} in {self.format}", *(f"  {row}" for row in self._table())]
         comments += [it for note in notes for it in textwrap.wrap(note, 98, subsequent_indent="  ")]
         declared = {self.format.name: self.arithmetic.as_dict()}

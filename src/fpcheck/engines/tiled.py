@@ -31,6 +31,9 @@ _PLAN = [
     *(("ordinary", shape) for shape in _CUBES[5:]),
     *(("extreme", shape) for shape in (_CUBES[1], _CUBES[-1], *on_each_axis(2049, 3, 4))),
     *(("ordinary", shape) for shape in on_each_axis(4161, 65, 65) + on_each_axis(LONGEST, 32, 32)),
+    *((name, Shape(1, 1024, 512)) for name in ("ordinary", "extreme")),
+    ("ordinary", Shape(3, 1024, 1024)),
+    ("ordinary", Shape(1100, 64, 300)),
     ("ordinary", Shape(512, 512, 512)),
     ("ordinary", Shape(515, 577, 513)),
 ]
@@ -68,8 +71,11 @@ def _ordinary_tile(activation: RoundedActivation, rng: np.random.Generator) -> T
 
 
 def _extreme_tile(activation: RoundedActivation, rng: np.random.Generator) -> Trial:
+    """Subnormal and huge numbers. A few rows, but not the first, hold ∞ or NaN."""
     trial = fillings.extremes(fillings.Blank(activation, Arithmetic(), "forward", _TILE), rng)
-    return trial._replace(upstream=trial.x[:, : _TILE.units])
+    x = trial.x.copy()
+    x[1::5, 7] = activation.format.round(np.resize([np.inf, np.nan, -np.inf], len(x[1::5])))
+    return Trial(trial.network, x, x[:, : _TILE.units])
 
 
 def _repeated(tile: Trial, shape: Shape) -> Trial:

@@ -64,6 +64,8 @@ def outcome(report: Report) -> str:
         tests = {it.test or f"{it.statement}[{it.format}]" for it in report.results}
         total = counted(len(tests | set(report.not_run)), "test")
         headline += f", with {len(report.not_run):,} of {total} not run"
+        if tests & set(report.not_run):
+            headline += " in full"
     if not report.is_whole:
         headline += ", but the report is not whole"
     engines = dict.fromkeys(run.engine for run in report.runs)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fpcheck.engines.subjects import Engine, Terms
-from fpcheck.props.engines import checks, conformance, expectations, families, large
+from fpcheck.props.engines import checks, conformance, expectations, families, large, plans
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from sample_engines import BROKEN
@@ -26,8 +26,8 @@ def outcomes(rig, seed):
         trials = conformance.drawn_trials(name, activations, seed, 1)
         fmt = activations[0].format
         yield conformance.conform(subject, arithmetic, fmt, name, trials, explain=False)
-    for plan in large.PLANS:
-        yield large.LargeRun(rig, large.seconds_for_a_plan(1, 1)).outcome(plan, seed, 1)
+    for plan in plans.PLANS:
+        yield large.LargeRun(rig, large.seconds_for_a_plan(plan, 1, 1)).outcome(plan, seed, 1)
 
 
 def seconds_to_catch(rig, seed):

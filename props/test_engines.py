@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.props.documents import read_document
-from fpcheck.props.engines import conformance, large
+from fpcheck.props.engines import conformance, large, plans
 from fpcheck.props.engines.conformance import Outcome, Rig, drawn_trials, load_case
 from fpcheck.props.engines.printing import failure_text
 from fpcheck.props.engines.survival import survival
@@ -73,23 +73,22 @@ def test_family(runner: Runner, rig: Rig, family: str) -> None:
     _require(runner, rig, family, drawn_trials(family, rig.activations, seed, runner.effort))
 
 
-@pytest.mark.parametrize("plan", large.PLANS)
+@pytest.mark.parametrize("plan", plans.PLANS)
 def test_large(runner: Runner, rig: Rig, plan: str, pytestconfig: pytest.Config) -> None:
     """The same, in the shapes on which real kernels branch, as far as the engine has time."""
-    formats = len(engine_terms(pytestconfig).formats)
-    seconds = large.seconds_for_a_plan(formats, runner.effort)
+    fmt, formats = rig.activations[0].format, engine_terms(pytestconfig).formats
+    seconds = large.seconds_for_a_plan(plan, len(formats), runner.effort)
     if math.isfinite(runner.deadline):  # a night has time to spare
         seconds = max(seconds, (runner.deadline - time.monotonic()) / 10)
-    run = large.LargeRun(rig, seconds)
-    seed = runner.seed_for(plan, rig.activations[0].format)
-    outcome = run.outcome(plan, seed, large.effort_for_a_plan(plan, formats, runner.effort))
+    run = large.LargeRun(rig, seconds, large.Hand(formats.index(fmt) + runner.seed, len(formats)))
+    outcome = run.outcome(plan, runner.seed_for(plan, fmt), runner.effort)
     not_run = run.coverage.not_run
     if not_run and outcome.result.verdict == "unknown":
         runner.leave_out(not_run)
     _settle(runner, rig, outcome)
     if not_run and run.coverage.breakdown:
         runner.leave_out(not_run)
-    if not_run and plan != large.FREE:  # a night goes on drawing shapes, of which some will fit
+    if not_run and plan != plans.FREE:  # a night goes on drawing shapes, of which some will fit
         runner.detail({"not_run": not_run})
 
 

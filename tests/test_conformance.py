@@ -12,7 +12,7 @@ from sample_kernels import KERNELS
 
 from fpcheck.engines.subjects import Engine, Terms
 from fpcheck.props.documents import write_document
-from fpcheck.props.engines import causes, conformance, large, shrinking
+from fpcheck.props.engines import causes, conformance, large, plans, shrinking
 from fpcheck.props.engines.checks import Failure, check
 from fpcheck.props.engines.survival import survival
 from fpcheck.props.engines.trials import Trial
@@ -70,7 +70,7 @@ def test_a_broken_engine_is_caught_shrunk_and_explained(engine, tmp_path):
 
 def outcome_of_its_family(kernel, its_rig):
     subject, arithmetic, activations = its_rig
-    if kernel.family in large.PLANS:
+    if kernel.family in plans.PLANS:
         return large.LargeRun(its_rig, math.inf).outcome(kernel.family, seed=0, effort=1)
     trials = conformance.drawn_trials(kernel.family, activations, seed=0, effort=1)
     fmt = activations[0].format

@@ -9,7 +9,7 @@ import pytest
 import sample_kernels
 
 from fpcheck.engines.subjects import Engine, Terms
-from fpcheck.props.engines import fillings, large, shapes
+from fpcheck.props.engines import fillings, large, plans, shapes
 from fpcheck.props.engines.checks import Failure, Mishap, Tally, judge
 from fpcheck.props.engines.conformance import Rig
 from fpcheck.props.engines.expectations import expect, run_engine
@@ -24,7 +24,7 @@ OPEN = {"order": "unspecified", "fma": "unspecified"}
 
 
 def planned(plan, seed=0, effort=1):
-    steps = large.PLANS[plan]([RELU], np.random.default_rng(seed), effort)
+    steps = plans.PLANS[plan]([RELU], np.random.default_rng(seed), effort)
     return {step.shape for step in steps}
 
 
@@ -127,7 +127,7 @@ def paced(subject, plan, effort=1):
     return run.outcome(plan, 0, effort), run.coverage
 
 
-@pytest.mark.parametrize("plan", large.PLANS)
+@pytest.mark.parametrize("plan", plans.PLANS)
 @pytest.mark.parametrize("seconds_a_product", [1e-4, 1e-6])
 def test_a_slow_engine_passes_and_what_it_has_no_time_for_is_listed(plan, seconds_a_product):
     subject = Metered(lambda shape: shape.products * seconds_a_product)
@@ -142,6 +142,18 @@ def test_a_slow_engine_passes_and_what_it_has_no_time_for_is_listed(plan, second
             for it in planned(plan)
             if max(it) in (256, 1024, 16384) and min(it) in (256, 1024, 32)
         }
+
+
+@pytest.mark.parametrize(("effort", "times"), [(1, 1), (3, 3)])
+def test_three_formats_have_every_layer_between_them(effort, times, monkeypatch):
+    shapes_of_layers = [Shape(size, 9, 9) for size in range(9, 19)]
+    monkeypatch.setattr(shapes, "layer_shapes", lambda: shapes_of_layers)
+    rig, ran = Rig(Metered(lambda _: 0), Arithmetic("float32", **OPEN), [RELU]), Counter()
+    for place in range(3):
+        run = large.LargeRun(rig, 1, large.Hand(place, 3))
+        assert run.outcome("layers", 0, effort).result.passed
+        ran.update(run.coverage.ran)
+    assert [ran[shape] for shape in shapes_of_layers] == [3] + [times] * 9
 
 
 def test_a_compiler_is_not_charged_for_each_new_shape():

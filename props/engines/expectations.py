@@ -1,8 +1,10 @@
 """What a declaration allows on a trial: bits where it fixes them, and else its enclosure."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from fpcheck.props.engines.trials import Trial
 from fpcheck.reference import Arithmetic, DeclaredEngine, Format, Layer
@@ -26,6 +28,12 @@ class Expectation(NamedTuple):
 
     bounds: Bounds
     is_bits: Mask
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Idle BLAS threads spin, and would take the cores from the engine and from other workers."""
+    return ThreadpoolController()
 
 
 def run_engine(engine: DeclaredEngine, trial: Trial, direction: Direction) -> Floats:
@@ -83,7 +91,8 @@ def expect(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> Expect
         return Expectation(Bounds.exactly(result), np.ones(shape, bool))
 
     upstream = trial.upstream if direction == "backward" else None
-    bounds = enclosure(trial.network, arithmetic, trial.x, upstream)
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        bounds = enclosure(trial.network, arithmetic, trial.x, upstream)
     is_bits = np.zeros(shape, bool)
     if not has_bits or ((bounds.low == bounds.high) | bounds.is_nan).all():
         return Expectation(bounds, is_bits)

@@ -91,6 +91,8 @@ class Arithmetic:
 
     def for_sum(self, direction: Direction, terms: int, batch: int) -> "Arithmetic":
         """The declaration for one layer's sums. A backward sum has no bias."""
+        if not self.when and (direction == "forward" or self.bias == "last"):
+            return self
         changes: dict[str, Any] = {}
         for entry in self.when:
             sizes = (

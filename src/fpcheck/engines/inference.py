@@ -21,6 +21,7 @@ from fpcheck.props.engines.conformance import (
 )
 from fpcheck.props.engines.families import FAMILIES, Activations
 from fpcheck.props.engines.pacing import TimedSubject
+from fpcheck.props.engines.plans import PLANS
 from fpcheck.props.engines.trials import Trial
 from fpcheck.props.results import Result
 from fpcheck.reference import Arithmetic, get_format
@@ -107,14 +108,16 @@ def _fails_too(subject: Subject, guess: Arithmetic, failure: Failure) -> bool:
 def _try(rig: Rig, remembering: Subject, small: dict[str, list[Trial]], seed: int) -> list[Outcome]:
     """The small families and then the large plans, up to the first that fails."""
     fmt, outcomes = rig.activations[0].format, []
-    with progress_bar("checking", len(small) + len(large.PLANS)) as advance:
-        for name in (*small, *large.PLANS):
+    with progress_bar("checking", len(small) + len(PLANS)) as advance:
+        for name in (*small, *PLANS):
             if name in small:
                 outcome = conform(
                     remembering, rig.arithmetic, fmt, name, small[name], explain=False
                 )
             else:
-                outcome = large.LargeRun(rig, large.seconds_for_a_plan(1, 1)).outcome(name, seed, 1)
+                outcome = large.LargeRun(rig, large.seconds_for_a_plan(name, 1, 1)).outcome(
+                    name, seed, 1
+                )
             outcomes.append(outcome)
             if outcome.failure:
                 break

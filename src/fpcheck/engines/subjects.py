@@ -81,9 +81,10 @@ class Engine:
         network, started = trial.network, time.monotonic()
         stored = (it for layer in network.layers for it in (layer.dense(), layer.bias))
         names = {"activation": network.activation.name, "format": network.format.name}
+        upstream = trial.upstream if direction == "backward" else trial.upstream[:0]
         try:
             facts, (got,) = self._host.call(
-                "run", *trial[1:], *stored, direction=direction, **names
+                "run", trial.x, upstream, *stored, direction=direction, **names
             )
         except Misbehaved as mishap:
             return Timed(Mishap(mishap.kind, str(mishap)), time.monotonic() - started)

@@ -53,7 +53,7 @@ class HostedEngine:
         return json.loads(json.dumps(facts, default=_plain)), []
 
     def run(self, *arrays: Floats, direction: str, activation: str, format: str) -> Message:
-        """`arrays` are x, the upstream gradient, and each layer's dense weights and bias."""
+        """`arrays` are x, any upstream gradient, and each layer's dense weights and bias."""
         x, upstream, *stored = arrays
         layers = list(map(Layer.from_dense, stored[::2], stored[1::2]))
         network = Network(get_activation(activation, format), layers)
@@ -67,5 +67,5 @@ class HostedEngine:
         for name, was, now in zip(names, [*given.values(), *stored], after, strict=True):
             if not _is_unchanged(was, now):
                 raise Misbehaved("meddled", f"changed the {name} that it was given")
-        shape = (upstream if direction == "forward" else x).shape
+        shape = (len(x), network.outputs) if direction == "forward" else x.shape
         return {"seconds": seconds}, [real_array(answer, shape)]

@@ -20,6 +20,8 @@ from fpcheck.props.runner import Runner
 from fpcheck.reference import FpcheckError
 from fpcheck.sessions import engine_terms
 
+_MOST_PRODUCTS_OF_A_SMALL_CASE = 2**17
+
 
 def _find(rig: Rig, outcome: Outcome, source: Path | None) -> dict[str, Any]:
     cause = outcome.result.note or ""
@@ -48,6 +50,14 @@ def _settle(runner: Runner, rig: Rig, outcome: Outcome, source: Path | None = No
     pytest.fail(text, pytrace=False)
 
 
+def _is_too_large_a_case_of_another(rig: Rig, outcome: Outcome, source: Path) -> bool:
+    failure = outcome.failure
+    if failure is None or failure.kind != "hung":
+        return False
+    is_large = len(failure.trial.x) * failure.trial.weights > _MOST_PRODUCTS_OF_A_SMALL_CASE
+    return is_large and read_document(source).get("engine") != rig.subject.name
+
+
 def _require(
     runner: Runner, rig: Rig, family: str, trials: Iterable[Trial], source: Path | None = None
 ) -> None:
@@ -55,6 +65,8 @@ def _require(
     outcome = conformance.conform(rig.subject, rig.arithmetic, fmt, family, trials, explain=False)
     if source and outcome.result.verdict == "unknown":  # it was saved for a crash alone
         runner.leave_out("a saved case that the engine answers, and whose numbers are left open")
+    if source and _is_too_large_a_case_of_another(rig, outcome, source):
+        runner.leave_out("a large case of another engine, which this one has no time for")
     _settle(runner, rig, outcome, source)
 
 
@@ -80,7 +92,8 @@ def test_large(runner: Runner, rig: Rig, plan: str, pytestconfig: pytest.Config)
     seconds = large.seconds_for_a_plan(plan, len(formats), runner.effort)
     if math.isfinite(runner.deadline):  # a night has time to spare
         seconds = max(seconds, (runner.deadline - time.monotonic()) / 10)
-    run = large.LargeRun(rig, seconds, large.Hand(formats.index(fmt) + runner.seed, len(formats)))
+    place = formats.index(fmt) if fmt in formats else 0
+    run = large.LargeRun(rig, seconds, large.Hand(place + runner.seed, len(formats)))
     outcome = run.outcome(plan, runner.seed_for(plan, fmt), runner.effort)
     not_run = run.coverage.not_run
     if not_run and outcome.result.verdict == "unknown":

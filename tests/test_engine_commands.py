@@ -79,6 +79,16 @@ def test_a_failure_is_saved_and_replays_first(suite, pytester):
     result.stdout.fnmatch_lines(["*torn.json: not JSON*mend or delete it"])
 
 
+def test_a_slow_engine_does_not_fail_on_the_large_case_of_another(suite, pytester):
+    zeros = ["0*256"] * 256
+    trial = {"format": "float16", "activation": "relu", "x": zeros, "upstream": zeros}
+    trial["layers"] = [{"weights": zeros, "bias": zeros[0]}]
+    case = {"version": 1, "engine": "other:Engine", "cause": "", "trial": trial}
+    (pytester.path / "engine-float16-large.json").write_text(json.dumps(case))
+    options = "--fpcheck-cases=.", "--fpcheck-engine-timeout=1", "-k", "saved"
+    suite("sample_kernels:Slow", *options).assert_outcomes(skipped=1)
+
+
 def test_a_saved_case_of_version_1_replays(suite):
     options = "--fpcheck-format=fp32", f"--fpcheck-cases={HERE / 'data'}", "-k", "saved"
     suite("reference", *options).assert_outcomes(passed=1)

@@ -81,10 +81,8 @@ class _Inquiry:
         """The declaration if it fixes the trial's results, and else plain ways to meet it."""
         if is_fixed(self.arithmetic, trial, self.direction):
             return [self.arithmetic.for_batch(len(trial.x))]
-        rules, keys = (
-            replace(self._rules(trial), excess_precision=False, nan_from_infinity=False),
-            self._left_open(trial),
-        )
+        rules = replace(self._rules(trial), excess_precision=False, nan_from_infinity=False)
+        keys = self._left_open(trial)
         readings = _READINGS | (_LONG_READINGS if self._longest_sum(trial) > _LONG else {})
         if not any(layer.bias.any() for layer in trial.network.layers):
             readings |= {"bias": ("last",)}

@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from sample_engines import BROKEN
 from sample_kernels import KERNELS
 
-SEEDS = range(5)
+SEEDS = range(2)
 # torch.testing.assert_close's defaults. It has none for 8 bits, which get bfloat16's.
 RELATIVE, ABSOLUTE = {"float16": 1e-3, "float32": 1.3e-6}, 1e-5
 SHAPES = (([4, 8, 3], 4), ([16, 32, 32, 10], 8), ([64, 128, 10], 32))

@@ -145,7 +145,7 @@ def test_a_page_for_any_formula_keeps_its_text_as_text(audit, formula):
     )
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # of other tests' garbage
 @pytest.mark.parametrize(
     ("formula", "fmt", "options"),
     [("exp(exp(exp(exp(exp(x)))))", "e4m3", []), ("1e-300*x", "e11m1", ["--no-theorems"])],

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fpcheck.engines.subjects import Engine, Terms
-from fpcheck.props.engines import checks, conformance, expectations, families, large, plans
+from fpcheck.conformance import checks, expectations, large
+from fpcheck.conformance import running as conformance
+from fpcheck.conformance.engine_under_test import Engine, Terms
+from fpcheck.conformance.trials import families, plans
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "helpers"))
 from sample_engines import BROKEN
 from sample_kernels import KERNELS
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from fpcheck.reference import build_network, evaluate, get_activation, input_bound
 from fpcheck.reference.arrays import same_bits
-from fpcheck.reference.random_tables import random_problem
+from fpcheck.reference.constructions.random_tables import random_problem
 
 
 def main(fmt: str, name: str) -> None:

@@ -9,7 +9,7 @@ from collections import Counter
 from hypothesis import strategies as st
 
 from fpcheck import strategies
-from fpcheck.props.runner import Case, Runner, Setting
+from fpcheck.harness.runner import Case, Runner, Setting
 from fpcheck.props.test_theorems import problem_cases
 from fpcheck.props.theorems import theorem_3_1
 from fpcheck.reference import RoundedActivation

@@ -10,14 +10,14 @@ from itertools import product
 
 import numpy as np
 
+from fpcheck.harness.claims import Refuted, statement
 from fpcheck.props import gadgets
-from fpcheck.props.claims import Refuted, statement
 from fpcheck.reference import NotCovered, RoundedActivation, input_bound, upstream_bound
 from fpcheck.reference.activations.features import is_constant
+from fpcheck.reference.arithmetic.operations import add, multiply
 from fpcheck.reference.arrays import Floats, Mask, as_floats
-from fpcheck.reference.constructions.gradients import MAX_CARRIERS
-from fpcheck.reference.constructions.support import orientation
-from fpcheck.reference.operations import add, multiply
+from fpcheck.reference.constructions.flat_tail.gradients import MAX_CARRIERS
+from fpcheck.reference.constructions.flat_tail.support import orientation
 
 
 def _unit(activation: RoundedActivation, w: Floats, b: Floats, x: Floats | float) -> Floats:

@@ -12,30 +12,30 @@ import hypothesis
 import pytest
 from hypothesis.database import DirectoryBasedExampleDatabase
 
-from fpcheck import interrupts
-from fpcheck.engines.subjects import Engine
-from fpcheck.props import finds
-from fpcheck.props.engines.conformance import Rig, families_for, is_case_for
-from fpcheck.props.lemmas import label
-from fpcheck.props.results import Result
-from fpcheck.props.runner import Runner, Setting
-from fpcheck.props.settings import OWN_ENGINE_FORMATS, Instance, expected_seconds, scope_of
-from fpcheck.reference import Format, RoundedActivation
-from fpcheck.reference.files import is_disk_failure
-from fpcheck.reports import entries
-from fpcheck.sessions import (
+from fpcheck.campaign.reports import task_results as entries
+from fpcheck.conformance.engine_under_test import Engine
+from fpcheck.conformance.running import Rig, families_for, is_case_for
+from fpcheck.harness import saved_cases as finds
+from fpcheck.harness.results import Result
+from fpcheck.harness.runner import Runner, Setting
+from fpcheck.harness.sessions import (
     DETAILS_PROPERTY,
     HOLD,
     JOB,
     RESULT_PROPERTY,
-    TURN,
+    TASK,
     Job,
-    Turn,
+    Task,
     engine_terms,
     run_seed,
     saved_at_start,
 )
-from fpcheck.texts import encodable
+from fpcheck.props.lemmas import label
+from fpcheck.props.settings import OWN_ENGINE_FORMATS, Instance, expected_seconds, scope_of
+from fpcheck.reference import Format, RoundedActivation
+from fpcheck.reference.files import is_disk_failure
+from fpcheck.support import interrupts
+from fpcheck.support.texts import encodable
 
 _HERE = Path(__file__).parent
 
@@ -114,8 +114,8 @@ def rig(pytestconfig: pytest.Config, engine_under_test: Engine, engine_format: F
     return Rig(engine_under_test, arithmetic, activations)
 
 
-def _turn(item: pytest.Item) -> Turn:
-    return item.stash.get(TURN, Turn(run_seed(item.config)))
+def _turn(item: pytest.Item) -> Task:
+    return item.stash.get(TASK, Task(run_seed(item.config)))
 
 
 def _hold(item: pytest.Item, more: list[tuple[str, Any]]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fpcheck.props.claims import Refuted, require_rows, require_table, statement
+from fpcheck.harness.claims import Refuted, require_rows, require_table, statement
 from fpcheck.reference import (
     Layer,
     Network,
@@ -14,12 +14,12 @@ from fpcheck.reference import (
     input_bound,
     upstream_bound,
 )
+from fpcheck.reference.arithmetic.operations import multiply
 from fpcheck.reference.arrays import Floats, as_floats
-from fpcheck.reference.constructions import gradients, losses, selectors, weights
-from fpcheck.reference.constructions.circuit import Circuit, twinned
-from fpcheck.reference.constructions.detectors import Detectors
-from fpcheck.reference.constructions.support import operating_points
-from fpcheck.reference.operations import multiply
+from fpcheck.reference.constructions.flat_tail import gradients, losses, selectors, weights
+from fpcheck.reference.constructions.flat_tail.circuit import Circuit, twinned
+from fpcheck.reference.constructions.flat_tail.detectors import Detectors
+from fpcheck.reference.constructions.flat_tail.support import operating_points
 
 
 def _reading(circuit: Circuit, layer: int, unit: int) -> Network:

@@ -8,8 +8,9 @@ from operator import truediv
 
 import numpy as np
 
-from fpcheck.props.claims import Refuted, require_rows, statement
-from fpcheck.reference import Format, Network, exact
+from fpcheck.harness.claims import Refuted, require_rows, statement
+from fpcheck.reference import Format, Network
+from fpcheck.reference.arithmetic import exact
 from fpcheck.reference.arrays import Integers, same_bits
 from fpcheck.reference.iterates.deep import deep_iterate
 from fpcheck.reference.iterates.maps import get_map

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from fpcheck.props.claims import Refuted, require_rows, statement
+from fpcheck.harness.claims import Refuted, require_rows, statement
 from fpcheck.reference import Arithmetic, Certifier, DeclaredEngine, Network, spectral_norm
 from fpcheck.reference.arrays import Floats, Mask, as_floats
 

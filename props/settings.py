@@ -8,8 +8,8 @@ import pytest
 from hypothesis import strategies as st
 
 from fpcheck import strategies
+from fpcheck.harness.runner import Runner, Setting
 from fpcheck.props.lemmas import BOOK
-from fpcheck.props.runner import Runner, Setting
 from fpcheck.props.solver import Lemma
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
@@ -21,11 +21,11 @@ from fpcheck.reference import (
     upstream_bound,
 )
 from fpcheck.reference.activations.definitions import define
-from fpcheck.reference.constructions.selectors import require_wire
-from fpcheck.reference.constructions.support import operating_points
-from fpcheck.reference.engine import is_narrow
-from fpcheck.reference.formats import NAMED_FORMATS
-from fpcheck.reference.ranges import SATURATING
+from fpcheck.reference.arithmetic.formats import NAMED_FORMATS
+from fpcheck.reference.constructions.flat_tail.selectors import require_wire
+from fpcheck.reference.constructions.flat_tail.support import operating_points
+from fpcheck.reference.constructions.ranges import SATURATING
+from fpcheck.reference.networks.engine import is_narrow
 
 THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
 WHOLE_LINE_FORMATS = ("e4m3", "e5m2", SATURATING)

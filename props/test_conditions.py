@@ -2,9 +2,9 @@
 
 from hypothesis import strategies as st
 
+from fpcheck.harness.claims import Case
+from fpcheck.harness.runner import Runner, Setting
 from fpcheck.props import conditions
-from fpcheck.props.claims import Case
-from fpcheck.props.runner import Runner, Setting
 from fpcheck.reference import RoundedActivation, input_bound, upstream_bound
 from fpcheck.strategies import floats, floats_within
 

@@ -10,15 +10,17 @@ import pytest
 from hypothesis import strategies as st
 
 from fpcheck import strategies
-from fpcheck.props.documents import read_document
-from fpcheck.props.engines import conformance, large, plans
-from fpcheck.props.engines.conformance import Outcome, Rig, drawn_trials, load_case
-from fpcheck.props.engines.printing import failure_text
-from fpcheck.props.engines.survival import survival
-from fpcheck.props.engines.trials import Trial
-from fpcheck.props.runner import Runner
+from fpcheck.conformance import large
+from fpcheck.conformance import running as conformance
+from fpcheck.conformance.portability import survival
+from fpcheck.conformance.printing import failure_text
+from fpcheck.conformance.running import Outcome, Rig, drawn_trials, load_case
+from fpcheck.conformance.trials import plans
+from fpcheck.conformance.trials.trial import Trial
+from fpcheck.harness.documents import read_document
+from fpcheck.harness.runner import Runner
+from fpcheck.harness.sessions import engine_terms
 from fpcheck.reference import FpcheckError
-from fpcheck.sessions import engine_terms
 
 _MOST_PRODUCTS_OF_A_SMALL_CASE = 2**17
 

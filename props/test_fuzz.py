@@ -14,8 +14,12 @@ import hypothesis
 import pytest
 from hypothesis import strategies as st
 
+from fpcheck.harness import saved_cases as finds
+from fpcheck.harness.claims import STATEMENTS, Case, Claim, reproducer
+from fpcheck.harness.documents import write_document
+from fpcheck.harness.runner import Runner
+from fpcheck.harness.sessions import cases_folder
 from fpcheck.props import (
-    finds,
     test_conditions,
     test_gadgets,
     test_iterates,
@@ -23,11 +27,7 @@ from fpcheck.props import (
     test_robustness,
     test_theorems,
 )
-from fpcheck.props.claims import STATEMENTS, Case, Claim, reproducer
-from fpcheck.props.documents import write_document
-from fpcheck.props.runner import Runner
 from fpcheck.props.settings import Scope, scope_of
-from fpcheck.sessions import cases_folder
 
 _MODULES = test_theorems, test_gadgets, test_conditions, test_robustness, test_iterates, test_lemmas
 

@@ -2,13 +2,13 @@
 
 from hypothesis import strategies as st
 
+from fpcheck.harness.claims import Case
+from fpcheck.harness.runner import Runner, Setting
 from fpcheck.props import gadgets
-from fpcheck.props.claims import Case
-from fpcheck.props.runner import Runner, Setting
 from fpcheck.props.settings import require_wired
 from fpcheck.reference import RoundedActivation, input_bound, upstream_bound
-from fpcheck.reference.constructions.support import operating_points, orientation
-from fpcheck.reference.constructions.weights import largest_weight
+from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
+from fpcheck.reference.constructions.flat_tail.weights import largest_weight
 from fpcheck.strategies import floats, floats_within, grids
 
 COUNT = 60

@@ -3,9 +3,9 @@
 from hypothesis import strategies as st
 
 from fpcheck import strategies
+from fpcheck.harness.claims import Case
+from fpcheck.harness.runner import Runner, Setting
 from fpcheck.props import iterates
-from fpcheck.props.claims import Case
-from fpcheck.props.runner import Runner, Setting
 from fpcheck.reference import Layer, Network, RoundedActivation
 
 _FORMULAS = ("{}*x*({} - x)", "x*x + {}*x + {}", "max({}*x + {}, 0)", "{}/x - {}", "{}*sin(x) + {}")

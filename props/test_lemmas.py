@@ -5,10 +5,10 @@ import time
 import pytest
 from hypothesis import strategies as st
 
+from fpcheck.harness.results import Result
+from fpcheck.harness.runner import Runner
 from fpcheck.props.lemmas import label
 from fpcheck.props.lemmas.sampling import lemma_holds, lemma_values
-from fpcheck.props.results import Result
-from fpcheck.props.runner import Runner
 from fpcheck.props.settings import Instance
 from fpcheck.props.solver import exhaust, prove
 

@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 from fpcheck import strategies
+from fpcheck.harness.claims import Case
+from fpcheck.harness.runner import Runner, Setting
 from fpcheck.props import robustness
-from fpcheck.props.claims import Case
-from fpcheck.props.runner import Runner, Setting
 from fpcheck.reference import Arithmetic, Format, RoundedActivation
 
 

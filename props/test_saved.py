@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from fpcheck.props.documents import read_document
-from fpcheck.props.finds import read_case
-from fpcheck.props.runner import Runner
+from fpcheck.harness.documents import read_document
+from fpcheck.harness.runner import Runner
+from fpcheck.harness.saved_cases import read_case
 from fpcheck.reference import FpcheckError
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 from fpcheck import strategies
+from fpcheck.harness.claims import Case
+from fpcheck.harness.runner import Runner, Setting
 from fpcheck.props import theorems
-from fpcheck.props.claims import Case
-from fpcheck.props.runner import Runner, Setting
 from fpcheck.props.settings import require_wired
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
@@ -21,9 +21,9 @@ from fpcheck.reference import (
     input_bound,
     upstream_bound,
 )
-from fpcheck.reference.constructions.builders import full_depth
-from fpcheck.reference.random_tables import random_odd_table, random_targets
-from fpcheck.reference.ranges import is_theorem_format
+from fpcheck.reference.constructions.flat_tail.builders import full_depth
+from fpcheck.reference.constructions.random_tables import random_odd_table, random_targets
+from fpcheck.reference.constructions.ranges import is_theorem_format
 
 DEPTHS = st.integers(7, 10) | st.integers(7, 40)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fpcheck.props.claims import Refuted, require_odd, require_rows, require_table, statement
+from fpcheck.harness.claims import Refuted, require_odd, require_rows, require_table, statement
 from fpcheck.reference import (
     ExactEngine,
     Network,
@@ -18,13 +18,13 @@ from fpcheck.reference import (
     build_value_network,
     compose,
     evaluate,
-    exact,
     forward,
     input_bound,
     upstream_bound,
 )
+from fpcheck.reference.arithmetic import exact
 from fpcheck.reference.arrays import Floats, as_floats, same_bits
-from fpcheck.reference.engine import nearby_blocks
+from fpcheck.reference.networks.engine import nearby_blocks
 
 Rows = Sequence[Sequence[float]]
 
@@ -173,7 +173,7 @@ def engines_agree(network: Network, x: Rows, y: Rows) -> int:
 @statement("skipping")
 def skipping_agrees(network: Network, x: Rows, y: Rows, block: int) -> int:
     """Each block that the skipping engine takes gets the plain engine's bits. Counts their rows."""
-    from fpcheck.reference.skipping import Skipper  # numba takes a second to start
+    from fpcheck.reference.networks.skipping import Skipper  # numba takes a second to start
 
     points, upstream, skipper = as_floats(x), as_floats(y), Skipper(network)
     plain, compared = evaluate(network, x, y, skip=False), 0

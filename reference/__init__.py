@@ -3,30 +3,36 @@
 The names in `__all__` are public. The modules behind them are not.
 """
 
+from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.activations import (
     THEOREM_ACTIVATIONS,
     RoundedActivation,
     formula_of,
     get_activation,
 )
-from fpcheck.reference.constructions.builders import (
+from fpcheck.reference.arithmetic.exact import ExactEngine
+from fpcheck.reference.arithmetic.formats import Format, get_format
+from fpcheck.reference.constructions.composition import compose
+from fpcheck.reference.constructions.flat_tail.builders import (
     build_gradient_network,
     build_network,
     build_shallowest,
     build_value_network,
     value_limit,
 )
-from fpcheck.reference.constructions.composition import compose
-from fpcheck.reference.constructions.support import input_bound, upstream_bound
-from fpcheck.reference.declared.arithmetic import Arithmetic
-from fpcheck.reference.declared.engine import DeclaredEngine
-from fpcheck.reference.engine import Evaluation, ReferenceEngine, backward, evaluate, forward
+from fpcheck.reference.constructions.flat_tail.support import input_bound, upstream_bound
+from fpcheck.reference.constructions.problems import Problem
 from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered, WrongNetwork
-from fpcheck.reference.exact import ExactEngine
-from fpcheck.reference.formats import Format, get_format
-from fpcheck.reference.network_files import load_network, save_network
-from fpcheck.reference.networks import Layer, Network
-from fpcheck.reference.problems import Problem
+from fpcheck.reference.networks.declared_engine import DeclaredEngine
+from fpcheck.reference.networks.engine import (
+    Evaluation,
+    ReferenceEngine,
+    backward,
+    evaluate,
+    forward,
+)
+from fpcheck.reference.networks.files import load_network, save_network
+from fpcheck.reference.networks.network import Layer, Network
 from fpcheck.reference.robustness.certificates import Certificate, Certifier
 from fpcheck.reference.robustness.norms import spectral_norm
 

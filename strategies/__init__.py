@@ -3,7 +3,7 @@
 The names in `__all__` are public. See docs/python.md.
 """
 
-from fpcheck.reference.random_tables import random_problem
+from fpcheck.reference.constructions.random_tables import random_problem
 from fpcheck.strategies._activations import activation_families, activations
 from fpcheck.strategies._classifiers import arithmetics, cancelling_biases, classifiers
 from fpcheck.strategies._grids import (

@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from fpcheck.reference import Arithmetic, Format, Layer, Network, get_activation, get_format
+from fpcheck.reference.accumulation.declaration import BIAS_PLACES
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.declared.arithmetic import BIAS_PLACES
 
 _FLUSHING: tuple[bool | str, ...] = (False, False, False, True, "inputs", "outputs")
 _SELDOM = st.sampled_from([False, False, False, True])

@@ -8,8 +8,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from fpcheck.reference import Format, NotCovered, get_format
+from fpcheck.reference.arithmetic.formats import MAX_ENUMERATED
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.formats import MAX_ENUMERATED
 from fpcheck.strategies._numbers import floats_within
 
 

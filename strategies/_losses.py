@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fpcheck.reference import Format, get_activation, get_format
 from fpcheck.reference.arrays import Floats, as_floats
-from fpcheck.reference.engine import add, multiply
+from fpcheck.reference.networks.engine import add, multiply
 from fpcheck.strategies._numbers import floats
 
 _SLOPES: dict[str, Callable[[Format, Floats, float], Floats]] = {

@@ -12,8 +12,8 @@ from typing import Literal
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from fpcheck.reference.formats import NAMED_FORMATS, Format, get_format
-from fpcheck.reference.ranges import is_theorem_format
+from fpcheck.reference.arithmetic.formats import NAMED_FORMATS, Format, get_format
+from fpcheck.reference.constructions.ranges import is_theorem_format
 
 _GENERIC = [Format(e, m) for e in (4, 5, 6, 7, 8, 9, 10, 11, 3, 2) for m in range(1, 53)]
 _SATURATING = [fmt.saturating() for fmt in NAMED_FORMATS if not fmt.has_infinity]

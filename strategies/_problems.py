@@ -15,7 +15,7 @@ from fpcheck.reference import (
     value_limit,
 )
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.random_tables import random_targets
+from fpcheck.reference.constructions.random_tables import random_targets
 from fpcheck.strategies._grids import grids
 from fpcheck.strategies._losses import losses
 from fpcheck.strategies._numbers import floats, floats_within

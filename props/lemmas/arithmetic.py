@@ -2,7 +2,8 @@
 
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
 from fpcheck.props.solver.numbers import Truth
-from fpcheck.reference import Format, rounding
+from fpcheck.reference import Format
+from fpcheck.reference.arithmetic import rounding
 
 
 def _is_wiped(t: Number, C: Number) -> Truth:

@@ -5,11 +5,15 @@ from functools import cache, reduce
 
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
 from fpcheck.reference import Format, get_activation, input_bound
-from fpcheck.reference.constructions.circuit import quench_weight
-from fpcheck.reference.constructions.detectors import Threshold, plan_threshold, signal_level
-from fpcheck.reference.constructions.selectors import sign_stages
-from fpcheck.reference.constructions.support import operating_points
-from fpcheck.reference.ranges import is_theorem_format
+from fpcheck.reference.constructions.flat_tail.circuit import quench_weight
+from fpcheck.reference.constructions.flat_tail.detectors import (
+    Threshold,
+    plan_threshold,
+    signal_level,
+)
+from fpcheck.reference.constructions.flat_tail.selectors import sign_stages
+from fpcheck.reference.constructions.flat_tail.support import operating_points
+from fpcheck.reference.constructions.ranges import is_theorem_format
 
 
 @lemma("transfer", applies=lambda fmt: fmt.emin <= -fmt.mantissa_bits - 2)

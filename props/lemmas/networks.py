@@ -16,7 +16,7 @@ from fpcheck.reference import (
     input_bound,
     upstream_bound,
 )
-from fpcheck.reference.ranges import is_theorem_format
+from fpcheck.reference.constructions.ranges import is_theorem_format
 
 
 def _apply(layer: Layer, values: Sequence[Number]) -> list[Number]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from hypothesis import strategies as st
 
-from fpcheck.props.claims import Refuted, statement
+from fpcheck.harness.claims import Refuted, statement
 from fpcheck.props.lemmas import look_up
 from fpcheck.props.solver import Lemma
 from fpcheck.props.solver.numeric import first_failure

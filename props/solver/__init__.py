@@ -3,7 +3,7 @@
 The names in `__all__` are public. See docs/lemmas.md.
 """
 
-from fpcheck.props.results import Result
+from fpcheck.harness.results import Result
 from fpcheck.props.solver.numbers import Number, where
 from fpcheck.props.solver.numeric import exhaust
 from fpcheck.props.solver.prover import prove

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from fpcheck.props.solver.numbers import Truth
-from fpcheck.reference import Format, RoundedActivation, engine, exact
+from fpcheck.reference import Format, RoundedActivation
+from fpcheck.reference.arithmetic import exact
 from fpcheck.reference.arrays import Floats
+from fpcheck.reference.networks import engine
 
 
 def _each(function: Callable[..., Any], kind: type, *arrays: Floats) -> Any:

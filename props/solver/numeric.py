@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from fpcheck.props.results import Result, Verdict
+from fpcheck.harness.results import Result, Verdict
 from fpcheck.props.solver.statements import Lemma
 from fpcheck.reference import Format, NotCovered, get_format
 from fpcheck.reference.arrays import Floats

@@ -12,14 +12,14 @@ from typing import Any
 
 import z3
 
-from fpcheck import interrupts
-from fpcheck.props.results import Result, Verdict
+from fpcheck.harness.results import Result, Verdict
 from fpcheck.props.solver.bitvectors import BitVectors
 from fpcheck.props.solver.floattheory import FloatTheory
 from fpcheck.props.solver.numbers import Truth
 from fpcheck.props.solver.statements import Lemma
 from fpcheck.reference import Format, get_format
 from fpcheck.reference.files import write_atomically
+from fpcheck.support import interrupts
 
 DEFAULT_SECONDS = 600.0
 

@@ -9,11 +9,11 @@ import numpy as np
 import z3
 from numpy.typing import ArrayLike
 
-from fpcheck.hosts.loading import describe
-from fpcheck.props.results import Result, Verdict
+from fpcheck.harness.results import Result, Verdict
 from fpcheck.props.solver.arrays import Arrays
 from fpcheck.props.solver.numbers import Backend, Number, Truth, Value
 from fpcheck.reference import BadInput, Format, FpcheckError, NotCovered
+from fpcheck.targets.loading import describe
 
 
 class Implication(NamedTuple):

@@ -6,7 +6,7 @@ from fractions import Fraction
 from fpcheck.reference.activations.enclosures import Split, Splits, Unsigned, ball_sign, round_split
 from fpcheck.reference.activations.expressions import Expression, Undefined
 from fpcheck.reference.activations.germs import Germs, InfiniteSlope
-from fpcheck.reference.formats import Format
+from fpcheck.reference.arithmetic.formats import Format
 
 LEFT, RIGHT = -1, 1
 

@@ -16,7 +16,7 @@ from fpcheck.reference.activations.expressions import (
     Imprecise,
     Undefined,
 )
-from fpcheck.reference.formats import Format
+from fpcheck.reference.arithmetic.formats import Format
 
 Ball = Any  # an `arb`, whose published types leave out its mixed arithmetic
 

@@ -11,8 +11,8 @@ from fpcheck.reference.activations.expressions import ZERO, Expression, node, pa
 from fpcheck.reference.activations.intervals import enclose, round_ranges
 from fpcheck.reference.activations.pointwise import one_sided_slopes, sign_at
 from fpcheck.reference.activations.rounded import MAX_TABLE_BITS, RoundedActivation
+from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats, Integers, same_bits
-from fpcheck.reference.formats import Format
 
 MOST_FOLLOWED = 64  # changes of one kind, and denominators of one formula
 _WAYS = 16

@@ -24,8 +24,8 @@ from fpcheck.reference.activations.expressions import (
     constant,
     node,
 )
+from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats, Integers, same_bits
-from fpcheck.reference.formats import Format
 
 _ROUNDING = 2.0**-51
 _SPECK = 2.0**-1000  # covers any underflow

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fpcheck.reference.activations.enclosures import PLATEAUS, Split, Splits, round_split
 from fpcheck.reference.activations.expressions import Algebra, Expression, Imprecise
-from fpcheck.reference.formats import Format
+from fpcheck.reference.arithmetic.formats import Format
 
 
 class Order(NamedTuple):

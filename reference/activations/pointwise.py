@@ -21,7 +21,7 @@ from fpcheck.reference.activations.enclosures import (
 )
 from fpcheck.reference.activations.expressions import Expression, Imprecise, Undefined
 from fpcheck.reference.activations.limits import rounded_limit
-from fpcheck.reference.formats import Format
+from fpcheck.reference.arithmetic.formats import Format
 
 MAX_PRECISION = 2**14
 _SERIES_LENGTHS = (3, 8)  # terms, beside an edge

@@ -13,9 +13,9 @@ from fpcheck.reference.activations.intervals import round_ranges
 from fpcheck.reference.activations.pointwise import MAX_PRECISION, Entry, Status, round_at
 from fpcheck.reference.activations.taylor import round_nearby
 from fpcheck.reference.activations.tracing import formula_of
+from fpcheck.reference.arithmetic.formats import Format, get_format
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.errors import NotCovered
-from fpcheck.reference.formats import Format, get_format
 
 MAX_TABLE_BITS = 16
 _ALWAYS_TABULATED_BITS = 8

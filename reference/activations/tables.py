@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.files import cache_folder, cache_lock, write_atomically
-from fpcheck.reference.formats import Format
 
 MOST_BYTES = 256 * 2**20
 _OUR_FILES = "*-" + "[0-9a-f]" * 32 + ".table"
@@ -25,7 +25,7 @@ _OUR_FILES = "*-" + "[0-9a-f]" * 32 + ".table"
 @cache
 def _code_digest() -> bytes:
     here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "formats.py"]
+    sources = [*sorted(here.glob("*.py")), here.parent / "arithmetic" / "formats.py"]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 

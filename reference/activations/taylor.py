@@ -13,8 +13,8 @@ from flint import arb_series
 
 from fpcheck.reference.activations.enclosures import Ball, Balls, ball, ball_sign, working_precision
 from fpcheck.reference.activations.expressions import Algebra, Expression, Imprecise
+from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats, same_bits
-from fpcheck.reference.formats import Format
 
 _TERMS = 10  # Arb's default cap on the length of a series
 

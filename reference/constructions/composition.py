@@ -3,7 +3,7 @@
 import numpy as np
 
 from fpcheck.reference.errors import BadInput
-from fpcheck.reference.networks import Layer, Network
+from fpcheck.reference.networks.network import Layer, Network
 
 
 def compose(gradients: Network, values: Network) -> Network:

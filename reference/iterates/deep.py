@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.engine import Progress
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.iterates.maps import Map
+from fpcheck.reference.networks.engine import Progress
 
 MAX_STATES = 2**24  # in the box, and as many again outside it
 MAX_STEPS_OUTSIDE = 2**16

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fpcheck.reference.arithmetic.compiling import compiled
 from fpcheck.reference.arrays import Carried
-from fpcheck.reference.compiling import compiled
 
 
 @compiled

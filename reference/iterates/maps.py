@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpcheck.reference import operations
 from fpcheck.reference.activations import get_activation
 from fpcheck.reference.activations.expressions import Expression
 from fpcheck.reference.activations.formulas import parse_as_written
 from fpcheck.reference.activations.pointwise import Status
+from fpcheck.reference.arithmetic import operations
+from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.engine import forward
 from fpcheck.reference.errors import BadInput, NotCovered
-from fpcheck.reference.formats import Format
-from fpcheck.reference.networks import Network
+from fpcheck.reference.networks.engine import forward
+from fpcheck.reference.networks.network import Network
 
 Step = Callable[[Floats], Floats]
 

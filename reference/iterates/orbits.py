@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.engine import Progress
 from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.iterates.maps import Map
+from fpcheck.reference.networks.engine import Progress
 
 MAX_NUMBERS = 2**26  # kept of all the orbits together
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.reference.arrays import Floats, Integers, Mask
-from fpcheck.reference.declared.engine import DeclaredEngine
-from fpcheck.reference.engine import Progress
+from fpcheck.reference.networks.declared_engine import DeclaredEngine
+from fpcheck.reference.networks.engine import Progress
 from fpcheck.reference.robustness.certificates import Certificate, Certifier
 
 MOST_BALLS, MOST_WALKS = 64, 8

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fpcheck.reference.accumulation.declaration import Arithmetic
+from fpcheck.reference.arithmetic.formats import Format, get_format
 from fpcheck.reference.arrays import Floats, Integers, Mask, as_floats
-from fpcheck.reference.declared.arithmetic import Arithmetic
-from fpcheck.reference.engine import Progress
 from fpcheck.reference.errors import BadInput, NotCovered
-from fpcheck.reference.formats import Format, get_format
-from fpcheck.reference.networks import Layer, Network
+from fpcheck.reference.networks.engine import Progress
+from fpcheck.reference.networks.network import Layer, Network
 from fpcheck.reference.robustness.binades import floor_length
 from fpcheck.reference.robustness.norms import spectral_norm
 from fpcheck.reference.robustness.runs import Runs, Sizes

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.activations import get_activation
+from fpcheck.reference.arithmetic.formats import Format, get_format
+from fpcheck.reference.arithmetic.operations import add
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.declared.arithmetic import Arithmetic
-from fpcheck.reference.declared.engine import flushed
-from fpcheck.reference.engine import forward
-from fpcheck.reference.formats import Format, get_format
-from fpcheck.reference.networks import Layer, Network
-from fpcheck.reference.operations import add
+from fpcheck.reference.networks.declared_engine import flushed
+from fpcheck.reference.networks.engine import forward
+from fpcheck.reference.networks.network import Layer, Network
 from fpcheck.reference.robustness.binades import floors
 from fpcheck.reference.robustness.upward import TINY, Bound, gamma
 

@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from fpcheck import interrupts, lifelines, sessions
-from fpcheck.sessions import SHARED
-from fpcheck.texts import encodable
+from fpcheck.campaign import lifelines
+from fpcheck.harness import sessions
+from fpcheck.harness.sessions import SHARED
+from fpcheck.support import interrupts
+from fpcheck.support.texts import encodable
 
 if TYPE_CHECKING:
-    from fpcheck.reports.recording import Recorder
+    from fpcheck.campaign.reports.recording import Recorder
 
 
 def _format(text: str) -> str:
@@ -32,8 +34,8 @@ def _format(text: str) -> str:
 
 
 def _activation(text: str) -> str:
-    from fpcheck.names import find_activation
     from fpcheck.reference import FpcheckError
+    from fpcheck.targets.names import find_activation
 
     try:
         return find_activation(text, "float64").name
@@ -126,7 +128,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[SHARED] = shared
         config.pluginmanager.register(lifelines.WorkerEnd(config))
         if hours:
-            from fpcheck.nights.hooks import RemoteWorker
+            from fpcheck.campaign.night.hooks import RemoteWorker
 
             config.pluginmanager.register(RemoteWorker())
         return
@@ -156,7 +158,7 @@ def _require_sendable(config: pytest.Config) -> None:
 
 def _meet_engine(config: pytest.Config) -> None:
     """Learn what the engine offers, and refuse what it does not, before any worker starts."""
-    from fpcheck.engines.subjects import Engine
+    from fpcheck.conformance.engine_under_test import Engine
     from fpcheck.reference import FpcheckError
 
     name, seconds = config.getoption("fpcheck_engine"), config.getoption("fpcheck_engine_timeout")
@@ -169,11 +171,11 @@ def _meet_engine(config: pytest.Config) -> None:
 
 
 def _start_report(config: pytest.Config, started: float) -> None:
+    from fpcheck.campaign.reports import folders
+    from fpcheck.campaign.reports.hooks import Reporting
+    from fpcheck.campaign.reports.recording import Recorder
     from fpcheck.reference import FpcheckError
     from fpcheck.reference.files import is_disk_failure
-    from fpcheck.reports import folders
-    from fpcheck.reports.hooks import Reporting
-    from fpcheck.reports.recording import Recorder
 
     shard = config.getoption("fpcheck_shard")
     name = config.getoption("fpcheck_report") or "fpcheck-report" + (
@@ -197,7 +199,7 @@ def _start_report(config: pytest.Config, started: float) -> None:
         pytest.exit(recorder.failure, returncode=3)
     config.pluginmanager.register(Reporting(recorder))
     if hours := config.getoption("fpcheck_hours"):
-        from fpcheck.nights.hooks import Controller
+        from fpcheck.campaign.night.hooks import Controller
 
         config.pluginmanager.register(Controller(recorder, hours * 3600))
         if getattr(config.option, "maxworkerrestart", "") is None:  # xdist's default is 4 a worker
@@ -215,7 +217,7 @@ class _Listener:
         self._lock = threading.Lock()
 
     def recorder(self) -> "Recorder":
-        from fpcheck.reports.recording import Recorder
+        from fpcheck.campaign.reports.recording import Recorder
 
         with self._lock:
             if self._recorder is None:
@@ -224,7 +226,7 @@ class _Listener:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if sessions.is_property(report):
-            from fpcheck.reports.hooks import Reporting
+            from fpcheck.campaign.reports.hooks import Reporting
 
             self.config.pluginmanager.unregister(self)
             self.config.pluginmanager.register(Reporting(self.recorder()))

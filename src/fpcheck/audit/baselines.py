@@ -10,7 +10,7 @@ from fpcheck.audit.comparison import Comparison
 from fpcheck.audit.faults import Errors, Extent
 from fpcheck.audit.judge import QUANTITIES, Kind
 from fpcheck.audit.stored import read_audit
-from fpcheck.props.results import Result, Verdict
+from fpcheck.harness.results import Result, Verdict
 
 _NOWHERE = Extent(0, 0.0, np.zeros((0, 2), np.int64))
 # A baseline without `layouts` shares the same errors out among these kinds by other rules.

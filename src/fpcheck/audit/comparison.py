@@ -12,12 +12,12 @@ from fpcheck.audit.faults import Errors, Fault, Tally
 from fpcheck.audit.implementations import Implementation
 from fpcheck.audit.judge import QUANTITIES, Judge, Kind, Observation
 from fpcheck.audit.reproducers import reproducer
-from fpcheck.numerals import shortest
-from fpcheck.progress import progress_bar
 from fpcheck.reference import FpcheckError, RoundedActivation
 from fpcheck.reference.activations.features import Kink, between
+from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Integers, same_bits
-from fpcheck.reference.operations import signed_ulps
+from fpcheck.support.numerals import shortest
+from fpcheck.support.progress import progress_bar
 
 _CLIMBERS, _STEPS, _EDGES = 3, 24, 8  # for each kind, in each round
 

@@ -13,12 +13,12 @@ from fpcheck.audit.fillings import CYCLE, Filling, Fillings
 from fpcheck.audit.implementations import Implementation, Refused
 from fpcheck.audit.judge import QUANTITIES, Kind, Observation
 from fpcheck.audit.reproducers import COPIES, Trial, trial_reproducer
-from fpcheck.hosts.kernels import SHORT, Layout
-from fpcheck.numerals import shortest
-from fpcheck.progress import progress_bar
 from fpcheck.reference import Format
+from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Integers, same_bits
-from fpcheck.reference.operations import signed_ulps
+from fpcheck.support.numerals import shortest
+from fpcheck.support.progress import progress_bar
+from fpcheck.targets.kernels import SHORT, Layout
 
 _ALWAYS_RUN = 4096  # elements; a larger layout needs the time for it
 _WHOLE_SURVEY_WORDS = {

@@ -7,8 +7,8 @@ import numpy as np
 
 from fpcheck.audit.judge import QUANTITIES, Judge, Kind, Observation
 from fpcheck.reference import Format
+from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Integers, Mask
-from fpcheck.reference.operations import signed_ulps
 
 _MOST_RUNS = 2**13
 _MOST_RANGES = 8

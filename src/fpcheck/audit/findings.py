@@ -10,8 +10,8 @@ from fpcheck.audit.baselines import Change
 from fpcheck.audit.comparison import Comparison
 from fpcheck.audit.faults import Fault, Range, ranges_of, runs_of
 from fpcheck.audit.judge import QUANTITIES
-from fpcheck.props.documents import document
-from fpcheck.props.results import Result
+from fpcheck.harness.documents import document
+from fpcheck.harness.results import Result
 from fpcheck.reference import RoundedActivation
 from fpcheck.reference.activations.features import Kink
 from fpcheck.reference.activations.pointwise import Status

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from fpcheck.audit.layouts import describe
-from fpcheck.hosts.isolation import Host, Inline, Isolated, Misbehaved
-from fpcheck.hosts.kernels import FRAMEWORKS, SHORT, Kernel, Layout
 from fpcheck.reference import BadInput, Format, FpcheckError
 from fpcheck.reference.arrays import Floats
+from fpcheck.targets.isolation import Host, Inline, Isolated, Misbehaved
+from fpcheck.targets.kernels import FRAMEWORKS, SHORT, Kernel, Layout
 
 _SHORT_RUNS_A_CALL = 256
 
@@ -47,7 +47,7 @@ class Implementation:
             if fmt.dtype_name is None and kernel.partition(":")[0] in FRAMEWORKS:
                 raise BadInput(f"{kernel.partition(':')[0]} has no type for {fmt}")
             self.name = kernel
-            self._host: Host = Isolated("fpcheck.hosts.kernels:Kernel", [kernel, dtype], seconds)
+            self._host: Host = Isolated("fpcheck.targets.kernels:Kernel", [kernel, dtype], seconds)
         else:
             hosted = Kernel(kernel, dtype)
             self.name, self._host = hosted.facts["attributes"][0], Inline(hosted)

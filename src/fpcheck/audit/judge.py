@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from fpcheck.audit.habits import Habits, Outcomes
 from fpcheck.reference import Format, RoundedActivation, get_activation
 from fpcheck.reference.activations.features import Kink, declared_points
+from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Mask, same_bits
-from fpcheck.reference.operations import signed_ulps
 
 QUANTITIES = ("value", "derivative")
 _FINE_FORMAT = Format(11, 23)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fpcheck.hosts.kernels import ALIGNMENT, Layout
+from fpcheck.targets.kernels import ALIGNMENT, Layout
 
 _TILES = (8, 16, 32, 64, 128, 256, 512, 1024)
 # Head, body and tail, for every vector width and unrolling up to 512 elements.

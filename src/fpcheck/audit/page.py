@@ -7,12 +7,12 @@ import numpy as np
 from fpcheck.audit import wording
 from fpcheck.audit.findings import Audit
 from fpcheck.audit.judge import QUANTITIES, Kind, Observation
-from fpcheck.numerals import shortest
-from fpcheck.pages import render
-from fpcheck.plots import Axis, Plot, Series, linear_axis, ordinal_axis, plot
 from fpcheck.reference import Format
+from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.operations import signed_ulps
+from fpcheck.support.numerals import shortest
+from fpcheck.support.pages import render
+from fpcheck.support.plots import Axis, Plot, Series, linear_axis, ordinal_axis, plot
 
 _NEAR = 8.0
 

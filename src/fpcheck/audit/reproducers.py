@@ -6,9 +6,9 @@ import numpy as np
 
 from fpcheck.audit.faults import Fault
 from fpcheck.audit.judge import QUANTITIES, Kind
-from fpcheck.hosts.kernels import ALIGNMENT, SHORT, Layout
 from fpcheck.reference import Format
 from fpcheck.reference.arrays import Floats
+from fpcheck.targets.kernels import ALIGNMENT, SHORT, Layout
 
 COPIES = 81  # enough for a vector loop and a scalar tail
 

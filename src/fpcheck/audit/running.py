@@ -16,9 +16,8 @@ from fpcheck.audit.findings import Audit, gaps_of
 from fpcheck.audit.implementations import Implementation
 from fpcheck.audit.judge import QUANTITIES
 from fpcheck.audit.theory import check_theory
-from fpcheck.names import AnyPath, find_activation
-from fpcheck.props.documents import write_document
-from fpcheck.props.results import Result, Verdict
+from fpcheck.harness.documents import write_document
+from fpcheck.harness.results import Result, Verdict
 from fpcheck.reference import (
     BadInput,
     Format,
@@ -31,6 +30,7 @@ from fpcheck.reference.activations import features
 from fpcheck.reference.activations.pointwise import Status
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.files import require_writable, write_atomically
+from fpcheck.targets.names import AnyPath, find_activation
 
 
 def audit(

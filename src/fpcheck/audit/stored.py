@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from fpcheck.audit.faults import Extent
-from fpcheck.props.documents import read_document
-from fpcheck.props.results import Verdict
+from fpcheck.harness.documents import read_document
+from fpcheck.harness.results import Verdict
 from fpcheck.reference import BadInput
 
 _Count = Annotated[int, Meta(ge=0)]

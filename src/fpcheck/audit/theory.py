@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from fpcheck.audit import inputs
-from fpcheck.numerals import shortest
+from fpcheck.harness.claims import STATEMENTS, Claim, Refuted, require_table
+from fpcheck.harness.results import Result
 from fpcheck.props import conditions, theorems
-from fpcheck.props.claims import STATEMENTS, Claim, Refuted, require_table
-from fpcheck.props.results import Result
 from fpcheck.reference import (
     DeclaredEngine,
     Network,
@@ -22,9 +21,10 @@ from fpcheck.reference import (
     upstream_bound,
 )
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.constructions.builders import LEAST_DEPTH
-from fpcheck.reference.constructions.support import operating_points, orientation
-from fpcheck.reference.random_tables import random_problem, random_targets
+from fpcheck.reference.constructions.flat_tail.builders import LEAST_DEPTH
+from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
+from fpcheck.reference.constructions.random_tables import random_problem, random_targets
+from fpcheck.support.numerals import shortest
 
 _WHOLE_LINE_BITS = 10
 _DRAWN = 24

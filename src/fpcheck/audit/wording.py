@@ -9,10 +9,10 @@ from fpcheck.audit.baselines import subject_of
 from fpcheck.audit.faults import Fault, Range, ranges_of
 from fpcheck.audit.findings import Audit
 from fpcheck.audit.judge import Kind
-from fpcheck.columns import aligned
-from fpcheck.numerals import shortest
 from fpcheck.reference import Format
-from fpcheck.reference.ranges import stated_input_bound, stated_upstream_bound
+from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
+from fpcheck.support.columns import aligned
+from fpcheck.support.numerals import shortest
 
 SYMBOLS = {"value": "σ", "derivative": "σ′"}
 _OF_CALLS = [

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from fpcheck import __version__, interrupts
+from fpcheck import __version__
 from fpcheck.cli import kernels, models, reports, theorems
 from fpcheck.cli.arguments import BAD_INPUT, FINDING, UNDECIDED, say
+from fpcheck.support import interrupts
 
 _INTERRUPTED = 130
 

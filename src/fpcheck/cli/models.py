@@ -13,7 +13,7 @@ _LAYERS_HELP = "the layers of a state dict, in the order in which they run"
 
 
 def _exact(option: str, text: str) -> "Fraction":
-    from fpcheck.numerals import read_argument
+    from fpcheck.support.numerals import read_argument
 
     negative, size = read_argument(text, option)
     return -size if negative else size
@@ -49,7 +49,7 @@ def _iterate(options: Options) -> int:
 
 
 def _round(options: Options) -> int:
-    from fpcheck.constants import FORMATS, stored_table
+    from fpcheck.tools.constants import FORMATS, stored_table
 
     print("\n".join(stored_table(options.numbers, arguments.listed(options.format) or FORMATS)))
     return 0

@@ -4,7 +4,7 @@ from fpcheck.cli.arguments import Commands, Options, choices, subcommand
 
 
 def _report(options: Options) -> int:
-    from fpcheck.reports.merging import report, terminal_lines
+    from fpcheck.campaign.reports.merging import report, terminal_lines
 
     merged = report(**choices(options))
     print("\n".join(terminal_lines(merged)))

@@ -27,7 +27,8 @@ def _export(options: Options) -> int:
 
 
 def _depths(options: Options) -> int:
-    from fpcheck.depths import depth_table, least_depths
+    from fpcheck.depths import least_depths
+    from fpcheck.tools.depths import depth_table
 
     chosen = {"formats": listed(options.format), "activations": options.activation}
     print("\n".join(depth_table(least_depths(**{key: it for key, it in chosen.items() if it}))))
@@ -35,7 +36,8 @@ def _depths(options: Options) -> int:
 
 
 def _prove(options: Options) -> int:
-    from fpcheck.proofs import matrix, prove
+    from fpcheck.proofs import prove
+    from fpcheck.tools.prove import matrix
 
     results = prove(**arguments.choices(options, formats=listed(options.formats)), note=say)
     print("\n".join(matrix(results)))

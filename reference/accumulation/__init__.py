@@ -1,0 +1,1 @@
+"""One dot product: how an engine declares it, its orders, and the results that it may give."""

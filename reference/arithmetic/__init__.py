@@ -1,0 +1,1 @@
+"""Formats and their operations: on arrays, in compiled loops, and in exact rationals."""

@@ -1,0 +1,89 @@
+"""⊕, ⊗, ⊘ and FMA on NumPy arrays, for any format. Nothing here is compiled, so it starts at once.
+
+Each `near_` function gives a float64 that rounds into the format as the exact result does.
+"""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpcheck.reference.arithmetic import exact
+from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.arrays import Floats, as_floats
+
+
+def products_fit_float64(fmt: Format) -> bool:
+    """Whether float64 holds every product of two values."""
+    return fmt.mantissa_bits <= 25 and fmt.exponent_bits <= 9
+
+
+def _one_by_one(operation: Callable[..., float], fmt: Format, *operands: Floats) -> Floats:
+    return as_floats(np.frompyfunc(lambda *it: operation(fmt, *it), len(operands), 1)(*operands))
+
+
+def _sum_to_odd(a: Floats, b: Floats) -> Floats:
+    """a + b, with the last bit set if any was lost. That survives any shorter rounding."""
+    total = a + b
+    share = total - a
+    lost = (a - (total - share)) + (b - share)
+    if not np.any(lost):
+        return total
+    even = as_floats(total).view(np.int64) & 1 == 0
+    return np.where(even & (np.abs(lost) > 0), np.nextafter(total, lost * np.inf), total)
+
+
+def near_sum(fmt: Format, a: Floats, b: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        if fmt.name == "float64":
+            return a + b
+        return _sum_to_odd(a, b) if fmt.mantissa_bits <= 50 else _one_by_one(exact.add, fmt, a, b)
+
+
+def near_product(fmt: Format, a: Floats, b: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        is_held = products_fit_float64(fmt) or fmt.name == "float64"
+        return a * b if is_held else _one_by_one(exact.multiply, fmt, a, b)
+
+
+def near_fma(fmt: Format, a: Floats, b: Floats, c: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return (
+            _sum_to_odd(a * b, c)
+            if products_fit_float64(fmt)
+            else _one_by_one(exact.fma, fmt, a, b, c)
+        )
+
+
+def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
+    """a ⊕ b elementwise."""
+    return fmt.round(near_sum(fmt, as_floats(a), as_floats(b)))
+
+
+def multiply(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
+    """a ⊗ b elementwise."""
+    return fmt.round(near_product(fmt, as_floats(a), as_floats(b)))
+
+
+def _quotient(fmt: Format, a: float, b: float) -> float:
+    if a and b and math.isfinite(a) and math.isfinite(b):
+        return fmt.round_exact(Fraction(a) / Fraction(b))
+    return float(np.divide(a, b))
+
+
+def divide(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
+    """a ⊘ b elementwise. A quotient of p-bit numbers may be rounded to 2p + 2 bits first."""
+    a, b = as_floats(a), as_floats(b)
+    with np.errstate(all="ignore"):
+        is_held = (products_fit_float64(fmt) and fmt.mantissa_bits < 25) or fmt.name == "float64"
+        return fmt.round(a / b if is_held else _one_by_one(_quotient, fmt, a, b))
+
+
+def signed_ulps(fmt: Format, a: Floats, b: Floats) -> Floats:
+    """The steps of the format from b up to a. ∞ is one step past Ω, and NaN is infinitely far."""
+    unordered = np.isnan(a) | np.isnan(b)
+    first, second = (fmt.ordinals(np.where(unordered, 0.0, it)) for it in (a, b))
+    steps = np.where((first < 0) == (second < 0), first - second, first - second.astype(np.float64))
+    return np.where(unordered, np.inf, steps)

@@ -1,0 +1,112 @@
+"""Choosing weights, by exact arithmetic in the format."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+from fpcheck.reference.arithmetic.exact import multiply
+from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.errors import NotCovered
+
+Plan = TypeVar("Plan")
+
+
+def nearest(fmt: Format, number: float) -> float:
+    """The finite value nearest to `number`."""
+    return fmt.round_ratio(*max(-fmt.largest, min(number, fmt.largest)).as_integer_ratio())
+
+
+def power_below(number: float) -> float:
+    """The largest power of two that is at most a finite `number` ≥ 0; 0 for 0."""
+    return math.ldexp(0.5, math.frexp(number)[1]) if number else 0.0
+
+
+def largest_weight(fmt: Format, *factors: float) -> float:
+    """A weight, Ω or within an ulp of the largest, whose product with each factor is finite."""
+    factor = max(1.0, *map(abs, factors))
+    weight = nearest(fmt, fmt.largest / factor)
+    return weight if math.isfinite(multiply(fmt, weight, factor)) else fmt.next_down(weight)
+
+
+def weights_near(fmt: Format, wanted: float, cap: float) -> Iterator[float]:
+    """The positive weights up to `cap` that are closest to `wanted`, the best first."""
+    centre = max(nearest(fmt, min(wanted, cap)), fmt.smallest)
+    yield centre
+    place = fmt.ordinal(centre)
+    for step in (-1, 1, -2, 2):
+        if 0 < (weight := fmt.from_ordinal(place + step)) <= cap:
+            yield weight
+
+
+def doubling(fmt: Format, estimate: float, cap: float) -> Iterator[float]:
+    """Powers of two from just under `estimate` upward, and then `cap` itself."""
+    weight = max(power_below(min(estimate, cap)), fmt.smallest)
+    while weight < cap:
+        yield weight
+        weight *= 2
+    yield cap
+
+
+def solve(fmt: Format, factor: float, product: float) -> float | None:
+    """A weight w with w ⊗ factor = product, if there is one."""
+    for weight in weights_near(fmt, abs(product / factor), fmt.largest):
+        if multiply(fmt, weight, abs(factor)) == abs(product):
+            return weight if (factor > 0) == (product > 0) else -weight
+    return None
+
+
+class Stage(NamedTuple):
+    """One layer of a backward path: γ becomes (γ ⊗ w) ⊗ slope, for a weight 0 < w ≤ cap."""
+
+    cap: float
+    slope: float
+
+
+@lru_cache(maxsize=2**12)
+def transfer(fmt: Format, start: float, target: float, *stages: Stage) -> tuple[float, ...] | None:
+    """Weights that take a gradient `start` > 0 to `target`, a power of two or its lower neighbour.
+
+    Each stage goes as far toward the target as its cap allows, and aims at a power of two. One
+    product brings any mantissa next to 1 and a second lands on it, so the search is short.
+    """
+    furthest = start
+    for stage in stages:
+        furthest = min(furthest * stage.cap, fmt.largest) * stage.slope * 1.25
+    if furthest < target:
+        return None
+    (cap, slope), later = stages[0], stages[1:]
+    aim = target
+    if later:
+        within_reach = min(min(start * cap, fmt.largest) * slope, fmt.largest)
+        aim = max(min(target, power_below(within_reach)), fmt.smallest)
+    for weight in weights_near(fmt, aim / start / slope, cap):
+        reached = multiply(fmt, multiply(fmt, start, weight), slope)
+        if not later and reached == target:
+            return (weight,)
+        if later and 0 < reached < math.inf and (rest := transfer(fmt, reached, target, *later)):
+            return (weight, *rest)
+    return None
+
+
+def split_sum(
+    fmt: Format, total: float, plan: Callable[[float], Plan | None], most: int
+) -> Sequence[Plan]:
+    """Plans for at most `most` parts that add up to `total` exactly, in the order given.
+
+    A part that `plan` cannot deliver gives up its leading bit, or is halved if it has only one.
+    Every partial sum is then a multiple of ulp(total) no larger than `total`, so none is rounded.
+    """
+    plans: list[Plan] = []
+    pending = [total]
+    while pending:
+        part = pending.pop()
+        if (found := plan(part)) is not None:
+            plans.append(found)
+            continue
+        head = math.copysign(power_below(abs(part)), part)
+        head = head / 2 if head == part else head
+        if abs(head) < fmt.ulp(total) or len(plans) + len(pending) + 2 > most:
+            raise NotCovered(f"no {most:,} units of this activation deliver {total!r} in {fmt}")
+        pending += [part - head, head]
+    return plans

@@ -1,0 +1,1 @@
+"""Networks, their files, and the engines that run them: compiled, exact and declared."""

@@ -1,0 +1,1 @@
+"""A run of the suite as a whole: its report, and the overnight run."""

@@ -1,0 +1,1 @@
+"""Reports of the suite's runs: recording, storing, merging and showing them."""

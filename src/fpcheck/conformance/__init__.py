@@ -1,0 +1,1 @@
+"""Whether an engine computes what it declares, and if not, why."""

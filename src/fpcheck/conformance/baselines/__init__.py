@@ -1,0 +1,1 @@
+"""`fpcheck baseline`: recording an engine's results, and comparing them later."""

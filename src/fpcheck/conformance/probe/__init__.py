@@ -1,0 +1,1 @@
+"""`fpcheck probe`: reading an engine's arithmetic off its results."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of theorems: numerals, columns, pages, progress and signals."""

@@ -1,0 +1,76 @@
+"""JAX, eagerly and under jit: its own matrix products, activations and autodiff."""
+
+from functools import partial
+from itertools import count
+from typing import Any
+
+import jax
+import numpy as np
+
+from fpcheck.reference import Network
+from fpcheck.reference.arrays import Floats
+from fpcheck.targets.frameworks import declaration
+
+_CALLS_A_CACHE = 200
+_SAME_NAME = "relu elu swish sigmoid tanh leaky_relu relu6 selu celu softplus mish"
+ACTIVATIONS = {name: getattr(jax.nn, name) for name in _SAME_NAME.split()} | {
+    "gelu": partial(jax.nn.gelu, approximate=False),
+    "gelu_tanh": jax.nn.gelu,
+    "softsign": jax.nn.soft_sign,
+    "hardswish": jax.nn.hard_swish,
+    "hardsigmoid": jax.nn.hard_sigmoid,
+    "sin": jax.numpy.sin,
+}
+
+
+def _outputs(activation: str, layers: Any, x: Any) -> Any:
+    for index, (weights, bias) in enumerate(layers):
+        x = ACTIVATIONS[activation](x) if index else x
+        x = jax.numpy.matmul(x, weights.T, precision="highest") + bias
+    return x
+
+
+def _gradients(activation: str, layers: Any, x: Any, upstream: Any) -> Any:
+    return jax.vjp(partial(_outputs, activation, layers), x)[1](upstream)[0]
+
+
+class JaxEngine:
+    """Making one turns on jax's 64-bit types for the whole process."""
+
+    formats = ("float16", "bfloat16", "float32", "float64")
+    activations = tuple(ACTIVATIONS)
+    arithmetic = declaration(formats, flushes_subnormals="sometimes") | declaration(("float16",))
+
+    def __init__(self) -> None:
+        jax.config.update("jax_enable_x64", True)
+        self._calls = count(1)
+        self._passes: tuple[Any, Any] = _outputs, _gradients
+
+    def _run(self, network: Network, *arrays: Floats) -> Floats:
+        def held(values: Floats) -> Any:
+            return jax.device_put(values.astype(network.format.dtype))
+
+        if next(self._calls) % _CALLS_A_CACHE == 0:
+            jax.clear_caches()  # it keeps the code for every shape, and each trial has new ones
+        layers = [(held(layer.dense()), held(layer.bias)) for layer in network.layers]
+        result = self._passes[len(arrays) - 1](network.activation.name, layers, *map(held, arrays))
+        return np.asarray(result).astype(np.float64)
+
+    def forward(self, network: Network, x: Floats) -> Floats:
+        return self._run(network, x)
+
+    def backward(self, network: Network, x: Floats, upstream: Floats) -> Floats:
+        return self._run(network, x, upstream)
+
+
+class JitEngine(JaxEngine):
+    """XLA may keep a 16-bit intermediate in float32 when it fuses operations."""
+
+    arithmetic = {  # noqa: RUF012
+        name: declared | {"excess_precision": name.endswith("16")}
+        for name, declared in JaxEngine.arithmetic.items()
+    }
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._passes = jax.jit(_outputs, static_argnums=0), jax.jit(_gradients, static_argnums=0)

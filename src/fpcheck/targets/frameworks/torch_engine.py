@@ -1,0 +1,51 @@
+"""PyTorch in eager mode: its own linear layers, activations and autograd."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from fpcheck.reference import Network
+from fpcheck.reference.arrays import Floats
+from fpcheck.targets.frameworks import declaration
+
+_SAME_NAME = "relu elu gelu leaky_relu relu6 selu celu softplus softsign mish hardswish hardsigmoid"
+ACTIVATIONS = {name: getattr(functional, name) for name in _SAME_NAME.split()} | {
+    "swish": functional.silu,
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "sin": torch.sin,
+}
+
+
+class TorchEngine:
+    """Processors with bfloat16 instructions flush subnormals, in the products that use them.
+
+    With AVX-512 and without those, ∞ as the last term of a bfloat16 sum of odd length gives NaN.
+    """
+
+    formats = ("float16", "bfloat16", "float32", "float64")
+    activations = tuple(ACTIVATIONS)
+    arithmetic = declaration(formats) | declaration(
+        ("bfloat16",), flushes_subnormals="sometimes", nan_from_infinity=True
+    )
+
+    def _outputs(self, network: Network, x: Any) -> Any:
+        for index, layer in enumerate(network.layers):
+            x = ACTIVATIONS[network.activation.name](x) if index else x
+            x = functional.linear(x, *(_tensor(network, it) for it in (layer.dense(), layer.bias)))
+        return x
+
+    def forward(self, network: Network, x: Floats) -> Any:
+        return self._outputs(network, _tensor(network, x)).double().numpy()
+
+    def backward(self, network: Network, x: Floats, upstream: Floats) -> Any:
+        leaf = _tensor(network, x).requires_grad_()
+        self._outputs(network, leaf).backward(_tensor(network, upstream))
+        return leaf.grad.double().numpy()
+
+
+def _tensor(network: Network, values: Floats) -> Any:
+    return torch.tensor(values).to(getattr(torch, network.format.name))

@@ -1,0 +1,1 @@
+"""Dense ReLU models, read from ONNX files and state dicts."""

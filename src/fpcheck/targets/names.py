@@ -1,0 +1,29 @@
+"""What the names on a command line refer to. Names in files never come through here."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from fpcheck.reference import BadInput, Format, RoundedActivation, get_activation
+from fpcheck.targets.loading import describe, import_object
+
+AnyPath = str | os.PathLike[str]
+
+
+def find_object(name: str) -> Any:
+    """`module:object`, importable from the working folder."""
+    try:
+        return import_object(name)
+    except (Exception, SystemExit) as error:
+        raise BadInput(f"{name} does not load: {describe(error)}") from None
+
+
+def find_activation(name: str | Callable[[Any], Any], fmt: str | Format) -> RoundedActivation:
+    """As `get_activation`, and also `module:object` for a Python definition or a formula there."""
+    if isinstance(name, str) and re.fullmatch(r"[^();]+:[\w.]+", name):
+        found = find_object(name)
+        if not (isinstance(found, str) or callable(found)):
+            raise BadInput(f"{name} is neither a function of x nor a formula")
+        name = found
+    return get_activation(name, fmt)

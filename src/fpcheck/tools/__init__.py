@@ -1,0 +1,1 @@
+"""The work behind build, run, export, depths, prove, certify, iterate and round."""

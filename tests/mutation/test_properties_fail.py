@@ -1,0 +1,240 @@
+"""Break one thing under each property, and see the property notice."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+from fpcheck.harness import claims
+from fpcheck.harness.runner import Runner, Setting
+from fpcheck.props import (
+    conditions,
+    gadgets,
+    test_conditions,
+    test_gadgets,
+    test_theorems,
+    theorems,
+)
+from fpcheck.reference import Layer, Network, NotCovered, get_activation
+from fpcheck.reference.constructions.flat_tail import (
+    builders,
+    circuit,
+    detectors,
+    gradients,
+    selectors,
+    weights,
+)
+from fpcheck.reference.networks import dense_engine as machine
+from fpcheck.reference.networks import kernels, skipping
+
+ELU = get_activation("elu", "e4m3")
+REAL_BOUND = skipping.Skipper._bound
+SETTING = Setting(ELU.format.name, "elu", st.just(ELU))
+
+
+def wrap(target, name, change):
+    """A fault: `change` takes the real function's result, then its arguments."""
+
+    def install(monkeypatch):
+        real = getattr(target, name)
+        monkeypatch.setattr(target, name, lambda *a, **k: change(real(*a, **k), *a))
+
+    return install
+
+
+def with_output(network, weights=None, bias=None):
+    last = network.layers[-1]
+    changed = last.weights if weights is None else weights(last.weights)
+    layer = Layer(last.inputs, last.indptr, last.indices, changed, bias or last.bias)
+    return Network(network.activation, [*network.layers[:-1], layer])
+
+
+def leaky(network, *_):
+    """Right values on small x, but a path from x to the output that is never cut."""
+    unit = Layer.from_dense([[2.0**-9]], [0.0])
+    first = Layer.from_dense([[1.0] * network.inputs], [0.0])
+    passing = [first, *[Layer.from_dense([[1.0]], [0.0])] * (network.depth - 2), unit]
+    return theorems.compose(Network(network.activation, passing), network)
+
+
+def reversed_sums(monkeypatch):
+    def affine(fmt, layer):
+        flipped = real(fmt, Layer.from_dense(layer.dense()[:, ::-1], layer.bias))
+        return lambda values, sums: flipped(values[::-1].copy(), sums)
+
+    real = machine.affine
+    monkeypatch.setattr(machine, "affine", affine)
+
+
+def unsigned_products(monkeypatch):
+    def multiply_into(a, *rest):
+        real(a, *rest)
+        np.abs(a, out=a)
+
+    real = kernels.multiply_into
+    monkeypatch.setattr(kernels, "multiply_into", multiply_into)
+
+
+def flattened(monkeypatch):
+    flat = get_activation("1", ELU.format)
+    monkeypatch.setattr(ELU, "entries", flat.entries)
+    monkeypatch.setattr(ELU, "at", flat.at)
+
+
+no_gradients = wrap(builders, "gradient_terms", lambda terms, *_: [])
+halved_values = wrap(
+    builders, "value_terms", lambda terms, *_: [(u, w / 2) for u, w in terms if abs(w) > 0.1]
+)
+weak_gates = wrap(circuit, "quench_weight", lambda weight, *_: 0.125)
+one_loss = wrap(builders, "_entries", lambda entries, *_: list(entries)[1:])
+unwiped = wrap(
+    selectors,
+    "sign_stages",
+    lambda it, *_: [*it[:3], [it[3][0][2::3], *it[3][1:]]],
+)
+swapped = wrap(theorems, "compose", lambda _, first, second: first)
+
+FAULTS = [
+    (test_theorems.test_theorem_3_1, no_gradients),
+    (test_theorems.test_theorem_3_1, halved_values),
+    (test_theorems.test_theorem_3_1, weak_gates),
+    (
+        test_theorems.test_theorem_3_1,
+        wrap(theorems, "build_network", lambda _, p, depth: builders.build_network(p, depth + 1)),
+    ),
+    (test_theorems.test_theorem_3_1_on_the_whole_line, no_gradients),
+    (test_theorems.test_theorem_3_1_on_the_whole_square, halved_values),
+    (
+        test_theorems.test_theorem_3_1_on_a_long_line,
+        wrap(
+            builders, "bank_terms", lambda it, *_: ([], [v / 2 if abs(v) > 1 else v for v in it[1]])
+        ),
+    ),
+    (
+        test_theorems.test_least_depth,
+        wrap(detectors, "place_step", lambda it, *_: it and (it[0], 0.0)),
+    ),
+    (test_theorems.test_least_depth_of_a_grid, wrap(detectors, "place_step", lambda *_: None)),
+    (
+        test_theorems.test_skipping,
+        wrap(skipping.Skipper, "_bound", lambda _, self, x: REAL_BOUND(self, x[:1])),
+    ),
+    (test_theorems.test_skipping, wrap(skipping.Skipper, "_bound_gradients", lambda *_: np.True_)),
+    (test_theorems.test_theorem_3_2, one_loss),
+    (test_theorems.test_theorem_3_2, unwiped),
+    (test_theorems.test_theorem_3_2_on_every_gradient, one_loss),
+    (test_gadgets.test_selector, unwiped),
+    (test_theorems.test_lemma_3_4, wrap(theorems, "build_value_network", leaky)),
+    (test_theorems.test_lemma_3_4_on_the_whole_line, halved_values),
+    (
+        test_theorems.test_lemma_3_5,
+        wrap(theorems, "build_gradient_network", lambda it, *_: with_output(it, bias=[2.0**-9])),
+    ),
+    (test_theorems.test_lemma_3_5_on_the_whole_line, no_gradients),
+    (test_theorems.test_composition, swapped),
+    (test_theorems.test_composition_on_the_whole_line, swapped),
+    (test_theorems.test_necessity, unsigned_products),
+    (
+        test_theorems.test_necessity,
+        wrap(theorems, "backward", lambda g, n, x, y: np.where(np.any(y), g, 1.0)),
+    ),
+    (
+        test_theorems.test_distinguishability,
+        wrap(theorems, "forward", lambda f, n, x: f + np.sum(x, 1)[:, None]),
+    ),
+    (test_theorems.test_engines_agree, reversed_sums),
+    (test_conditions.test_separation, flattened),
+    (test_conditions.test_gain, flattened),
+    (test_conditions.test_delivery, flattened),
+    (
+        test_gadgets.test_flat_tail,
+        wrap(gadgets, "operating_points", lambda it, _: dataclasses.replace(it, dead=-4.0)),
+    ),
+    (test_gadgets.test_twin, wrap(gadgets, "twinned", lambda terms, *_: terms[:1])),
+    (test_gadgets.test_nor, weak_gates),
+    (
+        test_gadgets.test_threshold,
+        wrap(detectors, "plan_threshold", lambda it, *_: it and it._replace(third_weight=1.0)),
+    ),
+    (test_gadgets.test_detector, wrap(detectors.Detectors, "mismatches", lambda it, *_: it[:-1])),
+    (
+        test_gadgets.test_transfer,
+        wrap(weights, "transfer", lambda it, *_: it and (*it[:-1], ELU.format.next_down(it[-1]))),
+    ),
+    (
+        test_gadgets.test_carrier,
+        wrap(
+            gradients,
+            "_plan_path",
+            lambda it, *_: it and it._replace(relay_weights=(1.0,) * len(it.relay_weights)),
+        ),
+    ),
+]
+
+
+@pytest.fixture(autouse=True)
+def _forget_faulty_plans():
+    yield
+    weights.transfer.cache_clear()
+    detectors.signal_level.cache_clear()
+
+
+def outcome(test, argument, effort=10):
+    results = []
+    with pytest.raises(pytest.fail.Exception) as failure:
+        test(Runner(0, effort, results.append), argument)
+    (result,) = results
+    assert not result.passed
+    return result, str(failure.value)
+
+
+@pytest.mark.parametrize(("test", "fault"), FAULTS, ids=[test.__name__ for test, _ in FAULTS])
+def test_the_property_is_refuted(test, fault, monkeypatch):
+    argument = SETTING
+    if "grid" in test.__name__:
+        argument = Setting("float32", "elu", st.just(get_activation("elu", "float32")))
+    if "_on_" in test.__name__:
+        argument = ELU
+        if "line" not in test.__name__:  # a smaller domain, which fails the same way
+            monkeypatch.setattr(test_theorems, "input_bound", lambda _: 2.0**-7)
+    with monkeypatch.context() as broken:
+        fault(broken)
+        result, message = outcome(test, argument)
+    assert result.verdict == "refuted", message
+    assert "ready to paste" in message
+    assert len(message) < 4000
+
+
+def test_every_property_has_a_fault():
+    modules = (test_theorems, test_gadgets, test_conditions)
+    properties = {
+        getattr(it, name) for it in modules for name in dir(it) if name.startswith("test_")
+    }
+    assert properties == {test for test, _ in FAULTS}
+
+
+def test_a_refusal_by_the_builder_fails_as_unknown(monkeypatch):
+    def refuse(*_):
+        raise NotCovered("too hard")
+
+    monkeypatch.setattr(theorems, "build_network", refuse)
+    result, message = outcome(test_theorems.test_theorem_3_1, SETTING)
+    assert (result.verdict, "too hard" in message) == ("unknown", True)
+
+
+@pytest.mark.parametrize("test", [test_conditions.test_separation, test_conditions.test_delivery])
+def test_a_search_that_finds_no_unit_fails_as_unknown(test, monkeypatch):
+    monkeypatch.setattr(conditions, "_is_tame", lambda _, w, b: np.zeros(len(w), bool))
+    result, message = outcome(test, SETTING)
+    assert (result.verdict, "no unit was found" in message) == ("unknown", True)
+
+
+def test_an_empty_run_fails_as_unknown(monkeypatch):
+    def vacuous():
+        return 0
+
+    monkeypatch.setitem(claims.STATEMENTS, vacuous, "vacuous")
+    for cases in ([], [{}]):
+        result, _ = outcome(lambda runner, cases: runner.exhaust(vacuous, ELU, cases, ""), cases)
+        assert (result.verdict, result.cases) == ("unknown", 0)

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.audit import inputs, layouts
+from fpcheck.audit import layouts
 from fpcheck.audit.faults import Fault, Tally
 from fpcheck.audit.fillings import CYCLE, Filling, Fillings
 from fpcheck.audit.implementations import Implementation, Refused
 from fpcheck.audit.judge import QUANTITIES, Kind, Observation
 from fpcheck.audit.reproducers import COPIES, Trial, trial_reproducer
 from fpcheck.reference import Format
+from fpcheck.reference.activations.samples import landmarks
 from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Integers, same_bits
 from fpcheck.support.numerals import shortest
@@ -117,7 +118,7 @@ class Consistency:
         self.max_ulps = max_ulps
         self.kernel, self.format, self.survey = kernel, kernel.format, survey
         self.everywhere = np.arange(len(survey.x))
-        special = np.union1d(inputs.landmarks(self.format), points)
+        special = np.union1d(landmarks(self.format), points)
         self.special = np.flatnonzero(np.isin(survey.x, special))
         self.fillings = Fillings(survey, self.special)
         self.families = layouts.families(kernel.facts["framework"], kernel.itemsize)

@@ -28,6 +28,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.activations import features
 from fpcheck.reference.activations.pointwise import Status
+from fpcheck.reference.activations.samples import sample_inputs
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.files import require_writable, write_atomically
 from fpcheck.targets.names import AnyPath, find_activation
@@ -67,7 +68,7 @@ def audit(
         if implementation is not None:  # first, so that it loads while the tables are made
             kernel = Implementation(implementation, fmt, seconds, vectors_only)
             stack.enter_context(closing(kernel))
-        started, samples = time.perf_counter(), inputs.samples(fmt)
+        started, samples = time.perf_counter(), sample_inputs(fmt)
         kinks, poles = features.kinks(rounded, samples), features.poles(rounded, samples)
         x = inputs.boundaries(rounded, samples, kinks)
         results = [_rounding_result(rounded, x, time.perf_counter() - started)]

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from locations import HELPERS
 
-from fpcheck.audit import KernelFailed, audit, inputs, layouts, summary
+from fpcheck.audit import KernelFailed, audit, layouts, summary
 from fpcheck.reference import BadInput
+from fpcheck.reference.activations.samples import landmarks
 from fpcheck.targets.isolation import Inline
 from fpcheck.targets.kernels import Kernel
 
@@ -106,7 +107,7 @@ def test_faults_in_frameworks(only, monkeypatch, kernel, family, kind, of):
     framework = kernel.partition("_")[0]
     pytest.importorskip(framework)
     only(family, part=slice(20, 40 if framework == "torch" else 25))
-    monkeypatch.setattr(inputs, "samples", inputs.landmarks)
+    monkeypatch.setattr("fpcheck.audit.running.sample_inputs", landmarks)
     found = examine(f"{framework}:faulty_kernels.{kernel}", "relu", "float16")
     fault = found.faults[0]
     assert ({fault.kind for fault in found.faults}, fault.of) == ({kind}, of)

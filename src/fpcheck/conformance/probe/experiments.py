@@ -5,7 +5,6 @@ from itertools import permutations
 
 import numpy as np
 
-from fpcheck.audit.inputs import samples
 from fpcheck.conformance.checks import Mishap, Subject
 from fpcheck.conformance.expectations import expect
 from fpcheck.conformance.trials.trial import Trial
@@ -16,6 +15,7 @@ from fpcheck.reference import (
     get_format,
 )
 from fpcheck.reference.accumulation.declaration import Direction
+from fpcheck.reference.activations.samples import sample_inputs
 from fpcheck.reference.arithmetic.operations import multiply, signed_ulps
 from fpcheck.reference.arrays import Floats
 
@@ -122,7 +122,7 @@ def activation_error(
 ) -> int | str:
     """The most ulps by which σ or σ′ is off, or in words an error that no count of ulps covers."""
     fmt, one = activation.format, (np.ones((1, 1)), np.zeros(1))
-    x = np.append(samples(fmt), np.nan)[:, None]
+    x = np.append(sample_inputs(fmt), np.nan)[:, None]
     ones, worst = Trial.of(activation, [one, one], x, np.ones_like(x)), 0.0
     # An upstream gradient other than 1 shows a σ′ that is not rounded before its product.
     mixed = ones._replace(upstream=fmt.round(np.random.default_rng(0).uniform(0.5, 1, x.shape)))

@@ -11,7 +11,7 @@ import numpy as np
 from fpcheck.audit.layouts import describe
 from fpcheck.reference import BadInput, Format, FpcheckError
 from fpcheck.reference.arrays import Floats
-from fpcheck.targets.isolation import Host, Inline, Isolated, Misbehaved
+from fpcheck.targets.isolation import InProcess, UserCodeFailed, Worker, WorkerProcess
 from fpcheck.targets.kernels import FRAMEWORKS, SHORT, Kernel, Layout
 
 _SHORT_RUNS_A_CALL = 256
@@ -24,7 +24,7 @@ class KernelFailed(FpcheckError):
 class Refused(Exception):
     """The kernel does not take a layout. The message completes "It ..."."""
 
-    def __init__(self, mishap: Misbehaved) -> None:
+    def __init__(self, mishap: UserCodeFailed) -> None:
         super().__init__(str(mishap))
         self.is_misshapen = mishap.kind == "misshapen"
 
@@ -47,10 +47,12 @@ class Implementation:
             if fmt.dtype_name is None and kernel.partition(":")[0] in FRAMEWORKS:
                 raise BadInput(f"{kernel.partition(':')[0]} has no type for {fmt}")
             self.name = kernel
-            self._host: Host = Isolated("fpcheck.targets.kernels:Kernel", [kernel, dtype], seconds)
+            self._host: Worker = WorkerProcess(
+                "fpcheck.targets.kernels:Kernel", [kernel, dtype], seconds
+            )
         else:
             hosted = Kernel(kernel, dtype)
-            self.name, self._host = hosted.facts["attributes"][0], Inline(hosted)
+            self.name, self._host = hosted.facts["attributes"][0], InProcess(hosted)
 
     def close(self) -> None:
         self._host.close()
@@ -59,7 +61,7 @@ class Implementation:
     def facts(self) -> dict[str, Any]:
         try:
             return self._host.call("describe")[0]
-        except Misbehaved as mishap:
+        except UserCodeFailed as mishap:
             framework = self.name.partition(":")[0]
             missing = framework in FRAMEWORKS and f"No module named {framework!r}" in str(mishap)
             hint = f"; install fpcheck's {framework} extra" * missing
@@ -77,7 +79,7 @@ class Implementation:
         """Those rows for each of `cycles`, repeated until it fills the layout."""
         try:
             results = self._host.call("run_in_layout", cycles, upstreams, **layout._asdict())[1]
-        except Misbehaved as mishap:
+        except UserCodeFailed as mishap:
             if may_refuse and mishap.kind in ("raised", "misshapen"):
                 raise Refused(mishap) from None
             raise self._failure(mishap, f" on an array of {describe(layout)}") from None
@@ -90,7 +92,7 @@ class Implementation:
         self.was_rounded |= bool(((rounded != got) & ~np.isnan(got)).any())
         return rounded
 
-    def _failure(self, mishap: Misbehaved, where: str) -> FpcheckError:
+    def _failure(self, mishap: UserCodeFailed, where: str) -> FpcheckError:
         if mishap.kind == "misshapen":
             return BadInput(f"{self.name} {mishap}{where}")
         if mishap.kind == "hung":
@@ -100,7 +102,7 @@ class Implementation:
     def _run(self, x: Floats, way: str) -> Floats:
         try:
             (got,) = self._host.call("run", x, way=way)[1]
-        except Misbehaved as mishap:
+        except UserCodeFailed as mishap:
             if way == "contiguous":
                 where = self._culprit(x) if mishap.kind == "raised" else ""
             else:
@@ -117,7 +119,7 @@ class Implementation:
         return got
 
     def _raises(self, x: Floats) -> bool:
-        with suppress(Misbehaved):
+        with suppress(UserCodeFailed):
             self._host.call("run", x)
             return False
         return True

@@ -22,7 +22,7 @@ from fpcheck.reference import (
 from fpcheck.reference.accumulation.declaration import DIRECTIONS, Direction, read_declaration
 from fpcheck.reference.arrays import Floats
 from fpcheck.targets.engines import BUILT_IN, HostedEngine
-from fpcheck.targets.isolation import Host, Inline, Isolated, Misbehaved
+from fpcheck.targets.isolation import InProcess, UserCodeFailed, Worker, WorkerProcess
 
 DEFAULT_SECONDS = 20.0
 DEFAULT_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
@@ -40,22 +40,22 @@ class Engine:
     """An ENGINE, which runs in a child process, or an engine object, which runs in this one."""
 
     def __init__(self, engine: Any, seconds: float = DEFAULT_SECONDS) -> None:
-        self._host: Host
+        self._host: Worker
         if not isinstance(engine, str):
             self.name = getattr(engine, "__name__", type(engine).__name__)
-            self._host = Inline(HostedEngine(engine))
+            self._host = InProcess(HostedEngine(engine))
         elif engine not in BUILT_IN and ":" not in engine:
             known = ", ".join(BUILT_IN)
             raise BadInput(f"unknown engine {engine[:40]!r}: use {known}, or module:object")
         elif engine == "reference":
-            self.name, self._host = engine, Inline(HostedEngine(engine))
+            self.name, self._host = engine, InProcess(HostedEngine(engine))
         else:
             self.name = engine
-            self._host = Isolated("fpcheck.targets.engines:HostedEngine", [engine], seconds)
+            self._host = WorkerProcess("fpcheck.targets.engines:HostedEngine", [engine], seconds)
         self._seconds, self._slowest = seconds, 0.0
         try:
             self.facts = self._host.call("describe")[0]
-        except Misbehaved as mishap:
+        except UserCodeFailed as mishap:
             self.close()
             extra = "onnx" if engine == "onnxruntime" else str(engine).partition("-")[0]
             missing = self.name in BUILT_IN and "No module named" in str(mishap)
@@ -75,7 +75,7 @@ class Engine:
     @property
     def limit(self) -> float:
         """The seconds that one call may take."""
-        return self._host.seconds if isinstance(self._host, Isolated) else self._seconds
+        return self._host.seconds if isinstance(self._host, WorkerProcess) else self._seconds
 
     def timed(self, trial: Trial, direction: Direction) -> Timed:
         network, started = trial.network, time.monotonic()
@@ -86,7 +86,7 @@ class Engine:
             facts, (got,) = self._host.call(
                 "run", trial.x, upstream, *stored, direction=direction, **names
             )
-        except Misbehaved as mishap:
+        except UserCodeFailed as mishap:
             return Timed(Mishap(mishap.kind, str(mishap)), time.monotonic() - started)
         self._slowest = max(self._slowest, time.monotonic() - started)
         return Timed(got, facts["seconds"])
@@ -94,7 +94,7 @@ class Engine:
     def run(self, trial: Trial, direction: Direction) -> Floats | Mishap:
         answer = self.timed(trial, direction).answer
         has_hung = isinstance(answer, Mishap) and answer.kind == "hung"
-        if has_hung and isinstance(self._host, Isolated):
+        if has_hung and isinstance(self._host, WorkerProcess):
             # The run has failed already. It should not wait that long for every other hang.
             patience = max(_LEAST_PATIENCE, 10 * self._slowest)
             self._host.seconds = min(self._host.seconds, patience)

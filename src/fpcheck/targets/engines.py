@@ -9,7 +9,7 @@ import numpy as np
 
 from fpcheck.reference import Arithmetic, Layer, Network, get_activation
 from fpcheck.reference.arrays import Floats, same_bits
-from fpcheck.targets.isolation import Message, Misbehaved
+from fpcheck.targets.isolation import Message, UserCodeFailed
 from fpcheck.targets.kernels import real_array
 from fpcheck.targets.loading import import_object
 
@@ -66,6 +66,6 @@ class HostedEngine:
         names = [*given, *["weights", "bias"] * network.depth]
         for name, was, now in zip(names, [*given.values(), *stored], after, strict=True):
             if not _is_unchanged(was, now):
-                raise Misbehaved("meddled", f"changed the {name} that it was given")
+                raise UserCodeFailed("meddled", f"changed the {name} that it was given")
         shape = (len(x), network.outputs) if direction == "forward" else x.shape
         return {"seconds": seconds}, [real_array(answer, shape)]

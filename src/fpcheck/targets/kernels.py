@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.targets.isolation import Message, Misbehaved
+from fpcheck.targets.isolation import Message, UserCodeFailed
 from fpcheck.targets.loading import import_module, split_dotted
 
 FRAMEWORKS = ("torch", "jax")
@@ -180,7 +180,9 @@ class Kernel:
             # A copy, since the kernel may work in place.
             value = self.function(leaf.clone() if layout is None else _torch_view(leaf, layout))
             if not isinstance(value, torch.Tensor):
-                raise Misbehaved("misshapen", f"returned a {type(value).__name__}, not a tensor")
+                raise UserCodeFailed(
+                    "misshapen", f"returned a {type(value).__name__}, not a tensor"
+                )
             rows = [real_array(value.detach().double().numpy(), x.shape)]
             if value.requires_grad:
                 gradient = torch.ones_like(value)
@@ -208,9 +210,9 @@ def real_array(answer: Any, shape: tuple[int, ...]) -> Floats:
     array = np.asarray(answer)
     if array.dtype.kind in "OUSc":
         kind = f"an array of {array.dtype}" if array.ndim else type(answer).__name__
-        raise Misbehaved("misshapen", f"returned {kind}, not an array of real numbers")
+        raise UserCodeFailed("misshapen", f"returned {kind}, not an array of real numbers")
     if array.shape != shape:
-        raise Misbehaved("misshapen", f"returned shape {array.shape} in place of {shape}")
+        raise UserCodeFailed("misshapen", f"returned shape {array.shape} in place of {shape}")
     return array.astype(np.float64)
 
 

@@ -12,7 +12,7 @@ from locations import HELPERS
 from fpcheck.audit import KernelFailed, audit, layouts, summary
 from fpcheck.reference import BadInput
 from fpcheck.reference.activations.samples import landmarks
-from fpcheck.targets.isolation import Inline
+from fpcheck.targets.isolation import InProcess
 from fpcheck.targets.kernels import Kernel
 
 
@@ -34,8 +34,8 @@ def in_this_process(monkeypatch):
     monkeypatch.chdir(HELPERS)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.setattr(
-        "fpcheck.audit.implementations.Isolated",
-        lambda factory, arguments, seconds: Inline(Kernel(*arguments)),
+        "fpcheck.audit.implementations.WorkerProcess",
+        lambda factory, arguments, seconds: InProcess(Kernel(*arguments)),
     )
 
 

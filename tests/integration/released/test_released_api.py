@@ -4,15 +4,15 @@ import dataclasses
 import importlib
 import inspect
 import json
-from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
+from locations import DATA
 
 from fpcheck.reference import Certifier, DeclaredEngine, Layer, Network, Problem, get_activation
 
-DATA = Path(__file__).parents[2] / "data" / "c4b4ecf"
-API = json.loads((DATA / "api.json").read_text())
+RELEASED = DATA / "c4b4ecf"
+API = json.loads((RELEASED / "api.json").read_text())
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD", "VAR_POSITIONAL")
 COLLECTING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 

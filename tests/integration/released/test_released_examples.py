@@ -7,25 +7,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from locations import DATA
 
 from fpcheck.reference import Arithmetic, DeclaredEngine, Layer, Network, get_activation
 
-DATA = Path(__file__).parents[2] / "data" / "c4b4ecf"
+RELEASED = DATA / "c4b4ecf"
 
 
 @pytest.fixture(autouse=True)
 def _beside_the_examples(tmp_path, monkeypatch):
-    shutil.copytree(DATA / "examples", tmp_path / "examples")
+    shutil.copytree(RELEASED / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("path", sorted(DATA.glob("docs/python-*")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("docs/python-*")), ids=lambda path: path.stem)
 def test_python_in_the_docs(path):
     assert "assert " in path.read_text()
     runpy.run_path(str(path))
 
 
-@pytest.mark.parametrize("path", sorted(DATA.glob("docs/console-*")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("docs/console-*")), ids=lambda path: path.stem
+)
 def test_commands_in_the_docs(path, fpcheck):
     """The wording of a summary may change. The CSV that `run` prints may not."""
     for step in path.read_text().split("$ fpcheck ")[1:]:
@@ -51,3 +54,17 @@ def test_c_engine():
     x, upstream = np.array([[2.0, 1.0]]), np.array([[0.5]])
     assert engine.forward(network, x).tolist() == declared.forward(network, x).tolist() == [[45]]
     assert engine.backward(network, x, upstream).tolist() == [[11.5, -7]]
+
+
+def test_robust_digits():
+    """Its `main` trains for 60 epochs. This takes the same steps on a network of one."""
+    for module in ("torch", "onnx", "sklearn", "matplotlib"):
+        pytest.importorskip(module)
+    example = runpy.run_path("examples/robust_digits.txt")
+    x, labels, held, _ = example["digits"](mnist=False)
+    example["export"](example["train"](x, labels, [8], epochs=1), Path("digits.onnx"))
+    np.save("digits.npy", held[:4])
+    found = example["certify"](
+        "digits.onnx", "digits.npy", eps=0.3, format="float16", accumulator="float32"
+    )
+    assert found.certificate.predicted.shape == (4,)

@@ -22,9 +22,9 @@ from fpcheck.reference import (
     input_bound,
     upstream_bound,
 )
-from fpcheck.reference.arithmetic import exact
 from fpcheck.reference.arrays import Floats, as_floats, same_bits
 from fpcheck.reference.networks.engine import nearby_blocks
+from fpcheck.reference.networks.exact_engine import pre_activations
 
 Rows = Sequence[Sequence[float]]
 
@@ -134,7 +134,7 @@ def necessity(network: Network, x: Rows, y: Rows) -> int:
     require_odd(x, y, plus, minus)
 
     def spoiled(point: Sequence[float]) -> bool:
-        hidden = (pre for layer in exact.pre_activations(network, point)[:-1] for pre in layer)
+        hidden = (pre for layer in pre_activations(network, point)[:-1] for pre in layer)
         return not all(math.isfinite(network.activation.at(pre).slope) for pre in hidden)
 
     excused = np.array([[spoiled(point)] for point in x]) & np.isnan(zero) & ~np.isfinite(plus)
@@ -146,7 +146,7 @@ def distinguishability(network: Network, x: Rows) -> int:
     """Points that no first-layer unit tells apart get one output. Counts the pairs compared."""
     alike = defaultdict(list)
     for point, output in zip(x, forward(network, x), strict=True):
-        first = exact.pre_activations(network, point)[0]
+        first = pre_activations(network, point)[0]
         if network.depth > 1:
             first = [network.activation.at(pre).value for pre in first]
         if not any(map(math.isnan, first)):

@@ -1,4 +1,4 @@
-"""The mathematics: formats, activations, networks, the engine and the constructions.
+"""The mathematics: formats, activations, networks, their engines and the constructions.
 
 The names in `__all__` are public. The modules behind them are not.
 """
@@ -10,7 +10,6 @@ from fpcheck.reference.activations import (
     formula_of,
     get_activation,
 )
-from fpcheck.reference.arithmetic.exact import ExactEngine
 from fpcheck.reference.arithmetic.formats import Format, get_format
 from fpcheck.reference.constructions.composition import compose
 from fpcheck.reference.constructions.flat_tail.builders import (
@@ -31,6 +30,7 @@ from fpcheck.reference.networks.engine import (
     evaluate,
     forward,
 )
+from fpcheck.reference.networks.exact_engine import ExactEngine
 from fpcheck.reference.networks.files import load_network, save_network
 from fpcheck.reference.networks.network import Layer, Network
 from fpcheck.reference.robustness.certificates import Certificate, Certifier

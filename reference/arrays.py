@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-Carried = NDArray[Any]  # float32 or float64
 Mask = NDArray[np.bool_]
+AnyArray = NDArray[Any]  # for compiled loops, which take several element types
 
 
 def as_floats(values: ArrayLike) -> Floats:
@@ -20,7 +20,8 @@ def as_floats(values: ArrayLike) -> Floats:
 def same_bits(a: ArrayLike, b: ArrayLike) -> Mask:
     """Elementwise identity: +0 differs from -0, and every NaN is the same NaN."""
     a, b = as_floats(a), as_floats(b)
-    return np.asarray(((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b)))
+    is_same_number = (a == b) & (np.signbit(a) == np.signbit(b))
+    return np.asarray(is_same_number | (np.isnan(a) & np.isnan(b)))
 
 
 def frozen_copy(values: ArrayLike) -> Floats:

@@ -153,7 +153,7 @@ def scaling(x: Number, s: Number) -> Clauses:
 
 def _carrier(fmt: Format) -> str | None:
     """The wider type in which the engine computes before it rounds again, if it does."""
-    carrier, rule = rounding.carrier_and_rule(fmt)
+    carrier, rule = rounding.working_type_and_rule(fmt)
     return None if isinstance(rule, rounding.Native | rounding.Compensated) else carrier.__name__
 
 

@@ -13,13 +13,21 @@ from fpcheck.reference.files import cache_folder, cache_lock
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+# numba's cache notices a change only in the file of the compiled function itself. A file from which
+# a loop takes any other code or constant must be listed here.
+INLINED_FILES = (Path(rounding.__file__),)
+
+
+def _checksum_of_inlined_files() -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in INLINED_FILES))
+
 
 def _dispatcher(function: Callable[..., Any]) -> Any:
-    """Cached where numba chooses, or else in our cache folder, or else not at all.
+    """The function under numba, cached where numba chooses, or in our folder, or not at all.
 
-    numba picks the folder here and now, and raises `RuntimeError` if it can write to none.
+    numba picks the folder during this call, and raises `RuntimeError` if it can write to none.
     """
-    usual = numba.config.CACHE_DIR
+    usual_folder = numba.config.CACHE_DIR
     with suppress(RuntimeError):
         return numba.njit(cache=True, nogil=True)(function)
     try:
@@ -28,10 +36,11 @@ def _dispatcher(function: Callable[..., Any]) -> Any:
     except RuntimeError:
         return numba.njit(nogil=True)(function)
     finally:
-        numba.config.CACHE_DIR = usual
+        numba.config.CACHE_DIR = usual_folder
 
 
 def _compile_afresh(dispatcher: Any, types: tuple[Any, ...]) -> None:
+    """Empty the function's cache and compile. If the cache cannot be written, go without it."""
     try:
         dispatcher._cache.flush()
         dispatcher.compile(types)
@@ -44,23 +53,23 @@ def compiled(function: _Function) -> _Function:
     """Compile on first use, with numba's disk cache.
 
     Two processes that add different signatures to that cache at once can leave its index pointing
-    at the other's code, so the first call for each signature holds a lock. The cache
-    watches only the function's own file, so the checksum of `rounding` goes into the name.
+    at the other's code, so the first call for each signature holds a lock. The name under which the
+    code is cached holds the checksum of `INLINED_FILES`.
     """
-    function.__qualname__ += f"_{zlib.crc32(Path(rounding.__file__).read_bytes()):08x}"
+    function.__qualname__ += f"_{_checksum_of_inlined_files():08x}"
     dispatcher = _dispatcher(function)
-    ready = set()
+    compiled_signatures = set()
 
     def call(*arguments: Any) -> Any:
-        signature = tuple(getattr(a, "dtype", type(a)) for a in arguments)
-        if signature not in ready:
-            types = tuple(numba.typeof(a) for a in arguments)
+        signature = tuple(getattr(argument, "dtype", type(argument)) for argument in arguments)
+        if signature not in compiled_signatures:
+            types = tuple(numba.typeof(argument) for argument in arguments)
             with cache_lock("kernels"):
                 try:
                     dispatcher.compile(types)
                 except Exception:  # a damaged cache or a full disk
                     _compile_afresh(dispatcher, types)
-            ready.add(signature)
+            compiled_signatures.add(signature)
         return dispatcher(*arguments)
 
     return cast(_Function, call)

@@ -1,7 +1,10 @@
 """⊕ and ⊗ for compiled code, and the ways they round.
 
-Values travel in a *carrier*, float32 or float64. A *rule* holds the constants of one way to round;
-numba compiles each loop once for each kind of rule.
+Compiled loops compute in a *working type*, float32 or float64, and round each result into the
+format. A *rule* holds the constants of one way to round. numba compiles each loop once for each
+kind of rule.
+
+All code that a compiled loop inlines is in this file, whose checksum `compiling` watches.
 """
 
 import math
@@ -14,15 +17,15 @@ from llvmlite import ir
 from numba.extending import intrinsic, overload, register_jitable
 
 from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.arrays import Carried
+from fpcheck.reference.arrays import AnyArray
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Native(NamedTuple):
-    """The format is the carrier."""
+    """The format is the working type, so nothing is left to round."""
 
-    unused: bool = False
+    unused: bool = False  # numba cannot type a record with no field
 
 
 class Shortened(NamedTuple):
@@ -39,18 +42,21 @@ class Veltkamp(NamedTuple):
 
 
 class Shifted(NamedTuple):
-    """Add and subtract a constant whose ulp is the format's. Scaling up by `lift` overflows the
-    carrier exactly where the format overflows."""
+    """Add and subtract a constant whose ulp in the working type is the format's ulp.
+
+    That constant is `shift` times the value's binade, kept between the two binades given. Scaling
+    the result up and down again overflows the working type exactly where the format overflows.
+    """
 
     least_binade: Any
     last_binade: Any
     shift: Any
-    lift: Any
-    drop: Any
+    scale_up: Any
+    scale_down: Any
 
 
 class ShiftedFinite(NamedTuple):
-    """As `Shifted`, for the formats without ∞."""
+    """As `Shifted`, for the formats without ∞. A result beyond `largest` becomes `overflow`."""
 
     least_binade: Any
     last_binade: Any
@@ -71,50 +77,72 @@ Rule = Native | Shortened | Veltkamp | Shifted | ShiftedFinite | Compensated
 
 
 @cache
-def carrier_and_rule(fmt: Format) -> tuple[type[np.floating[Any]], Rule]:
+def working_type_and_rule(fmt: Format) -> tuple[type[np.floating[Any]], Rule]:
     """Pick the fastest way that still rounds as if once.
 
-    Rounding twice is harmless when the carrier has 2p + 2 significand bits for the format's p and
-    holds every product that lies near a tie. With 8 exponent bits, float32 does so up to p = 8.
+    Rounding twice is harmless when the working type has 2p + 2 significand bits for the format's p
+    and holds every product that lies near a tie. With 8 exponent bits, float32 does so up to p = 8.
     """
     exponent_bits, precision = fmt.exponent_bits, fmt.mantissa_bits + 1
     if fmt.name in ("float32", "float64"):
         return np.dtype(fmt.name).type, Native()
     if exponent_bits == 8 and precision <= 8:
-        return np.float32, Shortened(np.uint32(24 - precision))
+        return np.float32, Shortened(dropped=np.uint32(24 - precision))
     if exponent_bits == 11 or precision > 25:
-        return np.float64, Compensated(fmt.mantissa_bits, fmt.emin, fmt.largest)
-    carrier: Any = np.float32 if exponent_bits <= 7 and precision <= 11 else np.float64
-    info = np.finfo(carrier)
-    shifting = 2.0**fmt.emin, 2.0 ** (fmt.emax + 1), 1.5 * 2.0 ** (info.nmant - fmt.mantissa_bits)
+        rule = Compensated(mantissa_bits=fmt.mantissa_bits, emin=fmt.emin, largest=fmt.largest)
+        return np.float64, rule
+    if exponent_bits <= 7 and precision <= 11:
+        return np.float32, _shifting_rule(fmt, np.float32)
+    return np.float64, _shifting_rule(fmt, np.float64)
+
+
+def _shifting_rule(fmt: Format, working_type: Any) -> Shifted | ShiftedFinite:
+    limits = np.finfo(working_type)
+    least_binade = working_type(2.0**fmt.emin)
+    last_binade = working_type(2.0 ** (fmt.emax + 1))
+    shift = working_type(1.5 * 2.0 ** (limits.nmant - fmt.mantissa_bits))
     if not fmt.has_infinity:
-        return carrier, ShiftedFinite(*map(carrier, (*shifting, fmt.largest, fmt.overflow)))
-    lift = 2.0 ** (info.maxexp - 1 - fmt.emax)
-    return carrier, Shifted(*map(carrier, (*shifting, lift, 1 / lift)))
+        return ShiftedFinite(
+            least_binade=least_binade,
+            last_binade=last_binade,
+            shift=shift,
+            largest=working_type(fmt.largest),
+            overflow=working_type(fmt.overflow),
+        )
+    scale = 2.0 ** (limits.maxexp - 1 - fmt.emax)
+    return Shifted(
+        least_binade=least_binade,
+        last_binade=last_binade,
+        shift=shift,
+        scale_up=working_type(scale),
+        scale_down=working_type(1 / scale),
+    )
 
 
-def _extent(values: Carried) -> tuple[float, float]:
+def _magnitude_range(values: AnyArray) -> tuple[float, float]:
     """The least non-zero magnitude of float32 values (0 if there is none), and the largest."""
-    sizes = values.view(np.uint32) & np.uint32(0x7FFFFFFF)
+    sizes = values.view(np.uint32) & np.uint32(0x7FFFFFFF)  # these order as the magnitudes do
     largest = sizes.max(initial=0)
-    sizes -= np.uint32(1)  # zeros wrap around
+    sizes -= np.uint32(1)  # zeros wrap around to the top, so the minimum passes over them
     least = (int(sizes.min(initial=0xFFFFFFFF)) + 1) & 0xFFFFFFFF
     low, high = np.array([least, largest], dtype=np.uint32).view(np.float32).tolist()
     return low, high
 
 
-def rule_chooser(rule: Rule, weights: Carried, bias: Carried) -> Callable[[Carried], Rule]:
+def rule_chooser(rule: Rule, weights: AnyArray, bias: AnyArray) -> Callable[[AnyArray], Rule]:
     """For one layer, a function from a block of its inputs to the fastest rule that is right."""
     if not isinstance(rule, Shortened):
         return lambda values: rule
-    quick = Veltkamp(np.float32(2 ** int(rule.dropped) + 1))
-    (least, largest), largest_bias = _extent(weights), _extent(bias)[1]
+    veltkamp = Veltkamp(splitter=np.float32(2 ** int(rule.dropped) + 1))
+    least_weight, largest_weight = _magnitude_range(weights)
+    _, largest_bias = _magnitude_range(bias)
 
-    def choose(values: Carried) -> Rule:
-        low, high = _extent(values)
+    def choose(values: AnyArray) -> Rule:
+        least_value, largest_value = _magnitude_range(values)
+        cannot_underflow = least_weight * least_value >= 2.0**-126
         # A rounded sum is at most twice the sum of its terms' sizes; the splitter is below 2^23.
-        reach = len(values) * largest * (high + 1) + largest_bias
-        return quick if least * low >= 2.0**-126 and reach < 2.0**100 else rule
+        largest_sum = len(values) * largest_weight * (largest_value + 1) + largest_bias
+        return veltkamp if cannot_underflow and largest_sum < 2.0**100 else rule
 
     return choose
 
@@ -142,8 +170,11 @@ def _binade(_: Any, x: Any) -> Any:
 
 @_intrinsic
 def _drop_bits(_: Any, x: Any, count: Any) -> Any:
-    """Round off the last `count` bits of a float32, ties to even. numba's integers are 64 bits
-    wide, which would halve the lanes."""
+    """Round off the last `count` bits of a float32, ties to even.
+
+    This is written in LLVM because numba widens integers to 64 bits, which would halve the number
+    of values in a vector register.
+    """
 
     def emit(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word = ir.IntType(32)
@@ -158,7 +189,8 @@ def _drop_bits(_: Any, x: Any, count: Any) -> Any:
 
 
 @_inlined
-def _shift(x: Any, rule: Any) -> Any:
+def _round_by_shifting(x: Any, rule: Any) -> Any:
+    """Round to the format's precision, with no regard to overflow."""
     binade = _binade(x)
     binade = binade if binade > rule.least_binade else rule.least_binade
     binade = binade if binade < rule.last_binade else rule.last_binade
@@ -167,7 +199,7 @@ def _shift(x: Any, rule: Any) -> Any:
 
 
 @_inlined
-def _settle(head: float, tail: float, scale: int, rule: Any) -> float:
+def _round_head_and_tail(head: float, tail: float, scale: int, rule: Any) -> float:
     """Round (head + tail)·2^scale, where `head` is that sum rounded to float64."""
     quantum = max(math.frexp(head)[1] - 1 + scale, rule.emin) - rule.mantissa_bits
     steps = math.ldexp(head, scale - quantum)
@@ -180,13 +212,18 @@ def _settle(head: float, tail: float, scale: int, rule: Any) -> float:
 
 @_inlined
 def _halves(x: float) -> tuple[float, float]:
+    """Two numbers of at most 26 bits that add up to x."""
     spread = x * 134217729.0  # 2^27 + 1, Veltkamp's splitter
     high = spread - (spread - x)
     return high, x - high
 
 
+# The next three are names for compiled code to call. For each kind of rule, numba gets the body
+# from the `_choose_` function that is registered at the end of this file.
+
+
 def _round(x: Any, rule: Any) -> Any:
-    """Round a carrier value. The sign of a zero result is the caller's to restore."""
+    """Round a value of the working type. The sign of a zero result is the caller's to restore."""
     raise NotImplementedError("compiled code only")
 
 
@@ -202,7 +239,7 @@ def multiply(a: Any, b: Any, rule: Any) -> Any:
 
 def _choose_round(x: Any, rule: Any) -> Any:
     def shifted_finite(x: Any, rule: Any) -> Any:
-        rounded = _shift(x, rule)
+        rounded = _round_by_shifting(x, rule)
         return np.copysign(rule.overflow, x) if abs(rounded) > rule.largest else rounded
 
     def veltkamp(x: Any, rule: Any) -> Any:
@@ -213,7 +250,7 @@ def _choose_round(x: Any, rule: Any) -> Any:
         Native: lambda x, rule: x,
         Shortened: lambda x, rule: _drop_bits(x, rule.dropped),
         Veltkamp: veltkamp,
-        Shifted: lambda x, rule: _shift(x, rule) * rule.lift * rule.drop,
+        Shifted: lambda x, rule: _round_by_shifting(x, rule) * rule.scale_up * rule.scale_down,
         ShiftedFinite: shifted_finite,
     }[rule.instance_class]
 
@@ -224,7 +261,7 @@ def _choose_add(a: Any, b: Any, rule: Any) -> Any:
         if head == 0 or not math.isfinite(head):
             return head
         tail = b - (head - a) if abs(a) >= abs(b) else a - (head - b)
-        return _settle(head, tail, 0, rule)
+        return _round_head_and_tail(head, tail, 0, rule)
 
     if rule.instance_class is Compensated:
         return compensated
@@ -235,19 +272,26 @@ def _choose_multiply(a: Any, b: Any, rule: Any) -> Any:
     def compensated(a: Any, b: Any, rule: Any) -> Any:
         if a == 0 or b == 0 or not (math.isfinite(a) and math.isfinite(b)):
             return a * b
-        (left, left_scale), (right, right_scale) = math.frexp(a), math.frexp(b)
-        (p, q), (r, s) = _halves(left), _halves(right)
+        left, left_scale = math.frexp(a)
+        right, right_scale = math.frexp(b)
+        # Dekker's product: head + tail is exactly left·right.
+        left_high, left_low = _halves(left)
+        right_high, right_low = _halves(right)
         head = left * right
-        tail = ((p * r - head) + p * s + q * r) + q * s  # Dekker's exact product
-        return _settle(head, tail, left_scale + right_scale, rule)
+        tail = (left_high * right_high - head) + left_high * right_low + left_low * right_high
+        tail += left_low * right_low
+        return _round_head_and_tail(head, tail, left_scale + right_scale, rule)
 
     def veltkamp(a: Any, b: Any, rule: Any) -> Any:
         # A product has so few bits that only the first of these terms is rounded, at the format's
-        # ulp. With `a` a weight, both brackets leave the loop.
+        # ulp. When `a` is a weight, the compiler hoists both brackets out of the loop.
         return (a * rule.splitter) * b - (a * (rule.splitter - np.float32(1))) * b
 
-    special = {Compensated: compensated, Veltkamp: veltkamp}
-    return special.get(rule.instance_class, lambda a, b, rule: _round(a * b, rule))
+    if rule.instance_class is Compensated:
+        return compensated
+    if rule.instance_class is Veltkamp:
+        return veltkamp
+    return lambda a, b, rule: _round(a * b, rule)
 
 
 overload(_round, strict=False)(_choose_round)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fpcheck.reference.arithmetic.compiling import compiled
-from fpcheck.reference.arrays import Carried
+from fpcheck.reference.arrays import AnyArray
 
 
 @compiled
-def settle(successor: Carried, tails: Carried, limits: Carried, lengths: Carried) -> None:
+def settle(successor: AnyArray, tails: AnyArray, limits: AnyArray, lengths: AnyArray) -> None:
     """Fill in each state's steps to a cycle, and its image under the idempotent iterate.
 
     One state of each cycle gets that cycle's length. The iterate e fixes the periodic states, and

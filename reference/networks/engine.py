@@ -1,26 +1,18 @@
-"""The reference engine: batched forward and backward passes on the compiled kernels."""
+"""The reference engine: batched forward and backward passes on the compiled kernels.
+
+numba takes a second to start, so the functions here import the compiled modules when they run.
+"""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fpcheck.reference.activations.rounded import MAX_TABLE_BITS
 from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.arrays import Floats, Integers
-from fpcheck.reference.lazy import lazy_module
+from fpcheck.reference.arrays import AnyArray, Floats, Integers
 from fpcheck.reference.networks.network import Layer, Network
-
-if TYPE_CHECKING:
-    from fpcheck.reference.arithmetic import rounding
-    from fpcheck.reference.networks import dense_engine as machine
-    from fpcheck.reference.networks import kernels, skipping
-else:  # numba takes a second to start
-    kernels = lazy_module("fpcheck.reference.networks.kernels")
-    machine = lazy_module("fpcheck.reference.networks.dense_engine")
-    rounding = lazy_module("fpcheck.reference.arithmetic.rounding")
-    skipping = lazy_module("fpcheck.reference.networks.skipping")
 
 Progress = Callable[[int], object]
 
@@ -41,26 +33,34 @@ def _blocks(rows: Integers, size: int) -> Iterator[Integers]:
 
 def forward(network: Network, x: ArrayLike, *, progress: Progress | None = None) -> Floats:
     """The outputs at each row of `x`. `progress` is told each number of rows finished."""
+    from fpcheck.reference.networks.dense_engine import DenseEngine
+
     x = network.as_inputs(x)
     values = np.empty((len(x), network.outputs))
-    plain = machine.Machine(network, len(x))
-    for block in _blocks(np.arange(len(x)), plain.lanes):
-        values[block] = plain.forward(x[block])
+    engine = DenseEngine(network, len(x))
+    for block in _blocks(np.arange(len(x)), engine.lanes):
+        values[block] = engine.forward(x[block])
         if progress:
             progress(len(block))
     return values
 
 
 def is_narrow(fmt: Format) -> bool:
-    """Whether a format has tables and travels in float32, as `skipping` needs."""
+    """Whether a format has tables and float32 as its working type, as `skipping` needs."""
     return fmt.bits <= MAX_TABLE_BITS and fmt.exponent_bits <= 8 and fmt.mantissa_bits <= 10
 
 
 def nearby_blocks(x: Floats, upstream: Floats, size: int) -> Iterator[Integers]:
-    """The rows, in blocks that are close in x and share the sign bit of y."""
+    """The rows, in blocks that are close in x and whose upstream gradients share a sign bit."""
     order = np.lexsort(x.T[::-1])
-    for negative in (False, True):
-        yield from _blocks(order[np.signbit(upstream[order, 0]) == negative], size)
+    is_negative = np.signbit(upstream[order, 0])
+    yield from _blocks(order[~is_negative], size)
+    yield from _blocks(order[is_negative], size)
+
+
+def _is_worth_skipping(network: Network, rows: int) -> bool:
+    is_large = rows >= 4 * _SKIPPING_BLOCK and rows * network.units >= _WORTH_SKIPPING
+    return is_large and is_narrow(network.format) and network.outputs == 1 and network.depth > 1
 
 
 def evaluate(
@@ -71,55 +71,67 @@ def evaluate(
     progress: Progress | None = None,
     skip: bool = True,
 ) -> Evaluation:
-    """The outputs and D(x, upstream) at each row.
+    """The outputs at each row, and the input gradients that `upstream` gives there.
 
     A large batch skips the units that provably change no bit of it, unless `skip` is False.
     """
+    from fpcheck.reference.networks.dense_engine import DenseEngine
+
     x = network.as_inputs(x)
     upstream = network.as_upstream(upstream, x)
-    result = Evaluation(np.empty_like(upstream), np.empty_like(x))
-    left = np.ones(len(x), bool)
+    result = Evaluation(values=np.empty_like(upstream), gradients=np.empty_like(x))
+    is_done = np.zeros(len(x), bool)
 
-    def keep(block: Integers, values: ArrayLike, gradients: ArrayLike) -> None:
-        result.values[block], result.gradients[block], left[block] = values, gradients, False
+    def record(block: Integers, values: AnyArray, gradients: AnyArray) -> None:
+        result.values[block] = values
+        result.gradients[block] = gradients
+        is_done[block] = True
         if progress:
             progress(len(block))
 
-    is_large = len(x) >= 4 * _SKIPPING_BLOCK and len(x) * network.units >= _WORTH_SKIPPING
-    if skip and is_large and is_narrow(network.format) and network.outputs == 1 < network.depth:
+    if skip and _is_worth_skipping(network, len(x)):
+        from fpcheck.reference.networks.skipping import Skipper
+
         network.activation.table()
-        skipper = skipping.Skipper(network)
+        skipper = Skipper(network)
+        most_active = network.units * 2 // 3  # with more, the dense engine is as fast
         for block in nearby_blocks(x, upstream, _SKIPPING_BLOCK):
-            if found := skipper.run(x[block], upstream[block], network.units * 2 // 3):
-                keep(block, *found)
-    plain = machine.Machine(network, len(x))
-    for block in _blocks(np.flatnonzero(left), plain.lanes):
-        keep(block, plain.forward(x[block]), plain.backward(upstream[block]))
+            passes = skipper.run(x[block], upstream[block], most_active)
+            if passes is not None:
+                record(block, *passes)
+    engine = DenseEngine(network, len(x))
+    for block in _blocks(np.flatnonzero(~is_done), engine.lanes):
+        record(block, engine.forward(x[block]), engine.backward(upstream[block]))
     return result
 
 
 def backward(network: Network, x: ArrayLike, upstream: ArrayLike) -> Floats:
-    """D(x, upstream) at each row."""
+    """The input gradients that backpropagation from `upstream` gives at each row."""
     return evaluate(network, x, upstream).gradients
 
 
 def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
     """a ⊕ b elementwise, by the loop that layers use."""
+    from fpcheck.reference.arithmetic.rounding import working_type_and_rule
+    from fpcheck.reference.networks.dense_engine import affine
+
     a, b = np.broadcast_arrays(fmt.require(a, "a"), fmt.require(b, "b"))
-    carrier, _ = rounding.carrier_and_rule(fmt)
-    operands = np.array([a.ravel(), b.ravel()], dtype=carrier)
-    sums = machine.affine(fmt, Layer.from_dense([[1, 1]], [-0.0]))(
-        operands, np.empty((1, a.size), carrier)
-    )
+    working_type, _ = working_type_and_rule(fmt)
+    operands = np.array([a.ravel(), b.ravel()], dtype=working_type)
+    add_both = affine(fmt, Layer.from_dense([[1, 1]], [-0.0]))
+    sums = add_both(operands, np.empty((1, a.size), working_type))
     return sums.astype(np.float64).reshape(a.shape)
 
 
 def multiply(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
-    """a ⊗ b elementwise."""
+    """a ⊗ b elementwise, by the loop that multiplies gradients by slopes."""
+    from fpcheck.reference.arithmetic.rounding import working_type_and_rule
+    from fpcheck.reference.networks.kernels import multiply_into
+
     a, b = np.broadcast_arrays(fmt.require(a, "a"), fmt.require(b, "b"))
-    carrier, rule = rounding.carrier_and_rule(fmt)
-    products = a.astype(carrier).ravel()
-    kernels.multiply_into(products, b.astype(carrier).ravel(), rule, fmt.has_negative_zero)
+    working_type, rule = working_type_and_rule(fmt)
+    products = a.astype(working_type).ravel()
+    multiply_into(products, b.astype(working_type).ravel(), rule, fmt.has_negative_zero)
     return products.astype(np.float64).reshape(a.shape)
 
 

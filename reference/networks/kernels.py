@@ -8,17 +8,17 @@ import numpy as np
 
 from fpcheck.reference.arithmetic.compiling import compiled
 from fpcheck.reference.arithmetic.rounding import Rule, add, multiply
-from fpcheck.reference.arrays import Carried
+from fpcheck.reference.arrays import AnyArray
 
 
 @compiled
 def ordered_sums(
-    indptr: Carried,
-    indices: Carried,
-    weights: Carried,
-    bias: Carried,
-    values: Carried,
-    sums: Carried,
+    indptr: AnyArray,
+    indices: AnyArray,
+    weights: AnyArray,
+    bias: AnyArray,
+    values: AnyArray,
+    sums: AnyArray,
     rule: Rule,
     signed_zero: bool,
 ) -> None:
@@ -76,7 +76,7 @@ def ordered_sums(
 
 
 @compiled
-def multiply_into(a: Carried, b: Carried, rule: Rule, signed_zero: bool) -> None:
+def multiply_into(a: AnyArray, b: AnyArray, rule: Rule, signed_zero: bool) -> None:
     """a[i] = a[i] ⊗ b[i], on flat arrays."""
     for i in range(len(a)):
         product = np.copysign(multiply(a[i], b[i], rule), a[i] * b[i])
@@ -84,7 +84,7 @@ def multiply_into(a: Carried, b: Carried, rule: Rule, signed_zero: bool) -> None
 
 
 @compiled
-def look_up(table: Carried, bits: Carried, dropped: int, found: Carried) -> None:
+def look_up(table: AnyArray, bits: AnyArray, dropped: int, found: AnyArray) -> None:
     """Replace float32 `bits` by σ′ and put σ in `found`. A table entry holds both, σ lowest."""
     for i in range(len(bits)):
         entry = table[np.uint64(bits[i] >> dropped)]

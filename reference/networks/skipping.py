@@ -14,17 +14,17 @@ import numpy as np
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arithmetic import rounding
-from fpcheck.reference.arrays import Carried, Floats, Integers, Mask
+from fpcheck.reference.arrays import AnyArray, Floats, Integers, Mask
 from fpcheck.reference.networks import kernels
 from fpcheck.reference.networks import skipping_kernels as loops
 from fpcheck.reference.networks.dense_engine import BLOCK_BYTES, activate
 from fpcheck.reference.networks.network import Layer, Network
 
-_Stored = tuple[Carried, Carried, Carried, Carried]
+_Stored = tuple[AnyArray, AnyArray, AnyArray, AnyArray]
 
 
 @lru_cache(maxsize=2)
-def _spans(activation: RoundedActivation) -> tuple[Carried, Carried]:
+def _spans(activation: RoundedActivation) -> tuple[AnyArray, AnyArray]:
     """The `places` and `spans` of `bound_responses`."""
     fmt = activation.format
     x = np.concatenate([[-np.inf] * fmt.has_infinity, fmt.values(), [np.inf] * fmt.has_infinity])
@@ -49,8 +49,8 @@ def _stored(layer: Layer) -> _Stored:
 class _Bounds(NamedTuple):
     """A layer's units over a block. A *wild* one may not be finite; its bounds are for if it is."""
 
-    values: Carried  # low, high
-    slopes: Carried  # the most |σ′|, and its sign where that is known
+    values: AnyArray  # low, high
+    slopes: AnyArray  # the most |σ′|, and its sign where that is known
     is_open: Mask
     is_wild: Mask
 
@@ -59,11 +59,11 @@ class _Active(NamedTuple):
     """The rows of a layer that are run, each unit's slot among them, and the others' values."""
 
     rows: Integers
-    slots: Carried
-    constants: Carried
+    slots: AnyArray
+    constants: AnyArray
 
 
-def _active(chosen: Mask, constants: Carried) -> _Active:
+def _active(chosen: Mask, constants: AnyArray) -> _Active:
     rows, slots = np.flatnonzero(chosen), np.full(len(chosen), -1, np.int32)
     slots[rows] = np.arange(len(rows))
     return _Active(rows, slots, np.ascontiguousarray(constants))
@@ -74,11 +74,11 @@ class Skipper:
 
     def __init__(self, network: Network) -> None:
         self.network, self.format = network, network.format
-        self.rule = rounding.carrier_and_rule(self.format)[1]
+        self.rule = rounding.working_type_and_rule(self.format)[1]
         self.layers = [_stored(it) for it in network.layers]
         self.transposed = [_stored(it.transposed) for it in network.layers]
 
-    def run(self, x: Floats, y: Floats, most_active: int) -> tuple[Carried, Carried] | None:
+    def run(self, x: Floats, y: Floats, most_active: int) -> tuple[AnyArray, AnyArray] | None:
         """Both passes of a block whose y share a sign bit, unless it is declined."""
         if not (np.isfinite(x).all() and np.isfinite(y).all()):
             return None
@@ -129,14 +129,16 @@ class Skipper:
             chosen.append(_active(read & (it.is_open | (low != high)) | it.is_wild, low))
         return chosen[::-1]
 
-    def _sums(self, stored: _Stored, target: _Active, source: _Active, values: Carried) -> Carried:
+    def _sums(
+        self, stored: _Stored, target: _Active, source: _Active, values: AnyArray
+    ) -> AnyArray:
         sums = np.empty((len(target.rows), values.shape[1]), np.float32)
         loops.some_sums(*stored, target.rows, *source[1:], values, sums, self.rule)
         return sums
 
     def _run_lanes(
-        self, active: list[_Active], x: Floats, y: Floats, peaks: list[Carried]
-    ) -> tuple[Carried, Carried]:
+        self, active: list[_Active], x: Floats, y: Floats, peaks: list[AnyArray]
+    ) -> tuple[AnyArray, AnyArray]:
         """Both passes on the active units. `peaks` takes each one's most |g|, or else NaN."""
         values, slopes = np.array(x.T, np.float32, order="C"), {}
         for index, stored in enumerate(self.layers[:-1], start=1):
@@ -156,7 +158,7 @@ class Skipper:
         return outputs.T, gradient.T
 
     def _bound_gradients(
-        self, bounds: list[_Bounds], active: list[_Active], peaks: list[Carried], y: Floats
+        self, bounds: list[_Bounds], active: list[_Active], peaks: list[AnyArray], y: Floats
     ) -> Mask | None:
         """None unless all gradients are finite. Else, for each input, whether its 0 is +0."""
         sizes = np.array([np.abs(y).max()], np.float32)

@@ -4,21 +4,21 @@ import numpy as np
 
 from fpcheck.reference.arithmetic.compiling import compiled
 from fpcheck.reference.arithmetic.rounding import Rule, add, multiply
-from fpcheck.reference.arrays import Carried
+from fpcheck.reference.arrays import AnyArray
 
 _REMEMBERED = 4  # sums that have entered one run of constants
 
 
 @compiled
 def bound_sums(
-    indptr: Carried,
-    indices: Carried,
-    weights: Carried,
-    bias: Carried,
-    values: Carried,
-    is_open: Carried,
-    sums: Carried,
-    reads_open: Carried,
+    indptr: AnyArray,
+    indices: AnyArray,
+    weights: AnyArray,
+    bias: AnyArray,
+    values: AnyArray,
+    is_open: AnyArray,
+    sums: AnyArray,
+    reads_open: AnyArray,
     rule: Rule,
 ) -> None:
     """From (low, high) of each finite value to (low, high) of each sum; NaN if it may be NaN.
@@ -43,7 +43,12 @@ def bound_sums(
 
 @compiled
 def bound_responses(
-    sums: Carried, places: Carried, dropped: int, spans: Carried, values: Carried, slopes: Carried
+    sums: AnyArray,
+    places: AnyArray,
+    dropped: int,
+    spans: AnyArray,
+    values: AnyArray,
+    slopes: AnyArray,
 ) -> None:
     """From (low, high) of each sum to (low, high) of σ, and (most |σ′|, its sign or 0).
 
@@ -67,7 +72,7 @@ def bound_responses(
 
 
 @compiled
-def mark_sources(indptr: Carried, indices: Carried, rows: Carried, read: Carried) -> None:
+def mark_sources(indptr: AnyArray, indices: AnyArray, rows: AnyArray, read: AnyArray) -> None:
     for row in rows:
         for entry in range(indptr[row], indptr[row + 1]):
             read[indices[entry]] = True
@@ -75,15 +80,15 @@ def mark_sources(indptr: Carried, indices: Carried, rows: Carried, read: Carried
 
 @compiled
 def some_sums(
-    indptr: Carried,
-    indices: Carried,
-    weights: Carried,
-    bias: Carried,
-    rows: Carried,
-    slots: Carried,
-    constants: Carried,
-    values: Carried,
-    sums: Carried,
+    indptr: AnyArray,
+    indices: AnyArray,
+    weights: AnyArray,
+    bias: AnyArray,
+    rows: AnyArray,
+    slots: AnyArray,
+    constants: AnyArray,
+    values: AnyArray,
+    sums: AnyArray,
     rule: Rule,
 ) -> None:
     """The ordered sums of `rows`, for finite values. A zero result is +0.
@@ -135,13 +140,13 @@ def some_sums(
 
 @compiled
 def bound_gradients(
-    indptr: Carried,
-    indices: Carried,
-    weights: Carried,
-    sizes: Carried,
-    signs: Carried,
-    sums: Carried,
-    never_minus_zero: Carried,
+    indptr: AnyArray,
+    indices: AnyArray,
+    weights: AnyArray,
+    sizes: AnyArray,
+    signs: AnyArray,
+    sums: AnyArray,
+    never_minus_zero: AnyArray,
     rule: Rule,
 ) -> None:
     """From the most |g| of each unit to the most |sum| of each below, in a transposed layer.

@@ -19,9 +19,9 @@ from fpcheck.reports import report
 
 NARROW = ["--fpcheck-format=e4m3", "--fpcheck-activation=relu", "--fpcheck-report=r"]
 BROKEN = """
-from fpcheck.reference.machine import Machine
-real = Machine.forward
-Machine.forward = lambda self, x: real(self, x) + 1
+from fpcheck.reference.networks.dense_engine import DenseEngine
+real = DenseEngine.forward
+DenseEngine.forward = lambda self, x: real(self, x) + 1
 """
 # While the file "hold" is there, a process's third proof says who runs it, and never ends.
 HOLDING = """
@@ -180,13 +180,13 @@ def test_a_failure_that_a_worker_is_shrinking_survives_the_whole_run(start, pyte
     pytester.makepyfile(
         stuck="""
         import pathlib, time
-        from fpcheck.reference.machine import Machine
+        from fpcheck.reference.networks.dense_engine import DenseEngine
         def forward(self, x):
             while pathlib.Path("failed").exists():
                 time.sleep(0.05)
             pathlib.Path("failed").touch()
             raise ValueError("caf\\udce9")
-        Machine.forward = forward
+        DenseEngine.forward = forward
         """
     )
     run = start("--pyargs", "fpcheck.props.test_gadgets", "-k", "test_twin", "-p", "stuck", "-n1")

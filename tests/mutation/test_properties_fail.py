@@ -25,8 +25,7 @@ from fpcheck.reference.constructions.flat_tail import (
     selectors,
     weights,
 )
-from fpcheck.reference.networks import dense_engine as machine
-from fpcheck.reference.networks import kernels, skipping
+from fpcheck.reference.networks import dense_engine, kernels, skipping
 
 ELU = get_activation("elu", "e4m3")
 REAL_BOUND = skipping.Skipper._bound
@@ -63,8 +62,8 @@ def reversed_sums(monkeypatch):
         flipped = real(fmt, Layer.from_dense(layer.dense()[:, ::-1], layer.bias))
         return lambda values, sums: flipped(values[::-1].copy(), sums)
 
-    real = machine.affine
-    monkeypatch.setattr(machine, "affine", affine)
+    real = dense_engine.affine
+    monkeypatch.setattr(dense_engine, "affine", affine)
 
 
 def unsigned_products(monkeypatch):

@@ -10,7 +10,7 @@ from fpcheck.reference import files, get_activation
 
 PROGRAM = """
 import numba
-from fpcheck.reference.compiling import compiled
+from fpcheck.reference.arithmetic.compiling import compiled
 
 @compiled
 def double(x):

@@ -20,8 +20,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.arithmetic import exact, rounding
 from fpcheck.reference.arithmetic.formats import NAMED_FORMATS
-from fpcheck.reference.networks import dense_engine as machine
-from fpcheck.reference.networks import engine
+from fpcheck.reference.networks import dense_engine, engine
 
 OPERATIONS = [
     (engine.add, exact.add, np.add, "add"),
@@ -101,7 +100,7 @@ def test_the_shortcut_for_moderate_values_on_all_mantissas(mantissa_bits):
     fmt = get_format(f"e8m{mantissa_bits}")
     a, b = fmt.values(1, 2), np.concatenate([fmt.values(2.0**-26, 4), fmt.values(-4, -(2.0**-26))])
     ones = np.ones(1, np.float32)
-    choose = rounding.rule_chooser(rounding.carrier_and_rule(fmt)[1], ones, ones)
+    choose = rounding.rule_chooser(rounding.working_type_and_rule(fmt)[1], ones, ones)
     assert isinstance(choose(b.astype(np.float32)), rounding.Veltkamp)
     assert_bits(engine.add(fmt, a[:, None], b), fmt.round(a[:, None] + b))
     assert_bits(products_in_a_layer(fmt, a, b), fmt.round(a[:, None] * b))
@@ -162,7 +161,7 @@ def test_a_weight_left_out_still_acts_as_zero():
 
 
 def test_memory_is_bounded_by_running_fewer_lanes(monkeypatch):
-    monkeypatch.setattr(machine, "BLOCK_BYTES", 4000)
+    monkeypatch.setattr(dense_engine, "BLOCK_BYTES", 4000)
     for units, lanes in ((1, 256), (10, 96), (50, 20), (5000, 1)):
         layer, blocks = Layer.from_dense(np.ones((units, 1)), np.zeros(units)), []
         network = Network(get_activation("relu", "float32"), [layer])

@@ -14,8 +14,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.arrays import same_bits
 from fpcheck.reference.constructions.random_tables import random_problem
-from fpcheck.reference.networks import dense_engine as machine
-from fpcheck.reference.networks import engine
+from fpcheck.reference.networks import dense_engine, engine
 from fpcheck.reference.networks.skipping import Skipper
 
 
@@ -28,7 +27,7 @@ def test_a_whole_line_needs_no_plain_block(name, monkeypatch):
     plain = evaluate(*arguments, skip=False)
     monkeypatch.setattr(engine, "_SKIPPING_BLOCK", 16)
     monkeypatch.setattr(engine, "_WORTH_SKIPPING", 0)
-    monkeypatch.delattr(machine.Machine, "forward")
+    monkeypatch.delattr(dense_engine.DenseEngine, "forward")
     assert same_bits(evaluate(*arguments), plain).all()
 
 

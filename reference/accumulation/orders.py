@@ -1,7 +1,8 @@
 """Orders of summation.
 
 An order gives each of n terms a *path* of digits. Terms whose paths differ in the last digit alone
-are added left to right, then those sums likewise by the digit before, and so on.
+are added left to right, then those sums likewise by the digit before, and so on. With blocks(2),
+four terms have the paths 0.0, 0.1, 1.2 and 1.3, so their sum is (t0 + t1) + (t2 + t3).
 """
 
 import re
@@ -23,25 +24,10 @@ _ORDER = re.compile(
 
 
 def normal_order(text: str) -> str | None:
-    """The order's one spelling, if it is one."""
+    """The standard spelling of an order, or None if the text names no order."""
     text = re.sub(r"\s*([(),])\s*", r"\1", text.strip().lower())
     text = re.sub(r"[_ ]", "-", text).replace(",", ", ")
     return text if _ORDER.fullmatch(text) else None
-
-
-def _bits(numbers: Integers, count: int) -> list[Integers]:
-    """Binary digits of numbers below `count`, highest first."""
-    return [numbers >> shift & 1 for shift in reversed(range((count - 1).bit_length()))]
-
-
-def _halvings(places: Integers, long_first: bool) -> list[Integers]:
-    sizes: Integers = np.full_like(places, len(places))
-    digits = []
-    while sizes.max() > 1:
-        cut: Integers = np.maximum((sizes + long_first) // 2, 1)
-        digits.append(second := (places >= cut).astype(np.int64))
-        places, sizes = places - cut * second, np.where(second, sizes - cut, cut)
-    return digits
 
 
 @lru_cache(maxsize=64)
@@ -50,21 +36,56 @@ def paths(order: str, terms: int) -> Integers:
     name, *options = re.findall(r"[\w-]+", order)
     places = np.arange(terms)
     if name == "pairwise" and terms > 1:
-        adjacent, long_first = "adjacent" in options, "long-first" in options
-        digits = _bits(places, terms) if adjacent else _halvings(places, long_first)
+        digits = _pairwise_digits(places, options)
     elif name == "blocks":
         digits = [places // int(options[0]), places]
     elif name == "lanes":
-        count = int(options[0])
-        lane = _bits(places % count, count) if {"tree", "fold"} & {*options} else [places % count]
-        in_tail = places >= (terms - terms % count if "tail" in options else terms)
-        digits = [np.where(in_tail, places, -1), *lane[:: -1 if "fold" in options else 1], places]
+        digits = _lane_digits(places, int(options[0]), options[1:])
+    elif name == "right-to-left":
+        digits = [-places]
     else:
-        digits = [-places if name == "right-to-left" else places]
+        digits = [places]
     return np.stack(digits, axis=1)
 
 
 def is_in_lane_or_block(order: str, first_digits: Integers) -> Mask:
-    """Which terms are in a lane or a block. Alone there, a product is rounded and not fused."""
-    in_lane = first_digits < 0 if order.startswith("lanes") else np.zeros(len(first_digits), bool)
-    return in_lane | order.startswith("blocks")
+    """Which terms are in a lane or a block, from the first digit of each one's path."""
+    if order.startswith("lanes"):
+        return first_digits < 0
+    return np.full(len(first_digits), order.startswith("blocks"))
+
+
+def _bits(numbers: Integers, count: int) -> list[Integers]:
+    """Binary digits of numbers below `count`, highest first."""
+    return [(numbers >> shift) & 1 for shift in reversed(range((count - 1).bit_length()))]
+
+
+def _pairwise_digits(places: Integers, options: list[str]) -> list[Integers]:
+    """Each digit says in which half of its part a term lies, until every part has one term."""
+    if "adjacent" in options:
+        return _bits(places, len(places))
+    rounding_up = 1 if "long-first" in options else 0
+    sizes: Integers = np.full_like(places, len(places))  # of the part that holds each term
+    digits = []
+    while sizes.max() > 1:
+        first_half: Integers = np.maximum((sizes + rounding_up) // 2, 1)
+        is_in_second_half = places >= first_half
+        digits.append(is_in_second_half.astype(np.int64))
+        places = np.where(is_in_second_half, places - first_half, places)
+        sizes = np.where(is_in_second_half, sizes - first_half, first_half)
+    return digits
+
+
+def _lane_digits(places: Integers, lanes: int, options: list[str]) -> list[Integers]:
+    """The first digit is -1 for a term in a lane, so the terms of a tail come after the lanes."""
+    lane = places % lanes
+    if "tree" in options:  # neighbouring lanes meet first
+        lane_digits = _bits(lane, lanes)
+    elif "fold" in options:  # the upper half of the lanes is added to the lower half
+        lane_digits = _bits(lane, lanes)[::-1]
+    else:
+        lane_digits = [lane]
+    terms_in_lanes = len(places)
+    if "tail" in options:
+        terms_in_lanes -= len(places) % lanes
+    return [np.where(places < terms_in_lanes, -1, places), *lane_digits, places]

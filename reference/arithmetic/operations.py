@@ -6,6 +6,7 @@ Each `near_` function gives a float64 that rounds into the format as the exact r
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,40 +22,42 @@ def products_fit_float64(fmt: Format) -> bool:
 
 
 def _one_by_one(operation: Callable[..., float], fmt: Format, *operands: Floats) -> Floats:
-    return as_floats(np.frompyfunc(lambda *it: operation(fmt, *it), len(operands), 1)(*operands))
+    """Apply an exact scalar operation to each element. This is the slow path of wide formats."""
+    return as_floats(np.frompyfunc(partial(operation, fmt), len(operands), 1)(*operands))
 
 
 def _sum_to_odd(a: Floats, b: Floats) -> Floats:
     """a + b, with the last bit set if any was lost. That survives any shorter rounding."""
     total = a + b
-    share = total - a
-    lost = (a - (total - share)) + (b - share)
+    b_in_total = total - a
+    lost = (a - (total - b_in_total)) + (b - b_in_total)  # Knuth's TwoSum
     if not np.any(lost):
         return total
-    even = as_floats(total).view(np.int64) & 1 == 0
-    return np.where(even & (np.abs(lost) > 0), np.nextafter(total, lost * np.inf), total)
+    is_even = (as_floats(total).view(np.int64) & 1) == 0
+    return np.where(is_even & (np.abs(lost) > 0), np.nextafter(total, lost * np.inf), total)
 
 
 def near_sum(fmt: Format, a: Floats, b: Floats) -> Floats:
     with np.errstate(all="ignore"):
         if fmt.name == "float64":
             return a + b
-        return _sum_to_odd(a, b) if fmt.mantissa_bits <= 50 else _one_by_one(exact.add, fmt, a, b)
+        if fmt.mantissa_bits <= 50:  # rounding to odd needs two spare bits
+            return _sum_to_odd(a, b)
+        return _one_by_one(exact.add, fmt, a, b)
 
 
 def near_product(fmt: Format, a: Floats, b: Floats) -> Floats:
     with np.errstate(all="ignore"):
-        is_held = products_fit_float64(fmt) or fmt.name == "float64"
-        return a * b if is_held else _one_by_one(exact.multiply, fmt, a, b)
+        if products_fit_float64(fmt) or fmt.name == "float64":
+            return a * b
+        return _one_by_one(exact.multiply, fmt, a, b)
 
 
 def near_fma(fmt: Format, a: Floats, b: Floats, c: Floats) -> Floats:
     with np.errstate(all="ignore"):
-        return (
-            _sum_to_odd(a * b, c)
-            if products_fit_float64(fmt)
-            else _one_by_one(exact.fma, fmt, a, b, c)
-        )
+        if products_fit_float64(fmt):
+            return _sum_to_odd(a * b, c)
+        return _one_by_one(exact.fma, fmt, a, b, c)
 
 
 def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
@@ -77,13 +80,25 @@ def divide(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
     """a ⊘ b elementwise. A quotient of p-bit numbers may be rounded to 2p + 2 bits first."""
     a, b = as_floats(a), as_floats(b)
     with np.errstate(all="ignore"):
-        is_held = (products_fit_float64(fmt) and fmt.mantissa_bits < 25) or fmt.name == "float64"
-        return fmt.round(a / b if is_held else _one_by_one(_quotient, fmt, a, b))
+        if (products_fit_float64(fmt) and fmt.mantissa_bits < 25) or fmt.name == "float64":
+            return fmt.round(a / b)
+        return fmt.round(_one_by_one(_quotient, fmt, a, b))
+
+
+def flushed(fmt: Format, values: Floats) -> Floats:
+    """The values with each subnormal replaced by a zero of its sign."""
+    zeros = np.copysign(0, values) if fmt.has_negative_zero else 0.0
+    return np.where(np.abs(values) < 2.0**fmt.emin, zeros, values)
 
 
 def signed_ulps(fmt: Format, a: Floats, b: Floats) -> Floats:
-    """The steps of the format from b up to a. ∞ is one step past Ω, and NaN is infinitely far."""
-    unordered = np.isnan(a) | np.isnan(b)
-    first, second = (fmt.ordinals(np.where(unordered, 0.0, it)) for it in (a, b))
-    steps = np.where((first < 0) == (second < 0), first - second, first - second.astype(np.float64))
-    return np.where(unordered, np.inf, steps)
+    """The steps of the format from b up to a.
+
+    ∞ is one step past the largest value, and NaN is infinitely far from everything.
+    """
+    is_unordered = np.isnan(a) | np.isnan(b)
+    end = fmt.ordinals(np.where(is_unordered, 0.0, a))
+    start = fmt.ordinals(np.where(is_unordered, 0.0, b))
+    # Across zero, the difference of two float64 ordinals can overflow an int64.
+    steps = np.where((end < 0) == (start < 0), end - start, end - start.astype(np.float64))
+    return np.where(is_unordered, np.inf, steps)

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.activations import get_activation
 from fpcheck.reference.arithmetic.formats import Format, get_format
-from fpcheck.reference.arithmetic.operations import add
+from fpcheck.reference.arithmetic.operations import add, flushed
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.networks.declared_engine import flushed
 from fpcheck.reference.networks.engine import forward
 from fpcheck.reference.networks.network import Layer, Network
 from fpcheck.reference.robustness.binades import floors

@@ -25,7 +25,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.accumulation.declaration import read_declaration
 from fpcheck.reference.arithmetic import operations
-from fpcheck.reference.networks.declared_engine import flushed
+from fpcheck.reference.arithmetic.operations import flushed
 
 
 @settings(max_examples=400)

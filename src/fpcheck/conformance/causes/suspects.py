@@ -11,7 +11,7 @@ from fpcheck.conformance.causes import faulty
 from fpcheck.conformance.causes.faulty import Change, Cuts
 from fpcheck.reference import Arithmetic, DeclaredEngine, Format, get_format
 from fpcheck.reference.accumulation.declaration import Direction
-from fpcheck.reference.networks.declared_engine import flushed
+from fpcheck.reference.arithmetic.operations import flushed
 
 _NARROW = tuple(map(get_format, ("bfloat16", "float16", "tf32", "float32")))
 _READ_AS_ZERO = "subnormal inputs are read as zero"

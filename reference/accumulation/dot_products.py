@@ -1,0 +1,122 @@
+"""The dot products of one layer under a declaration that fixes their result.
+
+`inner_sums` gives what the accumulator holds after the last product. `finish_sums` adds a bias that
+comes after that, and rounds into the network's format.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fpcheck.reference.accumulation.declaration import Arithmetic
+from fpcheck.reference.accumulation.ordered_sums import Products, add_in_order
+from fpcheck.reference.accumulation.orders import paths
+from fpcheck.reference.accumulation.steps import Steps
+from fpcheck.reference.arrays import Floats, Integers, Mask
+
+
+class SparseLayer(Protocol):
+    """A matrix in CSR form and a bias. A weight that is left out is +0."""
+
+    inputs: int
+    indptr: Integers
+    indices: Integers
+    weights: Floats
+    bias: Floats
+
+    @property
+    def outputs(self) -> int: ...
+
+    def dense(self) -> Floats: ...
+
+
+class _Entries(NamedTuple):
+    """The weights that are multiplied out, row by row."""
+
+    rows: Integers
+    columns: Integers
+    weights: Floats
+
+
+def inner_sums(steps: Steps, rules: Arithmetic, layer: SparseLayer, values: Floats) -> Floats:
+    """From loaded (inputs, batch) values to (outputs, batch) sums in the accumulator.
+
+    They include the bias only if the rules put it among the products.
+    """
+    entries = _entries(rules, layer)
+    sums = _sums_of_left_out_terms(entries, layer.outputs, values)
+    products = _sorted_products(steps, rules, layer, entries, values)
+    if len(products.addresses):
+        rows, totals = add_in_order(steps, rules, products)
+        sums[rows] += totals
+    return sums
+
+
+def finish_sums(steps: Steps, rules: Arithmetic, sums: Floats, bias: Floats | None) -> Floats:
+    """From (batch, outputs) inner sums to values of the format. A backward sum has no bias."""
+    fmt = steps.format
+    if bias is not None and rules.bias == "last":
+        sums = steps.add(rules.accumulator_for(fmt), sums, steps.load(fmt, bias))
+    elif bias is not None and rules.bias == "after-rounding":
+        sums = steps.add(fmt, steps.store(fmt, sums), steps.load(fmt, bias))
+    return steps.store(fmt, sums)
+
+
+def _entries(rules: Arithmetic, layer: SparseLayer) -> _Entries:
+    # With FMA or flushing a sum can underflow to zero. The place of a zero term then decides the
+    # sign of the result, so no weight can be left out.
+    if rules.fma or rules.flushes_subnormals:
+        rows, columns = np.indices((layer.outputs, layer.inputs)).reshape(2, -1)
+        return _Entries(rows=rows, columns=columns, weights=layer.dense().ravel())
+    rows = np.repeat(np.arange(layer.outputs), np.diff(layer.indptr))
+    return _Entries(rows=rows, columns=layer.indices, weights=layer.weights)
+
+
+def _sums_of_left_out_terms(entries: _Entries, outputs: int, values: Floats) -> Floats:
+    """The sum of 0⊗value over the weights that are left out: NaN, +0, or the neutral -0."""
+    row_starts = np.searchsorted(entries.rows, np.arange(outputs + 1))
+
+    def is_any_left_out(marked: Mask) -> Mask:
+        """For each row and input, whether the row's entries miss one of the marked values."""
+        running_count = np.zeros((len(entries.columns) + 1, marked.shape[1]), np.int32)
+        np.cumsum(marked[entries.columns], axis=0, out=running_count[1:])
+        count_in_row = np.diff(running_count[row_starts], axis=0)
+        return np.asarray(count_in_row < marked.sum(axis=0))
+
+    zeros = np.where(is_any_left_out(~np.signbit(values)), 0.0, -0.0)
+    return np.where(is_any_left_out(~np.isfinite(values)), np.nan, zeros)
+
+
+def _sorted_products(
+    steps: Steps, rules: Arithmetic, layer: SparseLayer, entries: _Entries, values: Floats
+) -> Products:
+    """The terms of every sum by address. A bias among them is the product bias·1."""
+    column_paths = 2 * paths(rules.order, layer.inputs)  # doubled, to leave room for the bias
+    addresses = np.column_stack([entries.rows, column_paths[entries.columns]])
+    weights, factors = entries.weights, values[entries.columns]
+    if rules.bias in ("first", "after-first-block"):
+        bias_paths = np.tile(_bias_path(rules.bias, column_paths), (layer.outputs, 1))
+        addresses = np.vstack([addresses, np.column_stack([np.arange(layer.outputs), bias_paths])])
+        weights = np.append(weights, layer.bias)
+        factors = np.vstack([factors, np.ones((layer.outputs, values.shape[1]))])
+    order = _ascending_rows(addresses)
+    return Products(
+        addresses=addresses[order],
+        weights=steps.load(steps.format, weights)[order, None],
+        factors=factors[order],
+    )
+
+
+def _bias_path(place: str, column_paths: Integers) -> Integers:
+    """Just before the first term, or just after the outermost group that holds it."""
+    path: Integers = column_paths[_ascending_rows(column_paths)[0]].copy()
+    if place == "first":
+        path[-1] -= 1
+    else:
+        path[0] += 1
+    return path
+
+
+def _ascending_rows(rows: Integers) -> Integers:
+    """The order that sorts rows by their first digit, then their second, and so on."""
+    return np.lexsort(rows.T[::-1])

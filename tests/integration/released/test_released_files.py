@@ -70,7 +70,10 @@ def test_losses_are_noticed():
 def test_a_command_writes_the_same_results(fpcheck, file):
     command, status = WRITERS[file]
     assert fpcheck(f"{command} --json new.json")[0] == status
-    assert list(losses(read(file), read("new.json"), FREE_KEYS)) == []
+    free_keys = list(FREE_KEYS)
+    if file == "prove.json":
+        free_keys.append("witness")  # Z3's choice among witnesses depends on its earlier queries
+    assert list(losses(read(file), read("new.json"), free_keys)) == []
 
 
 @pytest.mark.parametrize("file", [*WRITERS, "probe.json"])

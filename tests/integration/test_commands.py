@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 from locations import EXAMPLES
 
+from fpcheck import commands
 from fpcheck.reference import build_value_network, load_network
-from fpcheck.tables import csv_files as sheets
-from fpcheck.tools import build as commands
+from fpcheck.tables import csv_text
+from fpcheck.tools import build
 
 CLEAN = "x,f,h,g\n-1.5,0.25,1,1.125\n2,-1000,0.5,3\n"
 PRINTED = "x,f,h,g\n-1.5,0.25,1.0,1.125\n2.0,-1000.0,0.5,3.0\n"
@@ -108,7 +109,7 @@ def test_stated_limits_exit_3(fpcheck, monkeypatch):
     assert status == 3
     assert "row 3" in err
     assert "limit of 4,096" in err
-    monkeypatch.setattr(sheets, "MAX_BYTES", 10)
+    monkeypatch.setattr(csv_text, "MAX_BYTES", 10)
     assert fpcheck(BUILD, CLEAN)[0] == 3
 
 
@@ -134,7 +135,7 @@ def test_run_needs_only_x(fpcheck):
 
 
 def test_a_wrong_network_is_not_written(fpcheck, monkeypatch):
-    monkeypatch.setattr(commands, "build_shallowest", lambda it, *_, **__: build_value_network(it))
+    monkeypatch.setattr(build, "build_shallowest", lambda it, *_, **__: build_value_network(it))
     status, _, err = fpcheck(BUILD, CLEAN)
     assert (status, Path("n").exists()) == (1, False)
     assert "row 2" in err

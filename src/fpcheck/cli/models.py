@@ -49,7 +49,7 @@ def _iterate(options: Options) -> int:
 
 
 def _round(options: Options) -> int:
-    from fpcheck.tools.constants import FORMATS, stored_table
+    from fpcheck.tools.constants_text import FORMATS, stored_table
 
     print("\n".join(stored_table(options.numbers, arguments.listed(options.format) or FORMATS)))
     return 0

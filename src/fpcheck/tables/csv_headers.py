@@ -2,20 +2,32 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fpcheck.reference import BadInput
-from fpcheck.tables.csv_lines import DELIMITERS, comment_text, is_number, read_record, trimmed
+from fpcheck.tables.csv_lines import (
+    DELIMITERS,
+    begins_like_a_comment,
+    comment_text,
+    is_number,
+    read_record,
+    split_line,
+    trimmed,
+)
 
-_WITHIN = 100  # lines that are neither blank nor comments
+_LINES_SEARCHED = 100  # of those that are neither blank nor comments
+_GAP_BEFORE_A_NUMBER = re.compile(r"(?<=^[a-z])[ _](?=[0-9]+$)")
 
 
 class Header(NamedTuple):
-    """The column names on `lines[start:end]`. `places` are those of the known names."""
+    """The column names on `lines[start:end]`.
+
+    `known_columns` are the indices of the names that the caller asked for, such as x and f.
+    """
 
     names: list[str]
-    places: list[int]
+    known_columns: list[int]
     start: int
     end: int
     delimiter: str
@@ -23,23 +35,27 @@ class Header(NamedTuple):
 
     def is_filled_by(self, cells: list[str]) -> bool:
         """Whether there is a number under every known name."""
-        return len(cells) > self.places[-1] and all(is_number(cells[k]) for k in self.places)
-
-    def with_row_names(self) -> "Header":
-        """With one more column in front, which has no name."""
-        return self._replace(names=["", *self.names], places=[k + 1 for k in self.places])
+        if len(cells) <= self.known_columns[-1]:
+            return False
+        return all(is_number(cells[column]) for column in self.known_columns)
 
     def is_mostly_filled_by(self, cells: list[str]) -> bool:
         """Whether each known name has a cell, and most of what they hold is numbers."""
-        if len(cells) <= self.places[-1]:
+        if len(cells) <= self.known_columns[-1]:
             return False
-        written = [cells[k] for k in self.places if cells[k]]
-        return 2 * sum(map(is_number, written)) > len(written)
+        written = [cells[column] for column in self.known_columns if cells[column]]
+        numbers = [cell for cell in written if is_number(cell)]
+        return 2 * len(numbers) > len(written)
+
+    def with_row_names(self) -> "Header":
+        """With one more column in front, which has no name."""
+        moved = [column + 1 for column in self.known_columns]
+        return self._replace(names=["", *self.names], known_columns=moved)
 
 
 def column_names(cells: list[str]) -> list[str]:
     """In lower case, with `x_1` and `x 1` as `x1`."""
-    return [re.sub(r"(?<=^[a-z])[ _](?=[0-9]+$)", "", cell.lower()) for cell in cells]
+    return [_GAP_BEFORE_A_NUMBER.sub("", cell.lower()) for cell in cells]
 
 
 def read_header(lines: list[str], start: int, delimiter: str, known: re.Pattern[str]) -> Header:
@@ -48,19 +64,29 @@ def read_header(lines: list[str], start: int, delimiter: str, known: re.Pattern[
     if comment is None:
         cells, _, end = read_record(lines, start, delimiter)
     else:
-        closed = comment.replace('"', "", 1) if lines[start].lstrip().startswith('"') else comment
-        cells, end = read_record([closed], 0, delimiter).cells, start + 1
+        if lines[start].lstrip().startswith('"'):
+            comment = comment.replace('"', "", 1)  # its opening quote stood before the mark
+        cells = split_line(comment, delimiter)
+        end = start + 1
     names = column_names(trimmed(cells))
-    places = [place for place, name in enumerate(names) if known.fullmatch(name)]
-    return Header(names, places, start, end, delimiter, is_comment=comment is not None)
+    return Header(
+        names=names,
+        known_columns=[column for column, name in enumerate(names) if known.fullmatch(name)],
+        start=start,
+        end=end,
+        delimiter=delimiter,
+        is_comment=comment is not None,
+    )
 
 
-def _best(lines: list[str], starts: Iterable[int], known: re.Pattern[str]) -> Header | None:
-    """The first line with the most known names. Of comments, the one with the fewest others."""
+def _rank(header: Header) -> tuple[int, int]:
+    """More known names are better. Among comments, fewer other words are better too."""
+    words = len(header.names) if header.is_comment else 0
+    return len(header.known_columns), -words
 
-    def rank(header: Header) -> tuple[int, int]:
-        return len(header.places), -len(header.names) if header.is_comment else 0
 
+def _best_header(lines: list[str], starts: Sequence[int], known: re.Pattern[str]) -> Header | None:
+    """The first of the best ranked, over all the lines at `starts` and all delimiters."""
     candidates: list[Header] = []
     for delimiter in DELIMITERS:
         if delimiter == " " and candidates:
@@ -70,46 +96,59 @@ def _best(lines: list[str], starts: Iterable[int], known: re.Pattern[str]) -> He
                 header = read_header(lines, start, delimiter, known)
             except BadInput:
                 continue  # too long for a header; as a row it is refused later
-            if header.places:
+            if header.known_columns:
                 candidates.append(header)
-    return max(candidates, key=rank, default=None)
+    return max(candidates, key=_rank, default=None)
 
 
 def _is_plain(line: str) -> bool:
     """Whether the line is neither blank nor a comment."""
-    return bool(line.strip(DELIMITERS + '"\n')) and comment_text(line) is None
+    return bool(line.strip(DELIMITERS + '"\n')) and not begins_like_a_comment(line)
 
 
-def _comment_wins(lines: list[str], comment: Header, plain: Header) -> bool:
-    """Whether the `plain` line is only a row with a label such as "x", or a title."""
-    if plain.start > comment.start:
-        return comment.is_mostly_filled_by(read_record(lines, plain.start, comment.delimiter).cells)
-    is_prose = comment.delimiter == " " and len(comment.places) < len(comment.names)
-    if is_prose or len(comment.places) <= len(plain.places):
+def _is_a_row_under(lines: list[str], plain: Header, comment: Header) -> bool:
+    """Whether `plain` is only a row of the comment's table, with a label such as "x"."""
+    return comment.is_mostly_filled_by(read_record(lines, plain.start, comment.delimiter).cells)
+
+
+def _is_a_title_above(lines: list[str], plain: Header, comment: Header) -> bool:
+    """Whether `plain` is only a title, such as "values of x", above the comment's table."""
+    comment_is_prose = comment.delimiter == " " and len(comment.known_columns) < len(comment.names)
+    if comment_is_prose or len(comment.known_columns) <= len(plain.known_columns):
         return False
-    for start in range(plain.end, len(lines)):
-        if _is_plain(lines[start]):
-            cells = trimmed(read_record(lines, start, plain.delimiter).cells)
-            fits_plain = plain.is_filled_by(cells) and len(cells) <= len(plain.names)
-            return start > comment.start and not fits_plain
-    return False
+    later_rows = (index for index in range(plain.end, len(lines)) if _is_plain(lines[index]))
+    first_row = next(later_rows, None)
+    if first_row is None:
+        return False
+    cells = trimmed(read_record(lines, first_row, plain.delimiter).cells)
+    fits_plain = plain.is_filled_by(cells) and len(cells) <= len(plain.names)
+    return first_row > comment.start and not fits_plain
+
+
+def _choose_header(lines: list[str], plain: Header, comment: Header) -> Header:
+    """Choose between a plain line and a comment that both name known columns."""
+    if plain.start > comment.start:
+        return comment if _is_a_row_under(lines, plain, comment) else plain
+    return comment if _is_a_title_above(lines, plain, comment) else plain
 
 
 def find_header(lines: list[str], known: re.Pattern[str]) -> Header:
     """The early line with the most `known` names. It may be a comment, as numpy.savetxt writes."""
     plain_starts: list[int] = []
-    comment_starts: deque[int] = deque(maxlen=_WITHIN)
-    for start, line in enumerate(lines):
-        if comment_text(line) is not None:
-            comment_starts.append(start)
+    comment_starts: deque[int] = deque(maxlen=_LINES_SEARCHED)
+    for index, line in enumerate(lines):
+        if begins_like_a_comment(line):
+            comment_starts.append(index)
         elif _is_plain(line):
-            plain_starts.append(start)
-        if len(plain_starts) == _WITHIN:
+            plain_starts.append(index)
+        if len(plain_starts) == _LINES_SEARCHED:
             break
-    plain, comment = _best(lines, plain_starts, known), _best(lines, comment_starts, known)
-    if comment and (plain is None or _comment_wins(lines, comment, plain)):
-        return comment
-    if plain is None:
+    plain = _best_header(lines, plain_starts, known)
+    comment = _best_header(lines, comment_starts, known)
+    if plain and comment:
+        return _choose_header(lines, plain, comment)
+    header = plain or comment
+    if header is None:
         is_empty = not any(line.strip() for line in lines)
         raise BadInput("the file is empty" if is_empty else "no header row names the columns")
-    return plain
+    return header

@@ -11,6 +11,7 @@ DELIMITERS = ";,\t| "  # on a tie the semicolon wins, which keeps a lone column 
 
 _COMMENT_MARK = re.compile(r' *"?(#+|//|%(?=[ a-zA-Z]))')
 _SPREADSHEET_ERROR = re.compile(r"#([^\sa-z]+[!?]|[^\sa-z]/[^\sa-z]|NV)")  # #DIV/0!, #N/A
+# A line on which every quoted cell ends properly, if \" is read as a quote inside the cell.
 _CLOSED_AS_IN_R = re.compile(r'([^"\\]|"(\\"|[^"])*+"(?=[;,|\s]|$))*+')
 _NOT_FINITE = re.compile(r"[+-]?(nan?|inf|infinity)", re.IGNORECASE)
 
@@ -21,6 +22,11 @@ class Record(NamedTuple):
     cells: list[str]
     start: int
     end: int
+
+    @property
+    def line_number(self) -> int:
+        """As an editor shows it, counted from 1."""
+        return self.start + 1
 
 
 def is_number(cell: str) -> bool:
@@ -50,7 +56,12 @@ def read_record(lines: list[str], start: int, delimiter: str, *, alone: bool = F
         cells = [cell.strip() for cell in next(reader)]
     except csv.Error as error:
         raise BadInput(f"row {start + 1}: {error}; is a quote left open?") from None
-    return Record(cells, start, start + reader.line_num)
+    return Record(cells=cells, start=start, end=start + reader.line_num)
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """The cells of a text that is not one of the file's lines as it stands."""
+    return read_record([line], 0, delimiter).cells
 
 
 def comment_text(line: str) -> str | None:
@@ -62,6 +73,10 @@ def comment_text(line: str) -> str | None:
     if _SPREADSHEET_ERROR.fullmatch(first_cell):
         return None
     return line[mark.end() :]
+
+
+def begins_like_a_comment(line: str) -> bool:
+    return comment_text(line) is not None
 
 
 def trimmed(cells: list[str]) -> list[str]:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from fpcheck.reference import BadInput
 from fpcheck.tables.csv_headers import Header, column_names
-from fpcheck.tables.csv_lines import Record, comment_text, is_number, read_record, trimmed
+from fpcheck.tables.csv_lines import Record, begins_like_a_comment, is_number, read_record, trimmed
 
 _ROW_DELIMITERS = "\t;| ,"  # those that a number can hold come last
+_QUOTED = re.compile(r'^"(.*)"$')
+_HOLDS_ANOTHER_CELL = re.compile(r"[\t;|]| [-+0-9]+$")
 
 
 class Body(NamedTuple):
@@ -23,27 +25,28 @@ class Body(NamedTuple):
 
 def _is_comment(lines: list[str], start: int, header: Header, delimiter: str) -> bool:
     """A line that begins with # is a row if the # is part of a label."""
-    if comment_text(lines[start]) is None:
+    if not begins_like_a_comment(lines[start]):
         return False
     if lines[start].lstrip().startswith('"'):
         return not any(map(is_number, read_record(lines, start, delimiter).cells[1:]))
     cells = read_record(lines, start, delimiter, alone=True).cells
-    begins_with_label = header.places[0] > 0
-    if begins_with_label:
+    rows_begin_with_a_label = header.known_columns[0] > 0
+    if rows_begin_with_a_label:
         return not header.is_mostly_filled_by(cells)
     is_overflowed_cell = len(cells[0]) > 1 and not cells[0].strip("#")  # a spreadsheet's ####
     return not (is_overflowed_cell and any(map(is_number, cells[1:])))
 
 
 def _repeats_header(cells: list[str], header: Header) -> bool:
-    place = header.places[0]
-    if len(cells) <= place or not cells[place][:1].isalpha():
+    column = header.known_columns[0]
+    if len(cells) <= column or not cells[column][:1].isalpha():
         return False  # the quick answer for a row of numbers
     return column_names(cells[: len(header.names)]) == header.names
 
 
 def read_body(lines: list[str], header: Header, delimiter: str) -> Body:
-    body, start = Body(records=[], comments=[], empty_rows=[], delimiter=delimiter), header.end
+    body = Body(records=[], comments=[], empty_rows=[], delimiter=delimiter)
+    start = header.end
     while start < len(lines):
         if _is_comment(lines, start, header, delimiter):
             body.comments.append(start)
@@ -60,11 +63,43 @@ def read_body(lines: list[str], header: Header, delimiter: str) -> Body:
 
 
 def _may_split_a_number(cells: list[str], delimiter: str) -> bool:
+    """Whether two neighbouring cells, with the delimiter between them, read as one number."""
     return any(is_number(delimiter.join(pair)) for pair in pairwise(cells) if all(pair))
 
 
-def _is_quoted_throughout(texts: list[str], width: int) -> bool:
-    return all(text.count('"') >= 2 * width for text in texts)
+def _first_cells_are_quoted(row_lines: list[str]) -> bool:
+    return all(line.startswith('"') for line in row_lines)
+
+
+def _all_cells_are_quoted(row_lines: list[str], width: int) -> bool:
+    return all(line.count('"') >= 2 * width for line in row_lines)
+
+
+def _fit_after_a_name(header: Header, rows: list[list[str]]) -> bool:
+    return all(header.is_filled_by(cells[1:]) for cells in rows)
+
+
+def _are_row_numbers(names: list[str]) -> bool:
+    """Whether they count up from 0 or from 1."""
+    numbers = [str(number) for number in range(len(names) + 1)]
+    return names in (numbers[:-1], numbers[1:])
+
+
+def _has_names_and_an_empty_column(
+    header: Header, rows: list[list[str]], row_lines: list[str]
+) -> bool:
+    """For rows whose last cell is empty, which may also just end with a delimiter."""
+    if not _fit_after_a_name(header, rows):
+        return False
+    fit_without_a_name = all(map(header.is_filled_by, rows))
+    if not fit_without_a_name:
+        return True
+    # Both readings fit. R quotes the names and not the numbers, so quotes on them alone tell.
+    return (
+        header.known_columns[0] == 0
+        and _first_cells_are_quoted(row_lines)
+        and not _all_cells_are_quoted(row_lines, len(header.names))
+    )
 
 
 def has_row_names(lines: list[str], header: Header, body: Body) -> bool:
@@ -74,29 +109,52 @@ def has_row_names(lines: list[str], header: Header, body: Body) -> bool:
     """
     width = len(header.names) + 1
     rows = [record.cells for record in body.records]
+    row_lines = [lines[record.start] for record in body.records]
     if not rows or not all(len(trimmed(cells)) <= width <= len(cells) for cells in rows):
         return False
+    if not any(cells[width - 1] for cells in rows):
+        return _has_names_and_an_empty_column(header, rows, row_lines)
+
     names = [cells[0] for cells in rows]
-    texts = [lines[record.start] for record in body.records]
-    has_quoted_names = all(text.startswith('"') for text in texts)
-    if not any(cells[width - 1] for cells in rows):  # the rows may just end with a delimiter
-        if not all(header.is_filled_by(cells[1:]) for cells in rows):
-            return False
-        if not all(map(header.is_filled_by, rows)):
-            return True
-        is_first_known = header.places[0] == 0
-        return has_quoted_names and is_first_known and not _is_quoted_throughout(texts, width - 1)
     if not any(map(is_number, names)):
         return True
-    if header.delimiter == body.delimiter == " " and lines[header.start].split()[0] == "#":
-        return all(name.isdecimal() for name in names)  # then the mark names the first column
-    if has_quoted_names:
+    is_spaced = header.delimiter == body.delimiter == " "
+    if is_spaced and lines[header.start].split()[0] == "#":  # the # may name the first column
+        return all(name.isdecimal() for name in names)
+    if _first_cells_are_quoted(row_lines):
         has_decimal_commas = any(body.delimiter in name for name in names)
-        return not _is_quoted_throughout(texts, width) and not has_decimal_commas
-    if not all(header.is_filled_by(cells[1:]) for cells in rows):
+        return not _all_cells_are_quoted(row_lines, width) and not has_decimal_commas
+    return (
+        _fit_after_a_name(header, rows)
+        and _are_row_numbers(names)
+        and not all(_may_split_a_number(cells, body.delimiter) for cells in rows)
+    )
+
+
+def _is_split_by_the_delimiter_of(header: Header, body: Body) -> bool:
+    first_row = body.records[0].cells
+    spaces_only_pad = header.delimiter == " " and first_row[0].endswith((",", ";"))
+    return len(first_row) > 1 and len(header.names) > 1 and not spaces_only_pad
+
+
+def _is_one_column_of_numbers(lines: list[str], header: Header, body: Body) -> bool:
+    """Whether each line is one number, though it may hold a delimiter, as 1,5 and 1 000 do."""
+    asks_for_few_numbers = len(header.known_columns) < 3 and not header.is_comment
+    if len(header.names) > 1 and not asks_for_few_numbers:
         return False
-    counts = [[str(first + k) for k in range(len(names))] for first in (0, 1)]
-    return names in counts and not all(_may_split_a_number(cells, body.delimiter) for cells in rows)
+    texts = (lines[record.start].strip() for record in body.records)
+    return all(is_number(_QUOTED.sub(r"\1", text)) for text in texts)
+
+
+def _is_split_well(lines: list[str], header: Header, body: Body) -> bool:
+    """Whether the body's delimiter gives rows that fit the header."""
+    widths = {len(trimmed(record.cells)) for record in body.records}
+    if widths == {len(header.names)}:
+        return header.is_filled_by(body.records[0].cells)
+    if len(header.names) > 1 or not has_row_names(lines, header, body):
+        return False  # only a header of one name does not show the delimiter
+    name, *cells = body.records[0].cells
+    return header.is_filled_by(cells) and not _HOLDS_ANOTHER_CELL.search(name)
 
 
 def find_body(lines: list[str], header: Header) -> Body:
@@ -104,30 +162,16 @@ def find_body(lines: list[str], header: Header) -> Body:
     body = read_body(lines, header, header.delimiter)
     if not body.records:
         raise BadInput("there are no rows under the header")
-    first = body.records[0].cells
-    is_only_padded = header.delimiter == " " and first[0].endswith((",", ";"))
-    if len(first) > 1 and len(header.names) > 1 and not is_only_padded:
+    if _is_split_by_the_delimiter_of(header, body) or _is_one_column_of_numbers(
+        lines, header, body
+    ):
         return body
-    may_be_one_column = len(header.names) == 1 or (len(header.places) < 3 and not header.is_comment)
-    texts = (lines[record.start].strip() for record in body.records)
-    if may_be_one_column and all(is_number(re.sub(r'^"(.*)"$', r"\1", text)) for text in texts):
-        return body
+    first_line = lines[body.records[0].start]
     for delimiter in _ROW_DELIMITERS:
-        if delimiter not in lines[body.records[0].start]:
+        if delimiter not in first_line:
             continue
         with suppress(BadInput):
-            other = read_body(lines, header, delimiter)
-            if _fits(lines, header, other):
-                return other
+            other_body = read_body(lines, header, delimiter)
+            if _is_split_well(lines, header, other_body):
+                return other_body
     return body
-
-
-def _fits(lines: list[str], header: Header, body: Body) -> bool:
-    """Whether the rows were split at their own delimiter."""
-    widths = {len(trimmed(record.cells)) for record in body.records}
-    if widths == {len(header.names)}:
-        return header.is_filled_by(body.records[0].cells)
-    if len(header.names) > 1 or not has_row_names(lines, header, body):
-        return False  # only a header of one name does not show the delimiter
-    name, *cells = body.records[0].cells
-    return header.is_filled_by(cells) and not re.search(r"[\t;|]| [-+0-9]+$", name)

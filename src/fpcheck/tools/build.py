@@ -1,12 +1,8 @@
-"""`fpcheck build`, `run` and `export`, as Python calls. The names in `__all__` are public."""
+"""`fpcheck build`: the network of a CSV table, checked on every row before it is saved."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from fpcheck.reference import (
-    BadInput,
     Format,
     Network,
     Problem,
@@ -14,33 +10,37 @@ from fpcheck.reference import (
     build_network,
     build_shallowest,
     evaluate,
-    load_network,
     save_network,
 )
 from fpcheck.reference.constructions.flat_tail.builders import full_depth
 from fpcheck.reference.constructions.ranges import require_theorem_format
-from fpcheck.reference.files import require_writable, write_atomically
+from fpcheck.reference.files import require_writable
 from fpcheck.support.progress import progress_bar
-from fpcheck.tables.table import Table, naming, read_inputs, read_problem
+from fpcheck.support.refusals import errors_about
+from fpcheck.tables.reading import read_problem
 from fpcheck.targets.names import AnyPath, find_activation
-
-__all__ = ["Table", "build", "export", "run"]
-
-Note = Callable[[str], object]
-
-
-def _silently(message: str) -> None:
-    """Drop a note."""
+from fpcheck.tools.notes import Note, ignore_note
 
 
 def require_exact(network: Network, problem: Problem) -> None:
+    """Raise `WrongNetwork` for the first row whose value or gradient the network misses."""
     with progress_bar("checking", len(problem)) as progress:
         f, g = evaluate(network, problem.x, problem.h[:, None], progress=progress)
-    for row in np.flatnonzero((f[:, 0] != problem.f) | (g != problem.g).any(axis=1)).tolist()[:1]:
+    is_wrong = (f[:, 0] != problem.f) | (g != problem.g).any(axis=1)
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
         raise WrongNetwork(
             f"{problem.name_rows(row)}: the built network gives f = {f[row, 0]} and "
             f"g = {g[row].tolist()}, so it was not written"
         )
+
+
+def _build_with_progress(problem: Problem, depth: int | None) -> Network:
+    rows = max(len(problem.leading_rows), len(problem.loss_rows))
+    with progress_bar("building", rows) as progress:
+        if depth is None:
+            return build_shallowest(problem, progress=progress)
+        return build_network(problem, depth, progress=progress)
 
 
 def build(
@@ -50,28 +50,26 @@ def build(
     activation: str,
     format: str | Format,
     depth: int | None = None,
-    note: Note = _silently,
+    note: Note = ignore_note,
 ) -> Network:
     """Build the network of a CSV table, check it on every row, and only then write it.
 
     The default depth is the least that the table allows.
     """
     table, output = Path(table), Path(output)
-    rounded = find_activation(activation, format)
-    require_theorem_format(rounded.format)
+    rounded_activation = find_activation(activation, format)
+    require_theorem_format(rounded_activation.format)
     require_writable(output, table)
-    problem, notes = read_problem(table, rounded)
-    rows = max(len(problem.leading_rows), len(problem.loss_rows))
-    with naming(table):
-        with progress_bar("building", rows) as progress:
-            if depth is None:
-                network = build_shallowest(problem, progress=progress)
-            else:
-                network = build_network(problem, depth, progress=progress)
+
+    problem, notes = read_problem(table, rounded_activation)
+    with errors_about(table):
+        network = _build_with_progress(problem, depth)
         require_exact(network, problem)
-    if network.depth < (full := full_depth(problem)):
-        notes.append(f"for values and gradients of 0 off the table, pass --depth {full}")
+    wanted_depth = full_depth(problem)
+    if network.depth < wanted_depth:
+        notes.append(f"for values and gradients of 0 off the table, pass --depth {wanted_depth}")
     save_network(network, output)
+
     for message in notes:
         note(message)
     note(
@@ -79,28 +77,3 @@ def build(
         f"{network.stored_weights:,} weights, exact on all {len(problem):,} rows"
     )
     return network
-
-
-def run(network: AnyPath | Network, table: AnyPath, *, note: Note = _silently) -> Table:
-    """A network's value and gradient on each row of a CSV table."""
-    network = network if isinstance(network, Network) else load_network(network)
-    if network.outputs != 1:
-        raise BadInput(f"a table has one f column, but the network has {network.outputs} outputs")
-    x, h, notes = read_inputs(Path(table), network.format, network.inputs)
-    with progress_bar("running", len(x)) as progress:
-        f, g = evaluate(network, x, h[:, None], progress=progress)
-    for message in notes:
-        note(message)
-    return Table(x, f[:, 0], h, g)
-
-
-def export(network: AnyPath | Network, output: AnyPath) -> None:
-    """Write a network as an ONNX model. It needs the onnx extra."""
-    try:
-        from fpcheck.targets.frameworks.onnx_export import to_onnx
-    except ImportError:
-        raise BadInput("ONNX is not installed; install fpcheck's onnx extra") from None
-    sources = [] if isinstance(network, Network) else [Path(network)]
-    loaded = network if isinstance(network, Network) else load_network(network)
-    require_writable(Path(output), *sources)
-    write_atomically(Path(output), to_onnx(loaded).SerializeToString())

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fpcheck.reference import BadInput, get_format
-from fpcheck.tables.table import read_inputs
+from fpcheck.tables.reading import read_inputs
 
 ROWS = [[0.5, 1, 2, 1], [2, 4, -1, 1], [3, 9, 0.25, 1]]
 LINES = ["0.5,1,2,1", "2,4,-1,1", "3,9,0.25,1"]

@@ -1,4 +1,7 @@
-"""The order of a state dict's layers, which the file does not record."""
+"""The order of a state dict's layers, which the file does not record.
+
+Layers whose names differ only in their numbers, such as fc1, fc2 and fc3, are called a series.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,9 +11,25 @@ from typing import NamedTuple
 from fpcheck.reference import BadInput
 
 _MOST_STEPS = 200_000  # of the search, which is exponential for many layers of one width
+_NAMES_COPIED_PER_STEP = 16
 _MOST_LISTED = 24
 
-Shapes = Mapping[str, tuple[int, ...]]  # (out, in), by the layer's name
+
+class Shape(NamedTuple):
+    """The shape of a layer's weights."""
+
+    outputs: int
+    inputs: int
+
+
+Shapes = Mapping[str, Shape]  # by the layer's name
+
+
+class Order(NamedTuple):
+    """The layers' names in the order in which they run, and any reasons to doubt it."""
+
+    names: list[str]
+    warnings: list[str]
 
 
 class _Search(NamedTuple):
@@ -24,132 +43,149 @@ class _Search(NamedTuple):
         return self.is_complete and len(self.orders) == 1
 
 
-def listed(names: Sequence[str]) -> str:
+def layer_list(names: Sequence[str]) -> str:
     """The names as `--layers` takes them."""
     shown = [name[:60] or "weight" for name in names[:_MOST_LISTED]]
-    return ",".join(shown) + (",..." if len(names) > _MOST_LISTED else "")
+    if len(names) > _MOST_LISTED:
+        shown.append("...")
+    return ",".join(shown)
 
 
 def _natural_key(name: str) -> list[object]:
-    parts = re.split(r"([0-9]+)", f"{name}.")
-    return [int(part[:18]) if place % 2 else part for place, part in enumerate(parts)]
+    """A key that sorts fc2 before fc10."""
+    parts = re.split(r"([0-9]+)", f"{name}.")  # text and numbers alternate
+    return [int(part[:18]) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _misfit(order: Sequence[str], shapes: Shapes) -> str | None:
-    """The first place where a layer is given another width than it takes."""
+def _width_mismatch(name: str, shapes: Shapes, given: int | None) -> str:
+    return f"layer {name[:60]!r} takes {shapes[name].inputs} inputs but is given {given}"
+
+
+def _first_mismatch(order: Sequence[str], shapes: Shapes) -> str | None:
+    """Describe the first layer that is given another width than it takes."""
     for before, after in pairwise(order):
-        given, taken = shapes[before][0], shapes[after][1]
-        if given != taken:
-            return f"layer {after[:60]!r} takes {taken} inputs but is given {given}"
+        if shapes[before].outputs != shapes[after].inputs:
+            return _width_mismatch(after, shapes, given=shapes[before].outputs)
     return None
 
 
-def _series(names: Sequence[str]) -> list[list[str]]:
-    """The names in groups that differ only in their numbers, such as fc1, fc2, fc3."""
-    groups: dict[str, list[str]] = {}
+def _group_into_series(names: Sequence[str]) -> list[list[str]]:
+    series: dict[str, list[str]] = {}
     for name in names:
-        groups.setdefault(re.sub("[0-9]+", "0", name), []).append(name)
-    return list(groups.values())
+        series.setdefault(re.sub("[0-9]+", "0", name), []).append(name)
+    return list(series.values())
 
 
-def _fitting_orders(
-    series: Sequence[Sequence[str]], shapes: Shapes, width: int | None = None
+def _search_orders(
+    all_series: Sequence[Sequence[str]], shapes: Shapes, input_width: int | None = None
 ) -> _Search:
-    """Search the orders that fit the shapes, take `width` inputs, and keep each series' order."""
+    """Search, depth first, the orders that fit the shapes and keep the order within each series."""
     orders: list[list[str]] = []
-    unfinished: list[tuple[list[str], list[int]]] = [([], [0] * len(series))]
+    # The start of an order, and how many names of each series it has used.
+    stack: list[tuple[list[str], list[int]]] = [([], [0] * len(all_series))]
     steps = 0
-    while unfinished and len(orders) < 2:
-        order, taken = unfinished.pop()
+    while stack and len(orders) < 2:
+        order, used = stack.pop()
         if len(order) == len(shapes):
             orders.append(order)
-        given = shapes[order[-1]][0] if order else width
-        for index, names in enumerate(series):
+        width = shapes[order[-1]].outputs if order else input_width
+        for index, series in enumerate(all_series):
             steps += 1
             if steps > _MOST_STEPS:
                 return _Search(orders, is_complete=False)
-            if taken[index] == len(names):
+            if used[index] == len(series):
                 continue
-            name = names[taken[index]]
-            if given in (None, shapes[name][1]):
-                further = taken.copy()
-                further[index] += 1
-                unfinished.append(([*order, name], further))
-                steps += len(shapes) // 16  # for the copies
+            name = series[used[index]]
+            if width is None or width == shapes[name].inputs:
+                used_after = used.copy()
+                used_after[index] += 1
+                stack.append(([*order, name], used_after))
+                steps += len(shapes) // _NAMES_COPIED_PER_STEP
     return _Search(orders, is_complete=True)
 
 
-def _reordered(
-    natural: list[str], shapes: Shapes, width: int | None, misfit: str
-) -> tuple[list[str], list[str]]:
-    """The only order that fits, where that of the names does not; and warnings."""
-    series, singles = _series(natural), [[name] for name in natural]
-    unbound = _fitting_orders(singles, shapes)
-    if unbound.is_complete and not unbound.orders:
+def _order_from_shapes(
+    by_name: list[str], shapes: Shapes, input_width: int | None, mismatch: str
+) -> Order:
+    """The only order that fits, where `mismatch` says why the order `by_name` does not."""
+    any_order = _search_orders([[name] for name in by_name], shapes)
+    if any_order.is_complete and not any_order.orders:
         raise BadInput(
-            f"no order of the layers {listed(natural)} makes one chain of (out, in) weights: "
-            f"in this one, {misfit}"
+            f"no order of the layers {layer_list(by_name)} makes one chain of (out, in) weights: "
+            f"in this one, {mismatch}"
         )
-    in_series = _fitting_orders(series, shapes)
-    if unbound.is_unique and in_series.is_unique:
-        return unbound.orders[0], []
-    if unbound.is_unique:
-        return unbound.orders[0], [
-            f"The layers fit only in the order {listed(unbound.orders[0])}, against the numbers in "
+    all_series = _group_into_series(by_name)
+    keeping_series = _search_orders(all_series, shapes)
+    if any_order.is_unique:
+        (names,) = any_order.orders
+        if keeping_series.is_unique:
+            return Order(names, warnings=[])
+        warning = (
+            f"The layers fit only in the order {layer_list(names)}, against the numbers in "
             "their names. If the weights are stored as (in, out), this is another model."
-        ]
-    for search in (in_series, _fitting_orders(series, shapes, width)):
+        )
+        return Order(names, warnings=[warning])
+
+    for search in (keeping_series, _search_orders(all_series, shapes, input_width)):
         if search.is_unique:
-            return search.orders[0], [
+            (names,) = search.orders
+            warning = (
                 f"The order of the names does not fit the shapes, so the layers were taken as "
-                f"{listed(search.orders[0])}. If that is wrong, give the order with --layers."
-            ]
-    examples = in_series.orders + unbound.orders
-    example = f", such as {listed(examples[0])}" if examples else ""
+                f"{layer_list(names)}. If that is wrong, give the order with --layers."
+            )
+            return Order(names, warnings=[warning])
+    examples = keeping_series.orders + any_order.orders
+    example = f", such as {layer_list(examples[0])}" if examples else ""
     raise BadInput(
-        f"the order of the layers' names does not fit their shapes ({misfit}), and the shapes "
+        f"the order of the layers' names does not fit their shapes ({mismatch}), and the shapes "
         f"do not single out another; give the order with --layers{example}"
     )
 
 
-def find_order(shapes: Shapes, width: int | None = None) -> tuple[list[str], list[str]]:
-    """The natural order of the names if it fits, or else the only one that does; and warnings.
+def find_order(shapes: Shapes, input_width: int | None = None) -> Order:
+    """The order of the names if it fits the shapes, or else the only order that does."""
+    by_name = sorted(shapes, key=_natural_key)
+    mismatch = _first_mismatch(by_name, shapes)
+    if mismatch:
+        return _order_from_shapes(by_name, shapes, input_width, mismatch)
+    all_series = _group_into_series(by_name)
+    if len(all_series) == 1 or _search_orders(all_series, shapes).is_unique:
+        return Order(by_name, warnings=[])
 
-    `width` is that of the inputs, if it is known.
-    """
-    natural = sorted(shapes, key=_natural_key)
-    series, misfit = _series(natural), _misfit(natural, shapes)
-    if misfit:
-        return _reordered(natural, shapes, width, misfit)
-    if len(series) == 1 or _fitting_orders(series, shapes).is_unique:
-        return natural, []
-    taken = shapes[natural[0]][1]
-    if width not in (None, taken) and _fitting_orders(series, shapes, width).is_unique:
-        misfit = f"layer {natural[0][:60]!r} takes {taken} inputs but is given {width}"
-        return _reordered(natural, shapes, width, misfit)
-    return natural, [
-        f"The layers were taken in the order of their names, {listed(natural)}, but the "
+    takes_the_inputs = input_width is None or input_width == shapes[by_name[0]].inputs
+    if not takes_the_inputs and _search_orders(all_series, shapes, input_width).is_unique:
+        mismatch = _width_mismatch(by_name[0], shapes, given=input_width)
+        return _order_from_shapes(by_name, shapes, input_width, mismatch)
+    warning = (
+        f"The layers were taken in the order of their names, {layer_list(by_name)}, but the "
         "shapes do not rule out others. Give the right order with --layers NAME,NAME,..."
-    ]
+    )
+    return Order(by_name, warnings=[warning])
 
 
-def given_order(layers: Sequence[str], shapes: Shapes) -> list[str]:
+def _layer_named(text: str, shapes: Shapes) -> str:
+    """The layer that the user means by its name, or by the key of its weights."""
+    name = text.strip()
+    if name not in shapes:
+        name = re.sub(r"(^|\.)weight$", "", name)
+    if name not in shapes or not text.strip():
+        known = layer_list(sorted(shapes, key=_natural_key))
+        raise BadInput(f"--layers names {text[:60]!r}, but the layers are {known}")
+    return name
+
+
+def given_order(layers: Sequence[str], shapes: Shapes) -> Order:
     """The user's order, which must name each layer once and fit the shapes."""
-    order = []
-    for given in layers:
-        name = given.strip()
-        if name not in shapes:
-            name = re.sub(r"(^|\.)weight$", "", name)
-        if name not in shapes or not given.strip():
-            known = listed(sorted(shapes, key=_natural_key))
-            raise BadInput(f"--layers names {given[:60]!r}, but the layers are {known}")
-        if name in order:
+    names = []
+    for text in layers:
+        name = _layer_named(text, shapes)
+        if name in names:
             raise BadInput(f"--layers names {name[:60]!r} twice")
-        order.append(name)
-    left_out = sorted(shapes.keys() - set(order), key=_natural_key)
+        names.append(name)
+    left_out = sorted(shapes.keys() - set(names), key=_natural_key)
     if left_out:
-        raise BadInput(f"--layers leaves out {listed(left_out)}; it must name every layer")
-    misfit = _misfit(order, shapes)
-    if misfit:
-        raise BadInput(f"in the order of --layers, {misfit}")
-    return order
+        raise BadInput(f"--layers leaves out {layer_list(left_out)}; it must name every layer")
+    mismatch = _first_mismatch(names, shapes)
+    if mismatch:
+        raise BadInput(f"in the order of --layers, {mismatch}")
+    return Order(names, warnings=[])

@@ -8,12 +8,13 @@ import safetensors
 
 from fpcheck.reference import BadInput, Network, NotCovered
 from fpcheck.reference.networks.files import load_network
-from fpcheck.tables.table import naming
+from fpcheck.support.refusals import errors_about
 from fpcheck.targets.models.state_dicts import read_state_dict
 from fpcheck.targets.models.stored import StoredModel
 from fpcheck.targets.names import AnyPath
 
 MAX_MODEL_BYTES = 2**30
+_PICKLE_OR_ZIP_STARTS = (b"PK", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
 class Model(NamedTuple):
@@ -25,6 +26,7 @@ class Model(NamedTuple):
 
 
 def refuse_layers(layers: Sequence[str] | None, source: str) -> None:
+    """Refuse an order of layers for a `source` that is not a state dict."""
     if layers is not None:
         raise BadInput(f"--layers orders the layers of a state dict, but this is {source}")
 
@@ -39,12 +41,40 @@ def _read_onnx(path: Path) -> StoredModel:
     return read_onnx(path)
 
 
+def _is_safetensors(path: Path) -> bool:
+    """Tell safetensors from ONNX by the first bytes, and refuse files that are never read."""
+    with path.open("rb") as file:
+        start = file.read(9)
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise NotCovered(f"larger than the limit of {MAX_MODEL_BYTES >> 30} GiB")
+    if start[8:] == b"{":  # a JSON header follows its length of eight bytes
+        return True
+    if start.startswith(_PICKLE_OR_ZIP_STARTS):
+        raise BadInput("a pickle or zip file is not read; save the model as safetensors or ONNX")
+    return False
+
+
+def _read_if_state_dict(
+    path: Path, layers: Sequence[str] | None, input_width: int | None
+) -> StoredModel | None:
+    """The model of a safetensors file, or None if the file is one of fpcheck's own networks."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as tensors:
+            keys = tensors.keys()
+            metadata = tensors.metadata() or {}
+        if any(key.endswith(".indptr") for key in keys):
+            return None
+        return read_state_dict(path, metadata, layers, input_width)
+    except safetensors.SafetensorError as error:
+        raise BadInput(f"not a whole safetensors file ({error})") from None
+
+
 def read_model(
-    source: AnyPath | Network, layers: Sequence[str] | None = None, width: int | None = None
+    source: AnyPath | Network, layers: Sequence[str] | None = None, input_width: int | None = None
 ) -> StoredModel:
     """From ONNX, a safetensors state dict or a network file, whatever the file is called.
 
-    The `width` of the inputs, if it is known, helps to order the layers of a state dict.
+    The width of the inputs, if it is known, helps to order the layers of a state dict.
     """
     if isinstance(source, Network):
         refuse_layers(layers, "a network")
@@ -52,29 +82,16 @@ def read_model(
     path = Path(source)
     if isinstance(layers, str):
         layers = layers.split(",")
-    with path.open("rb") as file, naming(path):
-        start = file.read(9)
-        if path.stat().st_size > MAX_MODEL_BYTES:
-            raise NotCovered(f"larger than the limit of {MAX_MODEL_BYTES >> 30} GiB")
-        is_safetensors = start[8:] == b"{"
-        if not is_safetensors:
-            if start[:2] in (b"PK", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"):
-                raise BadInput(
-                    "a pickle or zip file is not read; save the model as safetensors or ONNX"
-                )
-            model = _read_onnx(path)
+    with errors_about(path):
+        if not _is_safetensors(path):
+            graph = _read_onnx(path)
             refuse_layers(layers, "an ONNX graph, which has its own order")
-            return model
-        try:
-            with safetensors.safe_open(path, framework="numpy") as stored:
-                is_network = any(key.endswith(".indptr") for key in list(stored.keys()))
-                metadata = stored.metadata() or {}
-            if not is_network:
-                return read_state_dict(path, metadata, layers, width)
-        except safetensors.SafetensorError as error:
-            raise BadInput(f"not a whole safetensors file ({error})") from None
+            return graph
+        state_dict = _read_if_state_dict(path, layers, input_width)
+        if state_dict is not None:
+            return state_dict
         refuse_layers(layers, "a network file, which has its own order")
-    return StoredModel.of_network(load_network(path))
+    return StoredModel.of_network(load_network(path))  # its errors name the file themselves
 
 
 def load_model(path: AnyPath, *, layers: Sequence[str] | None = None) -> Model:
@@ -83,4 +100,8 @@ def load_model(path: AnyPath, *, layers: Sequence[str] | None = None) -> Model:
     remarks = model.assumptions + model.warnings
     if model.final_softmax:
         remarks.append(f"The final {model.final_softmax} is left out; the outputs are the logits.")
-    return Model(model.network, model.rounds_before_bias, " ".join(remarks) or None)
+    return Model(
+        network=model.network,
+        rounds_before_bias=model.rounds_before_bias,
+        note=" ".join(remarks) or None,
+    )

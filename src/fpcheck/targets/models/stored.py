@@ -2,22 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fpcheck.reference import BadInput, Format, Layer, Network, get_activation, get_format
-from fpcheck.reference.arrays import as_floats
-from fpcheck.reference.robustness.certificates import require_small
-
-
-class Linear(NamedTuple):
-    """One layer in its stored type. `name` is for messages, and the weights are (out, in)."""
-
-    name: str
-    weights: NDArray[Any]
-    bias: NDArray[Any] | None
+from fpcheck.reference import Format, Network, get_format
+from fpcheck.reference.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -38,7 +27,7 @@ class StoredModel:
     def of_network(cls, network: Network) -> "StoredModel":
         return cls(network, formats=(network.format.name,))
 
-    def numbers(self) -> NDArray[np.float64]:
+    def nonzero_parameters(self) -> Floats:
         """The weights and biases that are not 0."""
         parts = []
         for layer in self.network.layers:
@@ -46,25 +35,28 @@ class StoredModel:
         return np.concatenate(parts)
 
     def with_cast_remarks(self, fmt: Format, subject: str) -> "StoredModel":
-        """With what it means for `subject`, such as "certificate", that the model runs in `fmt`."""
+        """With remarks on the cast to `fmt`. `subject` names the outcome, such as "certificate"."""
         if self.formats == (fmt.name,):
             return self
         remark = (
             f"The model is stored in {' and '.join(self.formats)}. The {subject} is for the model "
             f"after a cast to {fmt}, run in {fmt}, and not for the model as it is stored."
         )
-        if all(get_format(name).bits > fmt.bits for name in self.formats):  # the usual deployment
-            assumptions, warnings = [*self.assumptions, remark], self.warnings
+        assumptions, warnings = list(self.assumptions), list(self.warnings)
+        is_narrowed = all(get_format(name).bits > fmt.bits for name in self.formats)
+        if is_narrowed:  # as models are usually deployed
+            assumptions.append(remark)
         else:
-            assumptions, warnings = self.assumptions, [*self.warnings, remark]
-        return replace(self, assumptions=assumptions, warnings=warnings + self._torch_cast(fmt))
+            warnings.append(remark)
+        warnings += self._double_rounding_warnings(fmt)
+        return replace(self, assumptions=assumptions, warnings=warnings)
 
-    def _torch_cast(self, fmt: Format) -> list[str]:
+    def _double_rounding_warnings(self, fmt: Format) -> list[str]:
         """A warning, if torch would round these weights twice."""
         float32 = get_format("float32")
         if "float64" not in self.formats or fmt.bits >= float32.bits:
             return []
-        numbers = self.numbers()
+        numbers = self.nonzero_parameters()
         differing = np.count_nonzero(fmt.round(float32.round(numbers)) != fmt.round(numbers))
         if differing:
             effect = f"gives another value for {differing:,} of them; save the model after its cast"
@@ -79,38 +71,3 @@ class StoredModel:
 def remark_lines(assumptions: Sequence[str], warnings: Sequence[str]) -> list[str]:
     """The lines that stand beside a result on the terminal."""
     return [f"Assumed: {text}" for text in assumptions] + [f"Warning: {text}" for text in warnings]
-
-
-def require_dense(linear: Linear) -> None:
-    name, weights, bias = linear
-    if weights.ndim != 2 or not weights.size:
-        raise BadInput(f"{name} has weights of shape {weights.shape}, which is no dense layer")
-    if bias is not None and bias.shape != weights.shape[:1]:
-        raise BadInput(
-            f"{name} has {len(weights)} units but a bias of shape {bias.shape}; "
-            "weights must have the shape (out, in)"
-        )
-
-
-def relu_network(linears: Sequence[Linear]) -> Network:
-    """The layers in this order, with ReLU between them, in float64."""
-    if not linears:
-        raise BadInput("it holds no linear layer")
-    for linear in linears:
-        require_dense(linear)
-    require_small([linear.weights.shape for linear in linears])
-    layers: list[Layer] = []
-    for name, stored_weights, stored_bias in linears:
-        weights = as_floats(stored_weights)
-        bias = np.zeros(len(weights)) if stored_bias is None else as_floats(stored_bias)
-        if layers and weights.shape[1] != layers[-1].outputs:
-            raise BadInput(
-                f"{name} takes {weights.shape[1]} inputs but is given {layers[-1].outputs}"
-            )
-        for numbers in (weights, bias):
-            if np.isnan(numbers).any():
-                raise BadInput(f"{name} holds NaN")
-            if np.isinf(numbers).any():
-                raise BadInput(f"{name} holds {numbers[np.isinf(numbers)][0]}")
-        layers.append(Layer.from_dense(weights, bias))
-    return Network(get_activation("relu", "float64"), layers)

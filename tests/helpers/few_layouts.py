@@ -2,7 +2,7 @@
 
 import pytest
 
-from fpcheck.audit import layouts
+from fpcheck.audit.consistency import layouts
 
 
 @pytest.fixture(autouse=True)

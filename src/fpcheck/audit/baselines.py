@@ -1,27 +1,32 @@
-"""An earlier audit's JSON as a baseline: what is new, what is worse, and what was fixed."""
+"""An audit against an earlier one: what is new, what is worse, and what was fixed."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fpcheck.audit.comparison import Comparison
-from fpcheck.audit.faults import Errors, Extent
-from fpcheck.audit.judge import QUANTITIES, Kind
-from fpcheck.audit.stored import read_audit
-from fpcheck.harness.results import Result, Verdict
+from fpcheck.audit.accuracy.measuring import Errors
+from fpcheck.audit.baseline_files import Baseline, StoredResult
+from fpcheck.audit.comparison import KERNEL_STATEMENTS, Comparison
+from fpcheck.audit.faults import Extent, FaultKey, Kind, key_of
+from fpcheck.audit.observations import QUANTITIES
+from fpcheck.harness.results import Result
 
-_NOWHERE = Extent(0, 0.0, np.zeros((0, 2), np.int64))
-# A baseline without `layouts` shares the same errors out among these kinds by other rules.
+_NOWHERE = Extent(inputs=0, ulps=0.0, runs=np.zeros((0, 2), np.int64))
+# A baseline without the key `layouts` divides the same errors among these kinds by other rules.
 _INFERRED_KINDS = (Kind.LOST_TAIL, Kind.FLUSHED_SUBNORMAL, Kind.OUT_OF_RANGE, Kind.BEYOND_MAX_ULPS)
+
+State = Literal["new", "worse", "same", "better", "fixed"]
 
 
 class Change(NamedTuple):
-    """A fault or verdict against the baseline. `subject` is "nan in the value", or a statement."""
+    """How something compares with the baseline.
+
+    `subject` is a fault, such as "nan in the value", a statement's id or a family of layouts.
+    """
 
     subject: str
-    state: Literal["new", "worse", "same", "better", "fixed"]
+    state: State
     detail: str = ""
 
     @property
@@ -29,113 +34,136 @@ class Change(NamedTuple):
         return self.state in ("new", "worse")
 
 
-class Baseline(NamedTuple):
-    """`families` are those of the layouts that ran, or None if the file does not say."""
-
-    extents: dict[str, Extent]
-    verdicts: dict[str, tuple[Verdict, bool]]
-    families: list[str] | None
-
-
-def subject_of(kind: str, of: str) -> str:
-    return f"{kind} in the {of}"
-
-
-def read_baseline(path: Path, conditions: dict[str, Any]) -> Baseline:
-    """The baseline, if it was made under the same `conditions`."""
-    stored = read_audit(path, conditions)
-    extents = {
-        subject_of(fault.kind, fault.of): fault.survey.extent() if fault.survey else _NOWHERE
-        for fault in stored.faults
-    }
-    verdicts = {result.statement: (result.verdict, result.passed) for result in stored.results}
-    if stored.layouts is None:
-        return Baseline(extents, verdicts, None)
-    return Baseline(extents, verdicts, [row.family for row in stored.layouts if row.run])
-
-
-def _compare(subject: str, now: Extent, before: Extent) -> Change:
-    if now.inputs > before.inputs:
-        return Change(subject, "worse", f"{now.inputs:,} inputs, was {before.inputs:,}")
-    if now.ulps > before.ulps:
-        return Change(subject, "worse", f"up to {now.ulps:,.0f} ulps, was {before.ulps:,.0f}")
-    if not before.covers(*now.runs.T).all():
-        return Change(subject, "worse", "on inputs that did not have it")
-    if now.inputs < before.inputs:
-        return Change(subject, "better", f"{now.inputs:,} inputs, was {before.inputs:,}")
-    if now.ulps < before.ulps:
-        return Change(subject, "better", f"up to {now.ulps:,.0f} ulps, was {before.ulps:,.0f}")
-    return Change(subject, "same")
-
-
-def _fault_changes(baseline: Baseline, comparison: Comparison) -> dict[str, Change]:
-    now = {subject_of(fault.kind, fault.of): fault for fault in comparison.faults if fault.fails}
-    found = {}
-    for subject, fault in now.items():
-        if subject in baseline.extents:
-            found[subject] = _compare(subject, fault.survey or _NOWHERE, baseline.extents[subject])
-        else:
-            found[subject] = Change(subject, "new", f"{fault.count:,} inputs")
-    checked = QUANTITIES[: len(comparison.compared)]
-    for subject in baseline.extents:
-        if subject not in now and subject.split()[-1] in checked:
-            found[subject] = Change(subject, "fixed")
-    return found
-
-
-def _are_all_known(errors: Errors, extents: list[Extent]) -> bool:
-    known = np.zeros(len(errors.places), np.bool_)
-    for extent in extents:
-        known |= extent.covers(errors.places, errors.places) & (errors.ulps <= extent.ulps)
-    return bool(known.all())
-
-
-def _renamed(baseline: Baseline, comparison: Comparison, found: dict[str, Change]) -> list[str]:
-    """The subjects that differ only because known errors have moved from one kind to another."""
-    renamed = []
-    for of in QUANTITIES:
-        subjects = {subject_of(kind.label, of): kind.label for kind in _INFERRED_KINDS}
-        extents = [baseline.extents[name] for name in subjects if name in baseline.extents]
-        changed = [name for name in subjects if name in found and found[name].state != "same"]
-        errors = [
-            comparison.errors.get((subjects[name], of)) for name in changed if found[name].fails
-        ]
-        if extents and errors and all(new and _are_all_known(new, extents) for new in errors):
-            renamed += changed
-    return renamed
-
-
-def _kernel_changes(baseline: Baseline, comparison: Comparison) -> Iterator[Change]:
-    found = _fault_changes(baseline, comparison)
-    if baseline.families is None:
-        for subject in _renamed(baseline, comparison, found):
-            found[subject] = Change(subject, "same", "known errors, under other kinds")
-    for subject, change in found.items():
-        is_about_layouts = subject.startswith(Kind.DEPENDS_ON_LAYOUT.label)
-        if change.fails and is_about_layouts and baseline.families is None:
-            change = change._replace(detail=f"{change.detail}; the baseline tried fewer layouts")
-        yield change
-    for coverage in comparison.coverage:
-        if not coverage.run and coverage.family in (baseline.families or []):
-            yield Change(coverage.family, "worse", "the baseline ran them, and this audit does not")
-
-
-def changes(
+def changes_since(
     baseline: Baseline, comparison: Comparison | None, results: Sequence[Result]
 ) -> list[Change]:
-    """Each failing fault and verdict, of then or of now. Only the surveyed inputs are compared."""
-    found = list(_kernel_changes(baseline, comparison)) if comparison else []
-    checked = {result.statement for result in results}
-    for name in baseline.verdicts:
-        if name.startswith("kernel-") and name not in checked:
-            found.append(Change(name, "worse", "the baseline checked it, and this audit does not"))
+    """A change for each fault and verdict that fails in either audit, and each check left out."""
+    changes = []
+    if comparison is not None:
+        fault_changes = _fault_changes(baseline, comparison)
+        if baseline.families is None:
+            fault_changes = _allowing_for_other_rules(fault_changes, baseline, comparison)
+        changes += list(fault_changes.values())
+        changes += _families_left_out(baseline, comparison)
+    changes += _statements_left_out(baseline, results)
     for result in results:
-        if result.statement.startswith("kernel-") and result.verdict != "unknown":
+        if change := _verdict_change(result, baseline.results.get(result.statement)):
+            changes.append(change)
+    return changes
+
+
+def _fault_changes(baseline: Baseline, comparison: Comparison) -> dict[FaultKey, Change]:
+    """Only the surveyed or swept inputs are compared."""
+    changes = {}
+    for fault in comparison.faults:
+        if not fault.fails:
             continue
-        verdict, passed = baseline.verdicts.get(result.statement, ("not checked", True))
-        if not result.passed:
-            state: Any = "same" if verdict == result.verdict else "new" if passed else "worse"
-            found.append(Change(result.statement, state, f"{result.verdict}, was {verdict}"))
-        elif not passed:
-            found.append(Change(result.statement, "fixed", f"{result.verdict}, was {verdict}"))
-    return found
+        key = key_of(fault)
+        if key in baseline.extents:
+            before = baseline.extents[key] or _NOWHERE
+            state, detail = _compare_extents(now=fault.survey or _NOWHERE, before=before)
+        else:
+            state, detail = "new", f"{fault.count:,} inputs"
+        changes[key] = Change(subject=str(key), state=state, detail=detail)
+
+    checked_quantities = QUANTITIES[: len(comparison.compared)]
+    for key in baseline.extents:
+        if key not in changes and key.of in checked_quantities:
+            changes[key] = Change(subject=str(key), state="fixed")
+    return changes
+
+
+def _compare_extents(*, now: Extent, before: Extent) -> tuple[State, str]:
+    counts = f"{now.inputs:,} inputs, was {before.inputs:,}"
+    errors = f"up to {now.ulps:,.0f} ulps, was {before.ulps:,.0f}"
+    if now.inputs > before.inputs:
+        return "worse", counts
+    if now.ulps > before.ulps:
+        return "worse", errors
+    if not before.covers(now.runs[:, 0], now.runs[:, 1]).all():
+        return "worse", "on inputs that did not have it"
+    if now.inputs < before.inputs:
+        return "better", counts
+    if now.ulps < before.ulps:
+        return "better", errors
+    return "same", ""
+
+
+def _allowing_for_other_rules(
+    changes: dict[FaultKey, Change], baseline: Baseline, comparison: Comparison
+) -> dict[FaultKey, Change]:
+    """The changes since a baseline without the key `layouts`, which also tried fewer layouts."""
+    allowed = dict(changes)
+    for quantity in QUANTITIES:
+        for key in _moved_between_kinds(quantity, changes, baseline, comparison):
+            detail = "known errors, under other kinds"
+            allowed[key] = Change(subject=str(key), state="same", detail=detail)
+    for key, change in changes.items():
+        if key.kind == Kind.DEPENDS_ON_LAYOUT.label and change.fails:
+            detail = f"{change.detail}; the baseline tried fewer layouts"
+            allowed[key] = change._replace(detail=detail)
+    return allowed
+
+
+def _moved_between_kinds(
+    quantity: str, changes: dict[FaultKey, Change], baseline: Baseline, comparison: Comparison
+) -> list[FaultKey]:
+    """The faults that differ only because known errors have moved from one kind to another."""
+    keys = [FaultKey(kind=kind.label, of=quantity) for kind in _INFERRED_KINDS]
+    known = [baseline.extents[key] or _NOWHERE for key in keys if key in baseline.extents]
+    changed = [key for key in keys if key in changes and changes[key].state != "same"]
+    failing = [key for key in changed if changes[key].fails]
+    if not known or not failing:
+        return []
+    for key in failing:
+        if key not in comparison.errors or not _are_all_within(comparison.errors[key], known):
+            return []
+    return changed
+
+
+def _are_all_within(errors: Errors, extents: list[Extent]) -> bool:
+    is_within = np.zeros(len(errors.ordinals), np.bool_)
+    for extent in extents:
+        is_within |= extent.covers(errors.ordinals, errors.ordinals) & (errors.ulps <= extent.ulps)
+    return bool(is_within.all())
+
+
+def _families_left_out(baseline: Baseline, comparison: Comparison) -> list[Change]:
+    ran_before = baseline.families or []
+    detail = "the baseline ran them, and this audit does not"
+    return [
+        Change(subject=coverage.family, state="worse", detail=detail)
+        for coverage in comparison.coverage
+        if coverage.run == 0 and coverage.family in ran_before
+    ]
+
+
+def _statements_left_out(baseline: Baseline, results: Sequence[Result]) -> list[Change]:
+    checked = {result.statement for result in results}
+    detail = "the baseline checked it, and this audit does not"
+    return [
+        Change(subject=statement, state="worse", detail=detail)
+        for statement in KERNEL_STATEMENTS
+        if statement in baseline.results and statement not in checked
+    ]
+
+
+def _verdict_change(result: Result, before: StoredResult | None) -> Change | None:
+    if result.statement in KERNEL_STATEMENTS and result.verdict != "unknown":
+        return None  # the kernel's faults are compared one by one
+    verdict_before = before.verdict if before else "not checked"
+    failed_before = before is not None and not before.passed
+    if result.passed and not failed_before:
+        return None
+
+    state: State
+    if result.passed:
+        state = "fixed"
+    elif result.verdict == verdict_before:
+        state = "same"
+    elif failed_before:
+        state = "worse"
+    else:
+        state = "new"
+    detail = f"{result.verdict}, was {verdict_before}"
+    return Change(subject=result.statement, state=state, detail=detail)

@@ -1,23 +1,65 @@
 """Faults: the differences of one kind, with their count, their ranges and their worst example."""
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpcheck.audit.judge import QUANTITIES, Judge, Kind, Observation
+from fpcheck.audit.observations import QUANTITIES, VALUE, Observation
+from fpcheck.audit.ranges import Range, hex_ranges, merge_runs, ranges_of, runs_of
 from fpcheck.reference import Format
-from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Integers, Mask
 
 _MOST_RUNS = 2**13
-_MOST_RANGES = 8
 
-Range = tuple[float, float]
+
+class Kind(IntEnum):
+    """The kinds of difference, gravest first. Those from `KINK` on are reported without failing."""
+
+    NAN = 1
+    OVERFLOW = 2
+    WRONG_SIGN = 3
+    LOST_TAIL = 4
+    FLUSHED_SUBNORMAL = 5
+    OUT_OF_RANGE = 6
+    NOT_MONOTONE = 7
+    NOT_REPEATABLE = 8
+    DEPENDS_ON_UPSTREAM = 9
+    DEPENDS_ON_LAYOUT = 10
+    BEYOND_MAX_ULPS = 11
+    KINK = 12
+    SIGN_OF_ZERO = 13
+    LAST_BIT = 14
+    NON_FINITE_INPUT = 15
+
+    @property
+    def label(self) -> str:
+        """Its name in `Fault.kind`, in output and in files."""
+        return self.name.lower().replace("_", "-")
+
+    @property
+    def fails(self) -> bool:
+        return self < Kind.KINK
+
+
+# These are differences between two calls of the kernel, whatever the correct result is.
+INCONSISTENCIES = (Kind.NOT_REPEATABLE, Kind.DEPENDS_ON_UPSTREAM, Kind.DEPENDS_ON_LAYOUT)
+_KINDS_BY_LABEL = {kind.label: kind for kind in Kind}
+
+
+class FaultKey(NamedTuple):
+    """What identifies a fault from one audit to the next: its `Fault.kind` and `Fault.of`."""
+
+    kind: str
+    of: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} in the {self.of}"
 
 
 class Extent(NamedTuple):
-    """How far a fault reaches. `runs` holds the first and last ordinal of each run of inputs."""
+    """How far a fault reaches: its number of inputs, its largest error, and its runs of inputs."""
 
     inputs: int
     ulps: float
@@ -30,19 +72,16 @@ class Extent(NamedTuple):
         run = np.searchsorted(self.runs[:, 0], first, side="right") - 1
         return np.asarray((run >= 0) & (last <= self.runs[run, 1]))
 
-
-class Errors(NamedTuple):
-    """The ordinals of some inputs, and the size of the error at each."""
-
-    places: Integers
-    ulps: Floats
+    def as_json(self) -> dict[str, Any]:
+        runs = " ".join(f"{first}:{last}" for first, last in self.runs.tolist())
+        return {"count": self.inputs, "ulps": _whole_or_none(self.ulps), "runs": runs}
 
 
 @dataclass(frozen=True)
 class Fault:
     """The differences of one `kind` in the value or the derivative (`of`).
 
-    `x`, `got` and `expected` are the worst example, and `ulps` its size. `ranges` cover every
+    `x`, `got` and `expected` are the worst example, and `ulps` is its error. `ranges` cover every
     input that has the fault. `survey` is its extent on the inputs that do not depend on the kernel.
     """
 
@@ -61,42 +100,43 @@ class Fault:
     reproducer: str | None = None
 
     def as_json(self) -> dict[str, Any]:
-        found: dict[str, Any] = {"kind": self.kind, "of": self.of, "count": self.count}
-        found |= {key: float(getattr(self, key)).hex() for key in ("x", "got", "expected")}
-        found["ulps"] = _finite_or_none(self.ulps)
-        found["ranges"] = [[low.hex(), high.hex()] for low, high in self.ranges]
-        found |= {key: text for key in ("note", "reproducer") if (text := getattr(self, key))}
+        stored: dict[str, Any] = {
+            "kind": self.kind,
+            "of": self.of,
+            "count": self.count,
+            **hex_example(self),
+            "ulps": _whole_or_none(self.ulps),
+            "ranges": hex_ranges(self.ranges),
+        }
+        if self.note:
+            stored["note"] = self.note
+        if self.reproducer:
+            stored["reproducer"] = self.reproducer
         if self.survey and self.fails:
-            found["survey"] = {
-                "count": self.survey.inputs,
-                "ulps": _finite_or_none(self.survey.ulps),
-                "runs": " ".join(f"{first}:{last}" for first, last in self.survey.runs.tolist()),
-            }
-        return found
+            stored["survey"] = self.survey.as_json()
+        return stored
 
 
-def _finite_or_none(ulps: float) -> int | None:
+def kind_of(fault: Fault) -> Kind:
+    return _KINDS_BY_LABEL[fault.kind]
+
+
+def order_of(fault: Fault) -> int:
+    return QUANTITIES.index(fault.of)
+
+
+def key_of(fault: Fault) -> FaultKey:
+    return FaultKey(kind=fault.kind, of=fault.of)
+
+
+def hex_example(fault: Fault) -> dict[str, str]:
+    """The worst example, as files store it."""
+    example = {"x": fault.x, "got": fault.got, "expected": fault.expected}
+    return {name: float(number).hex() for name, number in example.items()}
+
+
+def _whole_or_none(ulps: float) -> int | None:
     return int(ulps) if np.isfinite(ulps) else None
-
-
-def runs_of(fmt: Format, x: Floats, chosen: Mask) -> Integers:
-    """The runs of chosen inputs among ascending `x`."""
-    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
-    return fmt.ordinals(x[edges - np.arange(2)])
-
-
-def bridged(runs: Integers, most: int) -> Integers:
-    """At most `most` runs that cover ascending `runs`. The narrowest gaps are bridged first."""
-    if not len(runs):
-        return runs
-    gaps = np.flatnonzero(runs[1:, 0] - 1 > runs[:-1, 1])
-    widths = runs[gaps + 1, 0] / 2 - runs[gaps, 1] / 2
-    kept = np.sort(gaps[np.argsort(-widths, kind="stable")[: most - 1]])
-    return np.stack([runs[np.append(0, kept + 1), 0], runs[np.append(kept, -1), 1]], axis=1)
-
-
-def ranges_of(fmt: Format, runs: Integers, most: int = _MOST_RANGES) -> list[Range]:
-    return [(low, high) for low, high in fmt.from_ordinals(bridged(runs, most)).tolist()]
 
 
 class Tally:
@@ -104,57 +144,63 @@ class Tally:
 
     def __init__(self, fmt: Format) -> None:
         self.format = fmt
-        self._faults: dict[tuple[Kind, int], Fault] = {}
-
-    def judge(self, judge: Judge, seen: Observation) -> "Tally":
-        for order, got in enumerate(seen.got):
-            kinds = judge.kinds(order, seen)
-            for kind in map(Kind, (np.flatnonzero(np.bincount(kinds)[1:]) + 1).tolist()):
-                chosen = kinds == kind
-                ulps = np.abs(signed_ulps(self.format, got[chosen], seen.expected[order][chosen]))
-                self.add(
-                    kind, order, seen, chosen, ulps + np.where(kind == Kind.OVERFLOW, np.inf, 0)
-                )
-            if order == 0:
-                against = judge.reversals(seen, kinds)
-                chosen = against > judge.max_ulps
-                self.add(Kind.NOT_MONOTONE, order, seen, chosen, against[chosen])
-        return self
+        self._worst: dict[tuple[Kind, int], Fault] = {}
+        self._extents: dict[tuple[Kind, int], Extent] = {}
 
     def add(self, kind: Kind, order: int, seen: Observation, chosen: Mask, ulps: Floats) -> None:
-        """Count the chosen inputs. Among the worst, the example is the one nearest to 1 in size."""
+        """Count the chosen inputs under `kind`. `ulps` has the error of each chosen input."""
         if not len(ulps):
             return
-        worst = np.flatnonzero(chosen)[ulps == ulps.max()]
-        place = worst[_oddness(seen.x[worst]).argmin()]
-        x, got, expected = (
-            float(row[place]) for row in (seen.x, seen.got[order], seen.expected[order])
+        worst = _worst_example(kind, order, seen, chosen, ulps)
+        inputs = len(ulps)
+        runs = runs_of(self.format, seen.x, chosen)
+        if earlier := self._extents.get((kind, order)):
+            worst = min(self._worst[kind, order], worst, key=_rank_as_example)
+            inputs += earlier.inputs
+            runs = np.concatenate([earlier.runs, runs])
+        self._worst[kind, order] = worst
+        self._extents[kind, order] = Extent(
+            inputs=inputs, ulps=worst.ulps, runs=merge_runs(runs, _MOST_RUNS)
         )
-        extent = Extent(len(ulps), float(ulps.max()), runs_of(self.format, seen.x, chosen))
-        fault = Fault(
-            kind.label, QUANTITIES[order], kind.fails, len(ulps), x, got, expected, extent.ulps, []
-        )
-        if kind == Kind.NOT_MONOTONE:
-            fault = replace(
-                fault, neighbour=(float(seen.x[place - 1]), float(seen.got[0][place - 1]))
-            )
-        if (before := self._faults.get((kind, order))) and before.survey:
-            fault = min(before, fault, key=lambda it: (-it.ulps, _oddness(np.array(it.x))))
-            runs = np.concatenate([before.survey.runs, extent.runs])
-            extent = Extent(before.count + extent.inputs, fault.ulps, runs)
-        extent = extent._replace(runs=bridged(extent.runs, _MOST_RUNS))
-        self._faults[kind, order] = replace(fault, count=extent.inputs, survey=extent)
 
     def faults(self) -> list[Fault]:
         """Gravest first."""
-        return [
-            replace(fault, ranges=ranges_of(self.format, fault.survey.runs))
-            for _, fault in sorted(self._faults.items())
-            if fault.survey
-        ]
+        faults = []
+        for key in sorted(self._extents):
+            extent = self._extents[key]
+            ranges = ranges_of(self.format, extent.runs)
+            faults.append(
+                replace(self._worst[key], count=extent.inputs, ranges=ranges, survey=extent)
+            )
+        return faults
 
 
-def _oddness(x: Floats) -> Floats:
-    """How far x is from 1 in size, in binades."""
+def _worst_example(kind: Kind, order: int, seen: Observation, chosen: Mask, ulps: Floats) -> Fault:
+    """A fault at one input: of those with the largest error, the one nearest to 1 in size."""
+    candidates = np.flatnonzero(chosen)[ulps == ulps.max()]
+    index = candidates[_binades_from_one(seen.x[candidates]).argmin()]
+    neighbour = None
+    if kind == Kind.NOT_MONOTONE:
+        neighbour = float(seen.x[index - 1]), float(seen.got[VALUE, index - 1])
+    return Fault(
+        kind=kind.label,
+        of=QUANTITIES[order],
+        fails=kind.fails,
+        count=1,
+        x=float(seen.x[index]),
+        got=float(seen.got[order, index]),
+        expected=float(seen.expected[order, index]),
+        ulps=float(ulps.max()),
+        ranges=[],
+        neighbour=neighbour,
+    )
+
+
+def _rank_as_example(fault: Fault) -> tuple[float, float]:
+    """The least rank is the example that `_worst_example` would choose."""
+    return -fault.ulps, float(_binades_from_one(np.array(fault.x)))
+
+
+def _binades_from_one(x: Floats) -> Floats:
     with np.errstate(divide="ignore"):
         return np.asarray(np.abs(np.log2(np.abs(x))))

@@ -2,46 +2,32 @@
 
 from dataclasses import dataclass
 from decimal import Context
-from typing import Any, NamedTuple
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from fpcheck.audit.baselines import Change
-from fpcheck.audit.comparison import Comparison
-from fpcheck.audit.faults import Fault, Range, ranges_of, runs_of
-from fpcheck.audit.judge import QUANTITIES
+from fpcheck.audit.comparison import KERNEL_STATEMENTS, Comparison
+from fpcheck.audit.faults import Fault
+from fpcheck.audit.function import ROUNDING_STATEMENT, Gap
+from fpcheck.audit.observations import DERIVATIVE, VALUE
+from fpcheck.audit.ranges import Range, hex_ranges
 from fpcheck.harness.documents import document
+from fpcheck.harness.exit_status import status_of
 from fpcheck.harness.results import Result
 from fpcheck.reference import RoundedActivation
 from fpcheck.reference.activations.features import Kink
-from fpcheck.reference.activations.pointwise import Status
-from fpcheck.reference.arrays import Floats
-
-
-class Gap(NamedTuple):
-    """The inputs at which the value or the derivative is "undefined", or "unknown"."""
-
-    status: str
-    of: str
-    inputs: int
-    ranges: list[Range]
-
-
-def gaps_of(activation: RoundedActivation, x: Floats) -> list[Gap]:
-    fmt, statuses = activation.format, activation.entries(x).status
-    gaps = []
-    for status in (Status.UNDEFINED, Status.UNKNOWN):
-        value, slope = statuses == status
-        for of, chosen in zip(QUANTITIES, (value, slope & ~value), strict=True):
-            if chosen.any():
-                ranges = ranges_of(fmt, runs_of(fmt, x, chosen))
-                gaps.append(Gap(status.name.lower(), of, int(np.sum(chosen)), ranges))
-    return gaps
 
 
 @dataclass(frozen=True)
 class Audit:
-    """The outcome of `audit`. `bounds` are Mσ and Hσ, if Theorem 3.1 was seen to hold."""
+    """The outcome of `audit`.
+
+    If Theorem 3.1 was seen to hold, `bounds` are the largest input and the largest upstream
+    gradient for which it does. `comparison` is None without a kernel, and `changes` without a
+    baseline.
+    """
 
     activation: RoundedActivation
     conditions: dict[str, Any]
@@ -56,66 +42,87 @@ class Audit:
     @property
     def theory(self) -> list[Result]:
         """The results of the three conditions, and of Theorem 3.1."""
-        return [it for it in self.results if it.statement.startswith(("condition", "theorem"))]
+        others = (ROUNDING_STATEMENT, *KERNEL_STATEMENTS)
+        return [result for result in self.results if result.statement not in others]
 
     @property
     def faults(self) -> list[Fault]:
         """The kernel's differences that fail, gravest first."""
-        return [it for it in self.comparison.faults if it.fails] if self.comparison else []
+        return [fault for fault in self._differences if fault.fails]
 
     @property
     def remarks(self) -> list[Fault]:
-        """Its differences that do not."""
-        return [it for it in self.comparison.faults if not it.fails] if self.comparison else []
+        """The kernel's differences that do not fail."""
+        return [fault for fault in self._differences if not fault.fails]
+
+    @property
+    def _differences(self) -> list[Fault]:
+        return self.comparison.faults if self.comparison else []
 
     @property
     def idle_declarations(self) -> list[str]:
         """The declarations that no kernel can be held to, each with the reason."""
-        definition, fmt = self.activation.definition, self.activation.format
-        declared = (definition.declared_values, definition.declared_slopes)
+        definition = self.activation.definition
         idle = []
-        for order, quantity in enumerate(("value", "slope")):
-            for point in sorted(declared[order]):
-                decimal = Context(prec=20).divide(point.numerator, point.denominator)
-                name = f"{quantity}({decimal:g})"
-                if fmt.round_exact(point) != point:
-                    idle.append(f"{name}, as the point is no value of {fmt}")
-                elif np.isnan(self.activation.entries(np.array([float(point)])).numbers[order, 0]):
-                    idle.append(f"{name}, as there is no number to compare with")
+        for name, order, points in (
+            ("value", VALUE, definition.declared_values),
+            ("slope", DERIVATIVE, definition.declared_slopes),
+        ):
+            for point in sorted(points):
+                if reason := self._why_idle(order, point):
+                    decimal = Context(prec=20).divide(point.numerator, point.denominator)
+                    idle.append(f"{name}({decimal:g}), as {reason}")
         return idle
+
+    def _why_idle(self, order: int, point: Fraction) -> str | None:
+        fmt = self.activation.format
+        if fmt.round_exact(point) != point:
+            return f"the point is no value of {fmt}"
+        if np.isnan(self.activation.entries(np.array([float(point)])).numbers[order, 0]):
+            return "there is no number to compare with"
+        return None
 
     @property
     def status(self) -> int:
-        """The command's exit status: 1 for a finding, else 3 if something is unknown, else 0."""
-        failed = {it.statement: it.verdict for it in self.results if not it.passed}
-        if self.changes is not None:
-            failed = {
-                it.subject: failed.get(it.subject, "refuted") for it in self.changes if it.fails
-            }
-        return 1 if "refuted" in failed.values() else 3 if failed else 0
+        """The command's exit status: 1 for a finding, else 3 if something is unknown, else 0.
+
+        With a baseline, only what is new or worse counts.
+        """
+        failed = {result.statement: result.verdict for result in self.results if not result.passed}
+        if self.changes is None:
+            return status_of(failed.values())
+        regressed = {change.subject for change in self.changes if change.fails}
+        return status_of(
+            [verdict for statement, verdict in failed.items() if statement in regressed],
+            has_finding=any(subject not in failed for subject in regressed),
+        )
 
     def as_json(self) -> dict[str, Any]:
-        def hexed(numbers: tuple[float, ...]) -> list[str]:
-            return [float(it).hex() for it in numbers]
-
-        found = document(self.results) | {"audit": self.conditions}
+        stored = document(self.results)
+        stored["audit"] = self.conditions
         if self.bounds:
-            found |= dict(zip(("input_bound", "upstream_bound"), hexed(self.bounds), strict=True))
-        found["kinks"] = [dict(zip(it._fields, hexed(it), strict=True)) for it in self.kinks]
-        found["poles"] = [hexed(it) for it in self.poles]
-        found["idle_declarations"] = self.idle_declarations
+            input_bound, upstream_bound = self.bounds
+            stored["input_bound"] = float(input_bound).hex()
+            stored["upstream_bound"] = float(upstream_bound).hex()
+        stored["kinks"] = [_kink_as_json(kink) for kink in self.kinks]
+        stored["poles"] = hex_ranges(self.poles)
+        stored["idle_declarations"] = self.idle_declarations
         for status in ("undefined", "unknown"):
-            found[status] = [
-                {"of": it.of, "count": it.inputs, "ranges": [hexed(ends) for ends in it.ranges]}
-                for it in self.gaps
-                if it.status == status
-            ]
+            stored[status] = [_gap_as_json(gap) for gap in self.gaps if gap.status == status]
         if self.comparison:
-            found["implementation"] = self.comparison.implementation
-            found["framework"] = self.comparison.facts["version"]
-            found["faults"] = [it.as_json() for it in self.faults]
-            found["remarks"] = [it.as_json() for it in self.remarks]
-            found["layouts"] = [family._asdict() for family in self.comparison.coverage]
+            stored["implementation"] = self.comparison.implementation
+            stored["framework"] = self.comparison.facts["version"]
+            stored["faults"] = [fault.as_json() for fault in self.faults]
+            stored["remarks"] = [remark.as_json() for remark in self.remarks]
+            stored["layouts"] = [coverage._asdict() for coverage in self.comparison.coverage]
         if self.changes is not None:
-            found["changes"] = [it._asdict() for it in self.changes]
-        return found
+            stored["changes"] = [change._asdict() for change in self.changes]
+        return stored
+
+
+def _kink_as_json(kink: Kink) -> dict[str, str]:
+    return {name: float(number).hex() for name, number in kink._asdict().items()}
+
+
+def _gap_as_json(gap: Gap) -> dict[str, Any]:
+    return {"of": gap.of, "count": gap.inputs, "ranges": hex_ranges(gap.ranges)}

@@ -15,8 +15,7 @@ _LAYERS_HELP = "the layers of a state dict, in the order in which they run"
 def _exact(option: str, text: str) -> "Fraction":
     from fpcheck.support.numerals import read_argument
 
-    negative, size = read_argument(text, option)
-    return -size if negative else size
+    return read_argument(text, option)
 
 
 def _certify(options: Options) -> int:

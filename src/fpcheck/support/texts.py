@@ -1,4 +1,4 @@
-"""Text that can be written anywhere.
+"""Text that can be written anywhere, and counts in words.
 
 Bytes of a path or a message that are not UTF-8 reach Python as lone surrogates, which no encoding
 takes.
@@ -12,15 +12,20 @@ def encodable(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, dict):
-        return {encodable(key): encodable(item) for key, item in value.items()}
+        return {encodable(key): encodable(member) for key, member in value.items()}
     if isinstance(value, list):
-        return [encodable(item) for item in value]
+        return [encodable(member) for member in value]
     if isinstance(value, tuple):
-        return tuple(encodable(item) for item in value)
+        return tuple(encodable(member) for member in value)
     return value
 
 
 def printable(text: str) -> str:
     """One line, with an escape for each character that a terminal or XML would not show."""
     line = " ".join(text.split())
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
+def counted(count: int, noun: str) -> str:
+    """As "1 fault" or "1,024 faults"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

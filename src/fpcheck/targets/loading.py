@@ -28,7 +28,9 @@ def import_module(name: str) -> Any:
     """A module by its dotted name, or by the path of its file."""
     folder = os.getcwd()
     if name.endswith(".py"):
-        folder, name = str(Path(name).resolve().parent), Path(name).stem
+        file = Path(name)
+        folder = str(file.resolve().parent)
+        name = file.stem
     if folder not in sys.path:
         sys.path.insert(0, folder)  # it stays, for whatever the module imports later
     importlib.invalidate_caches()
@@ -43,9 +45,15 @@ def import_object(name: str) -> Any:
 
 def split_dotted(name: str) -> tuple[str, list[str]]:
     """The longest start of a dotted name that imports as a module, and the attributes after it."""
-    module, *attributes = name.split(".")
-    found = import_module(module)
-    while attributes and not hasattr(found, attributes[0]) and hasattr(found, "__path__"):
-        module = f"{module}.{attributes.pop(0)}"
-        found = import_module(module)
-    return module, attributes
+    module_name, *attributes = name.split(".")
+    module = import_module(module_name)
+    while attributes and _may_be_submodule(module, attributes[0]):
+        module_name = f"{module_name}.{attributes.pop(0)}"
+        module = import_module(module_name)
+    return module_name, attributes
+
+
+def _may_be_submodule(module: Any, name: str) -> bool:
+    """A package has no attribute for a submodule until that is imported."""
+    is_package = hasattr(module, "__path__")
+    return is_package and not hasattr(module, name)

@@ -9,6 +9,7 @@ from fpcheck.reference import BadInput, Format, RoundedActivation, get_activatio
 from fpcheck.targets.loading import describe, import_object
 
 AnyPath = str | os.PathLike[str]
+_MODULE_AND_OBJECT = re.compile(r"[^();]+:[\w.]+")  # which no formula looks like
 
 
 def find_object(name: str) -> Any:
@@ -21,9 +22,9 @@ def find_object(name: str) -> Any:
 
 def find_activation(name: str | Callable[[Any], Any], fmt: str | Format) -> RoundedActivation:
     """As `get_activation`, and also `module:object` for a Python definition or a formula there."""
-    if isinstance(name, str) and re.fullmatch(r"[^();]+:[\w.]+", name):
-        found = find_object(name)
-        if not (isinstance(found, str) or callable(found)):
+    if isinstance(name, str) and _MODULE_AND_OBJECT.fullmatch(name):
+        definition = find_object(name)
+        if not (isinstance(definition, str) or callable(definition)):
             raise BadInput(f"{name} is neither a function of x nor a formula")
-        name = found
+        return get_activation(definition, fmt)
     return get_activation(name, fmt)

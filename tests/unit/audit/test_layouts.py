@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from locations import HELPERS
 
-from fpcheck.audit import KernelFailed, audit, layouts, summary
+from fpcheck.audit import KernelFailed, audit, summary
+from fpcheck.audit.consistency import layouts
 from fpcheck.reference import BadInput
 from fpcheck.reference.activations.samples import landmarks
 from fpcheck.targets.isolation import InProcess
@@ -34,7 +35,7 @@ def in_this_process(monkeypatch):
     monkeypatch.chdir(HELPERS)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.setattr(
-        "fpcheck.audit.implementations.WorkerProcess",
+        "fpcheck.audit.kernel.WorkerProcess",
         lambda factory, arguments, seconds: InProcess(Kernel(*arguments)),
     )
 
@@ -107,7 +108,7 @@ def test_faults_in_frameworks(only, monkeypatch, kernel, family, kind, of):
     framework = kernel.partition("_")[0]
     pytest.importorskip(framework)
     only(family, part=slice(20, 40 if framework == "torch" else 25))
-    monkeypatch.setattr("fpcheck.audit.running.sample_inputs", landmarks)
+    monkeypatch.setattr("fpcheck.audit.function.sample_inputs", landmarks)
     found = examine(f"{framework}:faulty_kernels.{kernel}", "relu", "float16")
     fault = found.faults[0]
     assert ({fault.kind for fault in found.faults}, fault.of) == ({kind}, of)

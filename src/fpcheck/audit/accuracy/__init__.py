@@ -1,0 +1,1 @@
+"""Is the kernel close to the correctly rounded function? Start at `measuring`."""

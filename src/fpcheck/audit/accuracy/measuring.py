@@ -1,0 +1,180 @@
+"""Measuring a kernel's errors: the survey first, and in a wide format a search or a sweep."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpcheck.audit import inputs
+from fpcheck.audit.accuracy.classifier import Classifier, kinds_among
+from fpcheck.audit.accuracy.search import search
+from fpcheck.audit.faults import Fault, FaultKey, Kind, Tally, key_of, kind_of, order_of
+from fpcheck.audit.function import FunctionStudy
+from fpcheck.audit.kernel import KernelUnderTest
+from fpcheck.audit.observations import QUANTITIES, VALUE, Observation
+from fpcheck.audit.request import Request
+from fpcheck.reference import FpcheckError, RoundedActivation
+from fpcheck.reference.arithmetic.operations import signed_ulps
+from fpcheck.reference.arrays import Floats, Integers, same_bits
+from fpcheck.support.numerals import shortest
+from fpcheck.support.progress import progress_bar
+
+
+class Errors(NamedTuple):
+    """The ordinals of some inputs, and the size of the error at each."""
+
+    ordinals: Integers
+    ulps: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accuracy:
+    """`seen` is the survey and what a search added. A sweep's inputs are too many to keep."""
+
+    survey: Observation
+    seen: Observation
+    kinds: list[NDArray[np.int8]]  # of the differences in `seen`, for each quantity
+    faults: list[Fault]
+    compared: list[int]  # the number of inputs, for each quantity
+    errors: dict[FaultKey, Errors]  # in the survey; there are none if the faults are a sweep's
+
+
+def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Request) -> Accuracy:
+    observe = partial(_observe, kernel, request.activation)
+    survey = observe(inputs.with_both_zeros(request.format, study.x))
+    classifier = Classifier(request.activation, study.kinks, request.max_ulps, survey)
+
+    seen = survey
+    errors = {}
+    if request.shard is not None:
+        faults, compared = _sweep(observe, classifier, request.shard)
+    else:
+        faults = _faults_in(survey, classifier)
+        errors = _errors_in(survey, classifier)
+        if not inputs.is_exhaustible(request.format):
+            seen = search(observe, classifier, survey)
+            faults = _with_extents_of(faults, _faults_in(seen, classifier))
+        compared = seen.count_compared()
+
+    return Accuracy(
+        survey=survey,
+        seen=seen,
+        kinds=[classifier.kinds(order, seen) for order in seen.orders],
+        faults=[_with_declarations_noted(fault, classifier, seen) for fault in faults],
+        compared=compared.tolist(),
+        errors=errors,
+    )
+
+
+def _observe(kernel: KernelUnderTest, activation: RoundedActivation, x: Floats) -> Observation:
+    return Observation(x=x, got=kernel.run(x), expected=activation.entries(x).numbers)
+
+
+def _sweep(
+    observe: Callable[[Floats], Observation], classifier: Classifier, shard: inputs.Shard
+) -> tuple[list[Fault], Integers]:
+    """The faults among the shard's inputs, and how many inputs were compared for each quantity."""
+    fmt = classifier.format
+    tally = Tally(fmt)
+    counts = []
+    with progress_bar("sweeping", len(inputs.sweep_starts(fmt, shard))) as advance:
+        for x in inputs.sweep_blocks(fmt, shard):
+            block = observe(x)
+            _count_differences(tally, block, classifier)
+            counts.append(block.count_compared())
+            advance(1)
+    return tally.faults(), np.sum(counts, axis=0)
+
+
+def _faults_in(seen: Observation, classifier: Classifier) -> list[Fault]:
+    tally = Tally(classifier.format)
+    _count_differences(tally, seen, classifier)
+    return tally.faults()
+
+
+def _count_differences(tally: Tally, seen: Observation, classifier: Classifier) -> None:
+    for order in seen.orders:
+        got, expected = seen.got[order], seen.expected[order]
+        kinds = classifier.kinds(order, seen)
+        for kind in kinds_among(kinds):
+            chosen = kinds == kind
+            ulps = np.abs(signed_ulps(classifier.format, got[chosen], expected[chosen]))
+            if kind == Kind.OVERFLOW:  # ∞ is only one step from the largest float
+                ulps = np.full(len(ulps), np.inf)
+            tally.add(kind, order, seen, chosen, ulps)
+        if order == VALUE:
+            reversals = classifier.reversals(seen, kinds)
+            chosen = reversals > classifier.max_ulps
+            tally.add(Kind.NOT_MONOTONE, order, seen, chosen, reversals[chosen])
+
+
+def _with_extents_of(surveyed: list[Fault], searched: list[Fault]) -> list[Fault]:
+    """Baselines compare extents in the survey, since where a search goes depends on the kernel."""
+    extents = {key_of(fault): fault.survey for fault in surveyed}
+    return [replace(fault, survey=extents.get(key_of(fault))) for fault in searched]
+
+
+def _errors_in(survey: Observation, classifier: Classifier) -> dict[FaultKey, Errors]:
+    """The errors of each kind, without the last bits at the edge of a flush or a lost tail."""
+    fmt = classifier.format
+    errors = {}
+    for order in survey.orders:
+        kinds = classifier.kinds(order, survey)
+        ulps = np.abs(signed_ulps(fmt, survey.got[order], survey.expected[order]))
+        for kind in kinds_among(kinds):
+            chosen = kinds == kind
+            if kind in (Kind.FLUSHED_SUBNORMAL, Kind.LOST_TAIL):
+                chosen &= ulps > classifier.max_ulps
+            key = FaultKey(kind=kind.label, of=QUANTITIES[order])
+            errors[key] = Errors(ordinals=fmt.ordinals(survey.x[chosen]), ulps=ulps[chosen])
+    return errors
+
+
+def _with_declarations_noted(fault: Fault, classifier: Classifier, seen: Observation) -> Fault:
+    """The fault, with a note of each declared point among its inputs."""
+    fmt, order = classifier.format, order_of(fault)
+    declared = seen.select(np.flatnonzero(np.isin(seen.x, classifier.declared_points[order])))
+    declaration = "value" if order == VALUE else "slope"
+    notes = []
+    for index in np.flatnonzero(classifier.kinds(order, declared) == kind_of(fault)):
+        x = shortest(fmt, declared.x[index] + 0.0)
+        got = shortest(fmt, declared.got[order, index])
+        expected = shortest(fmt, declared.expected[order, index])
+        note = f"{declaration}({x}) = {expected} is declared, but the kernel gives {got}"
+        if note not in notes:  # -0 and 0 are one point
+            notes.append(note)
+    return replace(fault, note="; ".join(notes) or None)
+
+
+def non_finite_remarks(kernel: KernelUnderTest, activation: RoundedActivation) -> list[Fault]:
+    """What differs at ±∞ and NaN. None of it fails: a kernel need not take those inputs at all."""
+    x = np.array([-np.inf, np.inf, np.nan] if activation.format.has_infinity else [np.nan])
+    try:
+        seen = _observe(kernel, activation, x)
+    except FpcheckError:
+        return []
+    remarks = []
+    for order in seen.orders:
+        got, expected = seen.got[order], seen.expected[order]
+        has_answer = ~np.isnan(expected)
+        if order == VALUE:  # NaN should give NaN
+            has_answer |= np.isnan(x)
+        differs = has_answer & (got != expected) & ~same_bits(got, expected)
+        if differs.any():
+            first = differs.argmax()
+            remark = Fault(
+                kind=Kind.NON_FINITE_INPUT.label,
+                of=QUANTITIES[order],
+                fails=False,
+                count=int(differs.sum()),
+                x=float(x[first]),
+                got=float(got[first]),
+                expected=float(expected[first]),
+                ulps=np.inf,
+                ranges=[],
+            )
+            remarks.append(remark)
+    return remarks

@@ -1,0 +1,1 @@
+"""Does the kernel give an input the same result however it is called? Start at `checks`."""

@@ -1,0 +1,123 @@
+"""The results that differ from those of the survey, and the calls that gave them."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpcheck.audit.consistency.patterns import CYCLE_LENGTH
+from fpcheck.audit.faults import Fault, Kind, Tally, order_of
+from fpcheck.audit.observations import Observation
+from fpcheck.audit.reproducers import FilledLayout, Reproducers
+from fpcheck.reference import Format
+from fpcheck.reference.arithmetic.operations import signed_ulps
+from fpcheck.reference.arrays import Floats, Integers, same_bits
+from fpcheck.support.numerals import shortest
+
+
+class Call(NamedTuple):
+    """One way of calling the kernel. Only a call from a family of layouts has `filled`."""
+
+    description: str
+    filled: FilledLayout | None = None
+
+
+class Differences:
+    """For each surveyed input, the result furthest from its usual one, and the call behind it."""
+
+    def __init__(self, fmt: Format, survey: Observation) -> None:
+        self._format = fmt
+        self._survey = survey
+        self._calls: list[Call] = []  # those in which something differed
+        self._first_calls: dict[int, Call] = {}  # for each order, the first in which it did
+
+        # These have the shape of `survey.got`.
+        self._furthest = survey.got.copy()
+        self._ulps = np.zeros(survey.got.shape)
+        self._call_numbers = np.zeros(survey.got.shape, np.intp)
+        self._positions = np.zeros(survey.got.shape, np.intp)  # in the array of that call
+
+    def add_whole_survey(self, call: Call, got: Floats) -> None:
+        self.add(call, np.arange(len(self._survey.x)), got)
+
+    def add(self, call: Call, indices: Integers, got: Floats) -> None:
+        """`got` has a column for each of `indices`, which point into the survey and may repeat."""
+        usual = self._survey.got[:, indices]
+        differs = (got != usual) & ~(np.isnan(got) & np.isnan(usual))
+        if not differs.any():
+            return
+        self._calls.append(call)
+        for order in self._survey.orders:
+            positions = np.flatnonzero(differs[order])
+            if len(positions):
+                self._first_calls.setdefault(order, call)
+                self._keep_furthest(order, indices[positions], got[order, positions], positions)
+
+    def _keep_furthest(
+        self, order: int, indices: Integers, got: Floats, positions: NDArray[np.intp]
+    ) -> None:
+        """Record each result of the latest call that is further off than any before it."""
+        ulps = np.abs(signed_ulps(self._format, got, self._survey.got[order, indices]))
+        worst = _worst_for_each_index(indices, ulps)
+        kept = worst[ulps[worst] > self._ulps[order, indices[worst]]]
+        self._furthest[order, indices[kept]] = got[kept]
+        self._ulps[order, indices[kept]] = ulps[kept]
+        self._call_numbers[order, indices[kept]] = len(self._calls) - 1
+        self._positions[order, indices[kept]] = positions[kept]
+
+    def faults(self, kind: Kind, usual_call: str, reproducers: Reproducers) -> list[Fault]:
+        """The differences as faults of `kind`. `usual_call` describes how the survey was run."""
+        tally = Tally(self._format)
+        furthest = self._survey._replace(got=self._furthest)
+        for order, ulps in enumerate(self._ulps):
+            tally.add(kind, order, furthest, ulps > 0, ulps[ulps > 0])
+        return [self._explained(fault, usual_call, reproducers) for fault in tally.faults()]
+
+    def _explained(self, fault: Fault, usual_call: str, reproducers: Reproducers) -> Fault:
+        """The fault, with a note of the two calls that disagree on its worst example."""
+        order = order_of(fault)
+        index = same_bits(self._survey.x, fault.x).argmax()
+        call = self._calls[self._call_numbers[order, index]]
+        usual = float(self._survey.got[order, index])
+
+        unusual_call = call.description
+        reproducer = None
+        if call.filled:
+            position = np.unravel_index(self._positions[order, index], call.filled.layout.shape)
+            unusual_call = f"at [{', '.join(map(str, position))}] of {call.description}"
+            reproducer = reproducers.for_layout(fault, _short_enough_to_list(call.filled, fault.x))
+
+        clauses = [
+            f"{shortest(self._format, fault.got)} {unusual_call}, "
+            f"but {shortest(self._format, usual)} {usual_call}",
+            *_hints(first=self._first_calls[order], worst=call),
+        ]
+        wrong_result = usual if fault.got == fault.expected else fault.got
+        return replace(fault, got=wrong_result, note="; ".join(clauses), reproducer=reproducer)
+
+
+def _worst_for_each_index(indices: Integers, ulps: Floats) -> NDArray[np.intp]:
+    """For each distinct index, where its largest error is. The first of equal ones is taken."""
+    worst_first = np.argsort(-ulps, kind="stable")
+    _, first_occurrences = np.unique(indices[worst_first], return_index=True)
+    return worst_first[first_occurrences]
+
+
+def _short_enough_to_list(filled: FilledLayout, x: float) -> FilledLayout:
+    """A pattern that is too long for a reproducer's text gives way to copies of `x`."""
+    if len(filled.x) <= CYCLE_LENGTH:
+        return filled
+    return FilledLayout(layout=filled.layout, x=np.array([x]), upstream=np.ones(1))
+
+
+def _hints(*, first: Call, worst: Call) -> list[str]:
+    """Simple layouts run first, so the first to differ may say more than the worst does."""
+    if first.filled is None:
+        return []
+    hints = []
+    if first.description != worst.description:
+        hints.append(f"the first layout to differ has {first.description}")
+    if not first.filled.layout.is_vector:
+        hints.append("if the kernel is not meant for matrices, pass --vectors-only")
+    return hints

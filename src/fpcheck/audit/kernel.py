@@ -1,0 +1,156 @@
+"""The kernel under test, as the audit sees it: results in the format, or one clear error."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from fpcheck.reference import BadInput, Format, FpcheckError
+from fpcheck.reference.arrays import Floats
+from fpcheck.targets.isolation import InProcess, UserCodeFailed, Worker, WorkerProcess
+from fpcheck.targets.kernel_names import framework_of
+from fpcheck.targets.kernels import SHORT_RUN, CallMode, Kernel, KernelFacts
+from fpcheck.targets.memory_layouts import Layout
+
+_SHORT_RUNS_PER_REQUEST = 256  # the time limit is for one request to the worker
+
+
+class KernelFailed(FpcheckError):
+    """The kernel under audit raised, crashed or hung. The command exits 1."""
+
+
+class LayoutRefused(Exception):
+    """The kernel does not take a layout. The message completes the sentence "It ..."."""
+
+    def __init__(self, failure: UserCodeFailed) -> None:
+        super().__init__(str(failure))
+        self.is_misshapen = failure.kind == "misshapen"
+
+
+class KernelUnderTest:
+    """A kernel given by name runs in a worker process. A NumPy function runs in this one.
+
+    A result has a row of values and, if the kernel gives them, a row of derivatives. `was_rounded`
+    says whether any result so far was no value of the format.
+    """
+
+    def __init__(
+        self, kernel: str | Callable[..., Any], fmt: Format, seconds: float, vectors_only: bool
+    ) -> None:
+        self.format = fmt
+        self.seconds = seconds
+        self.vectors_only = vectors_only
+        self.was_rounded = False
+        self._row_count: int | None = None
+
+        dtype = fmt.dtype_name or "float64"
+        self.itemsize = math.ceil(fmt.bits / 8) if fmt.dtype_name else 8
+        self._worker: Worker
+        if isinstance(kernel, str):
+            self.name = kernel
+            self.framework = framework_of(kernel)
+            if fmt.dtype_name is None and self.framework != "numpy":
+                raise BadInput(f"{self.framework} has no type for {fmt}")
+            self._worker = WorkerProcess("fpcheck.targets.kernels:Kernel", [kernel, dtype], seconds)
+        else:
+            loaded = Kernel(kernel, dtype)
+            self.name = loaded.name.attributes[0]
+            self.framework = "numpy"
+            self._worker = InProcess(loaded)
+
+    def close(self) -> None:
+        self._worker.close()
+
+    @cached_property
+    def facts(self) -> KernelFacts:
+        """This waits until the kernel has loaded, and raises `BadInput` if it does not."""
+        try:
+            facts, _ = self._worker.call("describe")
+        except UserCodeFailed as failure:
+            message = f"{self.name} does not load: it {failure}"
+            if failure.missing_module == self.framework:
+                message += f"; install fpcheck's {self.framework} extra"
+            raise BadInput(message) from None
+        return cast(KernelFacts, facts)
+
+    def run(self, x: Floats, mode: CallMode = "contiguous") -> Floats:
+        """The result for the vector `x`."""
+        size = SHORT_RUN * _SHORT_RUNS_PER_REQUEST if mode == "short" else len(x)
+        results = [self._request(x[start : start + size], mode) for start in range(0, len(x), size)]
+        return self._rounded(np.hstack(results))
+
+    def run_in_layout(
+        self, layout: Layout, patterns: Floats, upstreams: Floats, *, may_refuse: bool = False
+    ) -> Floats:
+        """A result for each row of `patterns`, which is repeated until it fills the layout.
+
+        If the kernel `may_refuse`, an exception or an answer of the wrong shape is `LayoutRefused`.
+        """
+        try:
+            _, results = self._worker.call("run_in_layout", patterns, upstreams, **layout._asdict())
+        except UserCodeFailed as failure:
+            if may_refuse and failure.kind in ("raised", "misshapen"):
+                raise LayoutRefused(failure) from None
+            raise self._error(failure, f" on an array of {layout.describe()}") from None
+        for result in results:
+            self._require_same_rows(result)
+        return self._rounded(np.array(results))
+
+    def _request(self, x: Floats, mode: CallMode) -> Floats:
+        try:
+            _, (result,) = self._worker.call("run", x, mode=mode)
+        except UserCodeFailed as failure:
+            raise self._error(failure, self._circumstances(failure, x, mode)) from None
+        self._require_same_rows(result)
+        return result
+
+    def _require_same_rows(self, result: Floats) -> None:
+        if self._row_count is None:
+            self._row_count = len(result)
+        if len(result) != self._row_count:
+            raise BadInput(f"{self.name} returns derivatives for some inputs only")
+
+    def _rounded(self, results: Floats) -> Floats:
+        rounded = self.format.round(results)
+        if not self.format.has_infinity:  # an overflow must not turn into NaN
+            rounded = np.where(np.isinf(results), results, rounded)
+        if ((rounded != results) & ~np.isnan(results)).any():
+            self.was_rounded = True
+        return rounded
+
+    def _error(self, failure: UserCodeFailed, circumstances: str) -> FpcheckError:
+        if failure.kind == "misshapen":
+            return BadInput(f"{self.name} {failure}{circumstances}")
+        if failure.kind == "hung":
+            return KernelFailed(f"{self.name} hangs: it {failure}{circumstances}; see --timeout")
+        return KernelFailed(f"{self.name} {failure}{circumstances}")
+
+    def _circumstances(self, failure: UserCodeFailed, x: Floats, mode: CallMode) -> str:
+        """The end of the message about a failed call."""
+        if mode == "negated":
+            return " on a negative upstream gradient"
+        if mode != "contiguous":
+            return f" on {mode} inputs"
+        if failure.kind == "raised":
+            culprit = self._failing_input(x)
+            if culprit is not None:
+                return f" (at x = {culprit!r}, for one)"
+        return ""
+
+    def _failing_input(self, x: Floats) -> float | None:
+        """Bisect for one input on which the kernel fails. None is to blame if it fails on 1 too."""
+        if self._fails_on(np.ones(2)):
+            return None
+        while len(x) > 1:
+            first_half, second_half = np.array_split(x, 2)
+            x = first_half if self._fails_on(first_half) else second_half
+        return float(x[0]) if self._fails_on(x) else None
+
+    def _fails_on(self, x: Floats) -> bool:
+        try:
+            self._worker.call("run", x)
+        except UserCodeFailed:
+            return True
+        return False

@@ -1,0 +1,1 @@
+"""An audit as terminal lines, as a page and as files."""

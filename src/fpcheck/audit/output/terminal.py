@@ -1,0 +1,86 @@
+"""An audit as lines for a terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+from fpcheck.audit.faults import INCONSISTENCIES, Fault, kind_of
+from fpcheck.audit.findings import Audit
+from fpcheck.audit.output import wording
+from fpcheck.reference import Format
+from fpcheck.support.columns import aligned
+from fpcheck.support.numerals import shortest
+
+_WIDTH = 100
+_MOST_LINES_OF_A_SENTENCE = 4
+_STATEMENT_WIDTH, _VERDICT_WIDTH = 22, 11
+
+
+def summary(audit: Audit) -> list[str]:
+    """The lines for a terminal."""
+    lines = _wrapped([_title(audit), wording.SYMBOL_LEGEND, *wording.function_notes(audit)])
+    if audit.theory:
+        lines += ["", *_theory_lines(audit)]
+    if audit.comparison is not None:
+        lines += ["", *_kernel_lines(audit)]
+    if audit.changes is not None:
+        lines += ["", *_wrapped(wording.baseline_notes(audit))]
+    return lines
+
+
+def _title(audit: Audit) -> str:
+    activation = audit.activation
+    title = f"{activation.name} in {activation.format}"
+    if activation.definition.formula == activation.name:
+        return title
+    return f"{title}: {activation.definition.formula}"
+
+
+def _theory_lines(audit: Audit) -> list[str]:
+    lines = _wrapped([wording.theorem_outcome(audit)])
+    lines += _wrapped([f"  {wording.theory_legend(audit)}"])
+    for result in audit.theory:
+        row = f"  {result.statement:{_STATEMENT_WIDTH}}{result.verdict:{_VERDICT_WIDTH}}"
+        lines += _wrapped([f"{row}{result.note}"], indent=len(row))
+    return lines
+
+
+def _kernel_lines(audit: Audit) -> list[str]:
+    fmt = audit.activation.format
+    notes = [
+        *wording.kind_meanings(audit.faults),
+        *(_fault_note(fmt, fault) for fault in audit.faults if fault.note),
+        *wording.kernel_notes(audit),
+        *wording.coverage_notes(audit),
+    ]
+    return [
+        *_wrapped([wording.kernel_outcome(audit)]),
+        *_fault_table(fmt, audit.faults),
+        *_wrapped(notes),
+    ]
+
+
+def _fault_table(fmt: Format, faults: Sequence[Fault]) -> list[str]:
+    if not faults:
+        return []
+    rows = [["kind", "of", "count", "inputs", "worst x", "got", "expected"]]
+    for fault in faults:
+        inputs = wording.spans(fmt, fault.ranges)
+        example = wording.example(fmt, fault, wording.BRIEF_DIGITS)
+        rows.append([fault.kind, wording.SYMBOLS[fault.of], f"{fault.count:,}", inputs, *example])
+    return [f"  {line}" for line in aligned(rows, numeric=3)]
+
+
+def _fault_note(fmt: Format, fault: Fault) -> str:
+    if kind_of(fault) in INCONSISTENCIES:  # the note has the two results of the worst example
+        return f"{wording.SYMBOLS[fault.of]}({shortest(fmt, fault.x)}) is {fault.note}."
+    return f"{fault.note}."
+
+
+def _wrapped(sentences: Sequence[str], indent: int = 2) -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        width=_WIDTH,
+        subsequent_indent=" " * indent,
+        break_on_hyphens=False,
+        max_lines=_MOST_LINES_OF_A_SENTENCE,
+    )
+    return [line for sentence in sentences for line in wrapper.wrap(sentence)]

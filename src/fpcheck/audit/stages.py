@@ -1,0 +1,121 @@
+"""One audit from start to finish, in six stages.
+
+1. Check the request, so that nothing is refused after the work.     request.py, baseline_files.py
+2. Study the function itself, and choose the inputs to survey.       function.py
+3. See whether Theorem 3.1 holds for it.                             theory.py
+4. Compare the kernel with it.                                       comparison.py
+5. See what has changed since the baseline.                          baselines.py
+6. Write the files.                                                  output/
+
+Each stage returns a record, and no stage calls an earlier one.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fpcheck.audit.baseline_files import Baseline, read_baseline
+from fpcheck.audit.baselines import changes_since
+from fpcheck.audit.comparison import compare_kernel
+from fpcheck.audit.findings import Audit
+from fpcheck.audit.function import FunctionStudy, study_function
+from fpcheck.audit.kernel import KernelUnderTest
+from fpcheck.audit.output.files import OutputFiles
+from fpcheck.audit.request import Request, checked_request
+from fpcheck.audit.theory import check_theory
+from fpcheck.reference import Format, input_bound, upstream_bound
+from fpcheck.targets.names import AnyPath, find_activation
+
+
+def audit(
+    activation: str | Callable[[Any], Any],
+    format: str | Format,
+    *,
+    implementation: str | Callable[..., Any] | None = None,
+    max_ulps: float = 1,
+    sweep: tuple[int, int] | None = None,
+    theorems: bool = True,
+    seconds: float = 30,
+    baseline: AnyPath | None = None,
+    json_file: AnyPath | None = None,
+    html_file: AnyPath | None = None,
+    table_file: AnyPath | None = None,
+    reproducers: AnyPath | None = None,
+    vectors_only: bool = False,
+) -> Audit:
+    """Audit an activation and, if one is given, a kernel of it. See docs/audit.md.
+
+    `sweep` is a shard (I, N) of all inputs, from 1. `seconds` limits one call of the kernel.
+    """
+    request = checked_request(
+        find_activation(activation, format),
+        max_ulps=max_ulps,
+        sweep=sweep,
+        checks_theory=theorems,
+        has_kernel=implementation is not None,
+        wants_table=table_file is not None,
+    )
+    baseline_file = _path(baseline)
+    earlier = None if baseline_file is None else read_baseline(baseline_file, request.conditions)
+    outputs = OutputFiles(
+        json_file=_path(json_file),
+        html_file=_path(html_file),
+        table_file=_path(table_file),
+        reproducer_folder=_path(reproducers),
+    )
+    outputs.require_writable(baseline_file)
+
+    with ExitStack() as stack, np.errstate(all="ignore"):  # ∞ and NaN are results like any other
+        kernel = None
+        if implementation is not None:  # started first, so that it loads during stages 2 and 3
+            kernel = KernelUnderTest(implementation, request.format, seconds, vectors_only)
+            stack.enter_context(closing(kernel))
+        study = study_function(request.activation)
+        findings = _findings(request, study, kernel, earlier)
+
+    outputs.write(findings, study)
+    return findings
+
+
+def _findings(
+    request: Request,
+    study: FunctionStudy,
+    kernel: KernelUnderTest | None,
+    baseline: Baseline | None,
+) -> Audit:
+    """Stages 3 to 5. Each runs only if it was asked for."""
+    results = [study.rounding_result]
+    bounds = None
+    if request.checks_theory:
+        *conditions, theorem = check_theory(request.activation, study.samples)
+        results += [*conditions, theorem]
+        if theorem.passed:
+            bounds = input_bound(request.activation), upstream_bound(request.activation)
+
+    comparison = None
+    if kernel is not None:
+        comparison = compare_kernel(kernel, study, request)
+        results += comparison.results
+
+    changes = None
+    if baseline is not None:
+        changes = changes_since(baseline, comparison, results)
+
+    return Audit(
+        activation=request.activation,
+        conditions=request.conditions,
+        results=results,
+        bounds=bounds,
+        kinks=study.kinks,
+        poles=study.poles,
+        gaps=study.gaps,
+        comparison=comparison,
+        changes=changes,
+    )
+
+
+def _path(name: AnyPath | None) -> Path | None:
+    return None if name is None else Path(name)

@@ -11,12 +11,12 @@ import platformdirs
 
 from fpcheck.reference.errors import BadInput
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def is_disk_failure(error: BaseException | None) -> bool:
     """Whether a write was refused for the state of the machine, and not for what was asked."""
-    return isinstance(error, OSError) and error.errno in _NO_ROOM
+    return isinstance(error, OSError) and error.errno in _DISK_FAILURES
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -49,7 +49,7 @@ def cache_folder() -> Path:
 
 @contextmanager
 def cache_lock(name: str) -> Iterator[None]:
-    """Keep other processes out of `name`. Where the cache is not writable, go on without."""
+    """Hold the lock of that name across processes, unless the cache folder is not writable."""
     from filelock import FileLock
 
     with ExitStack() as held:

@@ -20,6 +20,7 @@ class Bounds(NamedTuple):
 
     @classmethod
     def exactly(cls, values: Floats) -> "Bounds":
+        """Each value is required, NaN too."""
         return cls(values, values).nan_where(np.isnan(values))
 
     @property
@@ -33,6 +34,7 @@ class Bounds(NamedTuple):
 
     @property
     def is_nan(self) -> Mask:
+        """Where NaN is required."""
         return np.asarray(self.low > self.high)
 
     @property
@@ -44,18 +46,20 @@ class Bounds(NamedTuple):
         return self.is_open | is_within | (self.is_nan & np.isnan(got))
 
     def open_where(self, places: Mask) -> "Bounds":
-        """Also opens each entry of which only one end is NaN."""
+        """Allow anything at those places, and at each entry of which only one end is NaN."""
         places = places | self.is_open
         if not places.any():
             return self
         return Bounds(np.where(places, np.nan, self.low), np.where(places, np.nan, self.high))
 
     def nan_where(self, places: Mask) -> "Bounds":
+        """Require NaN at those places."""
         if not places.any():
             return self
         return Bounds(np.where(places, np.inf, self.low), np.where(places, -np.inf, self.high))
 
     def exactly_where(self, places: Mask, values: Floats | float) -> "Bounds":
+        """Require the values at those places."""
         if not places.any():
             return self
         return Bounds(np.where(places, values, self.low), np.where(places, values, self.high))
@@ -80,7 +84,8 @@ def lowest_bit(values: Floats) -> Floats:
     bits = sizes.view(np.int64)
     without_lowest = bits - 1
     without_lowest &= bits
-    without_lowest *= bits << 12 != 0  # a power of two has no mantissa bit to clear
+    has_mantissa_bit = (bits << 12) != 0
+    without_lowest *= has_mantissa_bit  # a power of two loses its only bit
     sizes -= without_lowest.view(np.float64)
     sizes[sizes == 0] = np.inf
     return sizes

@@ -24,24 +24,28 @@ def _exact_product(fmt: Format, a: Floats, b: Floats) -> Bounds:
     product = a * b
     if products_fit_float64(fmt):
         return Bounds(product, product)
-    steps = np.abs(product) / (lowest_bit(a) * lowest_bit(b))
-    is_exact = (a == 0) | (b == 0) | (steps < 2.0**53)
+    significand = np.abs(product) / (lowest_bit(a) * lowest_bit(b))
+    is_exact = (a == 0) | (b == 0) | (significand < 2.0**53)
     around = Bounds(np.nextafter(product, -np.inf), np.nextafter(product, np.inf))
     return around.exactly_where(is_exact, product)
 
 
-def _ends(bounds: Bounds) -> list[Floats]:
-    return [bounds.low] if np.array_equal(bounds.low, bounds.high) else [bounds.low, bounds.high]
+def _distinct_ends(bounds: Bounds) -> list[Floats]:
+    if np.array_equal(bounds.low, bounds.high):
+        return [bounds.low]
+    return [bounds.low, bounds.high]
 
 
 class Trees:
-    """All trees over the terms of a sum, under the rules for that sum."""
+    """Every way to bracket and order the terms of a sum, under the rules for that sum."""
 
     def __init__(self, fmt: Format, rules: Arithmetic) -> None:
-        self.format, self.rules = fmt, rules
+        self.format = fmt
+        self.rules = rules
         self.accumulator = rules.accumulator_for(fmt)
 
     def _maybe_rounded(self, into: Format, unrounded: Bounds) -> Bounds:
+        """Bounds that hold whether the values are rounded or not."""
         ends = np.array(unrounded)
         if self.rules.saturates and into == self.format:
             ends = np.clip(ends, -into.largest, into.largest)
@@ -52,16 +56,21 @@ class Trees:
         return either
 
     def _products(self, a: Bounds, b: Bounds) -> Bounds:
-        corners = [_exact_product(self.format, p, q) for p in _ends(a) for q in _ends(b)]
+        corners = [
+            _exact_product(self.format, a_end, b_end)
+            for a_end in _distinct_ends(a)
+            for b_end in _distinct_ends(b)
+        ]
         low = np.min([corner.low for corner in corners], axis=0)
         high = np.max([corner.high for corner in corners], axis=0)
         into = self.format if self.rules.rounds_products else self.accumulator
         return self._maybe_rounded(into, Bounds(low, high))
 
     def _sums(self, terms: Bounds) -> Bounds:
-        """Over the first axis."""
+        """Sum over the first axis, by working out every subset of the terms, smallest first."""
         everything = tuple(range(len(terms.low)))
         ends = np.array(terms)
+        # For each subset, its least and its greatest sum.
         sums: dict[tuple[int, ...], Floats] = {(term,): ends[:, term] for term in everything}
         for size in range(2, len(everything) + 1):
             for subset in combinations(everything, size):
@@ -82,23 +91,25 @@ class Trees:
         """
         is_term = (sparse.low != 0) | (sparse.high != 0)
         counts = is_term.sum(axis=1)
-        found = np.full((2, len(sparse.low), len(dense.low)), np.nan)
-        rows = np.flatnonzero(counts <= MOST_TERMS)
-        step = max(_SUMS_AT_ONCE // len(dense.low), 1)
-        for start in range(0, len(rows), step):
-            block = rows[start : start + step]
-            terms = max(counts[block].max(), 1)
-            columns = np.argsort(~is_term[block], axis=1, kind="stable")[:, :terms].T
-            factors = Bounds(*(end[block, columns][:, :, None] for end in sparse))
-            others = Bounds(*(end.T[columns] for end in dense))
-            found[:, block] = self._sums(self._products(factors, others))
-        return Bounds(*found)
+        ends = np.full((2, len(sparse.low), len(dense.low)), np.nan)
+        short_rows = np.flatnonzero(counts <= MOST_TERMS)
+        rows_at_once = max(_SUMS_AT_ONCE // len(dense.low), 1)
+        for start in range(0, len(short_rows), rows_at_once):
+            rows = short_rows[start : start + rows_at_once]
+            terms = max(counts[rows].max(), 1)
+            # (terms, rows): each row's non-zero columns, padded with columns that hold a zero.
+            columns = np.argsort(~is_term[rows], axis=1, kind="stable")[:, :terms].T
+            sparse_factors = Bounds(*(end[rows, columns][:, :, None] for end in sparse))
+            dense_factors = Bounds(*(end.T[columns] for end in dense))
+            ends[:, rows] = self._sums(self._products(sparse_factors, dense_factors))
+        return Bounds(*ends)
 
 
 def _splits(subset: tuple[int, ...]) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
     """Each way to part the terms in two, once."""
-    found = []
+    splits = []
     for size in range(1, len(subset)):
         for second in combinations(subset[1:], size):
-            found.append((tuple(term for term in subset if term not in second), second))
-    return found
+            first = tuple(term for term in subset if term not in second)
+            splits.append((first, second))
+    return splits

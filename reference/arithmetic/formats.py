@@ -1,4 +1,8 @@
-"""Floating-point formats as data. A value of any format is held in a float64."""
+"""Floating-point formats as data. A value of any format is held in a float64.
+
+The *ordinal* of a value is its place in the format's order: 0 for ±0, 1 for the least positive
+value, -1 for its negative, and so on.
+"""
 
 import math
 import re
@@ -22,7 +26,8 @@ class Format:
     """A binary format with subnormals that rounds to nearest, ties to even.
 
     `encoding` is "ieee", or one of the two without ∞: "fn" keeps -0, and "fnuz" has none.
-    Those two overflow to NaN, or to ±Ω when `saturates`. Get one from `get_format`.
+    Those two overflow to NaN, or to the largest value of that sign when `saturates`.
+    Get a format from `get_format`.
     """
 
     exponent_bits: int
@@ -84,7 +89,10 @@ class Format:
     @cached_property
     def emin(self) -> int:
         """The exponent of the least normal value."""
-        return 2 - (1 << (self.exponent_bits - 1)) - (self.encoding == "fnuz")
+        exponent_bias = (1 << (self.exponent_bits - 1)) - 1
+        if self.encoding == "fnuz":
+            exponent_bias += 1
+        return 1 - exponent_bias
 
     @cached_property
     def emax(self) -> int:
@@ -94,26 +102,29 @@ class Format:
     @cached_property
     def largest_ordinal(self) -> int:
         """The number of positive finite values."""
+        # Bit patterns without a sign bit that stand for ∞ or NaN.
         reserved = {"ieee": 1 << self.mantissa_bits, "fn": 1, "fnuz": 0}[self.encoding]
         return (1 << (self.bits - 1)) - 1 - reserved
 
     @cached_property
     def smallest(self) -> float:
-        """ω, the least positive value."""
+        """The least positive value."""
         return math.ldexp(1.0, self.emin - self.mantissa_bits)
 
     @cached_property
     def largest(self) -> float:
-        """Ω, the largest finite value."""
+        """The largest finite value."""
         return self.from_ordinal(self.largest_ordinal)
 
     @cached_property
     def overflow(self) -> float:
-        """What a positive result beyond Ω becomes: ∞, NaN or Ω."""
-        return math.inf if self.has_infinity else self.largest if self.saturates else math.nan
+        """What a positive result beyond `largest` becomes: ∞, NaN or `largest`."""
+        if self.has_infinity:
+            return math.inf
+        return self.largest if self.saturates else math.nan
 
     def saturating(self) -> "Format":
-        """This format, with overflow to ±Ω in place of NaN."""
+        """This format, with overflow to ±`largest` in place of NaN."""
         return replace(self, saturates=True)
 
     def round(self, values: ArrayLike) -> Floats:
@@ -122,13 +133,14 @@ class Format:
         # The steps work in place, since fresh memory costs more than the arithmetic.
         ulp, rounded = np.empty_like(x), np.empty_like(x)
         with np.errstate(all="ignore"):
+            # The exponent field alone is the power of two below |x|.
             np.bitwise_and(x.view(np.int64), _EXPONENT_FIELD, out=ulp.view(np.int64))
             np.maximum(ulp, 2.0**self.emin, out=ulp)
             ulp *= 2.0**-self.mantissa_bits
             np.rint(np.divide(x, ulp, out=rounded), out=rounded)
             rounded *= ulp
             if not self.has_negative_zero:
-                rounded += 0.0
+                rounded += 0.0  # -0 + 0 is +0
             fits = np.abs(rounded, out=ulp) <= self.largest  # ∞ has become NaN, so it does not
             if fits.all():
                 return rounded
@@ -144,17 +156,21 @@ class Format:
         size = abs(numerator)
         if size == 0:
             return 0.0
+        # The bit lengths give the exponent of the fraction, or one too many.
         exponent = size.bit_length() - denominator.bit_length()
         if size << max(-exponent, 0) < denominator << max(exponent, 0):
             exponent -= 1
-        quantum = max(exponent, self.emin) - self.mantissa_bits
-        divisor = denominator << max(quantum, 0)
-        steps, left = divmod(size << max(-quantum, 0), divisor)
-        if 2 * left > divisor or (2 * left == divisor and steps % 2):
-            steps += 1
-        ordinal = ((max(exponent, self.emin) - self.emin) << self.mantissa_bits) + steps
-        result = self.overflow if ordinal > self.largest_ordinal else math.ldexp(steps, quantum)
-        return -result if numerator < 0 and (result or self.has_negative_zero) else result
+        exponent = max(exponent, self.emin)
+        ulp_exponent = exponent - self.mantissa_bits
+        divisor = denominator << max(ulp_exponent, 0)
+        ulps, remainder = divmod(size << max(-ulp_exponent, 0), divisor)
+        if 2 * remainder > divisor or (2 * remainder == divisor and ulps % 2 == 1):
+            ulps += 1
+        ordinal = ((exponent - self.emin) << self.mantissa_bits) + ulps
+        result = self.overflow if ordinal > self.largest_ordinal else math.ldexp(ulps, ulp_exponent)
+        if numerator < 0 and (result != 0 or self.has_negative_zero):
+            return -result
+        return result
 
     def contains(self, values: ArrayLike) -> NDArray[np.bool_]:
         """Which of `values` the format holds. NaN counts, and -0 counts as 0."""
@@ -166,10 +182,10 @@ class Format:
         x = as_floats(values).copy()
         size = np.abs(x)
         extra_bits = x.view(np.uint64) & np.uint64((1 << (52 - self.mantissa_bits)) - 1)
-        doubtful = (
-            (extra_bits != 0) | ~(size <= self.largest) | ((size < 2.0**self.emin) & (x != 0))
-        )
-        foreign = x[doubtful][~self.contains(x[doubtful])]
+        is_subnormal = (size < 2.0**self.emin) & (x != 0)
+        # Only these need the slower test by rounding.
+        doubtful = x[(extra_bits != 0) | ~(size <= self.largest) | is_subnormal]
+        foreign = doubtful[~self.contains(doubtful)]
         if foreign.size:
             raise BadInput(f"{name} holds {foreign[0]}, which is no {self} value; round it first")
         x[np.isnan(x)] = np.nan
@@ -178,7 +194,7 @@ class Format:
         return x
 
     def ordinal(self, value: float) -> int:
-        """The place of a value in the format's order: 0 for ±0, 1 for ω, one past Ω for ∞."""
+        """The place of a value in the format's order: 0 for ±0, and one past the last for ∞."""
         if math.isinf(value):
             place = self.largest_ordinal + 1
         else:
@@ -188,7 +204,7 @@ class Format:
         return -place if value < 0 else place
 
     def from_ordinal(self, ordinal: int) -> float:
-        """The value at a place. Places past Ω give what overflow gives."""
+        """The value at a place. Places past the last give what overflow gives."""
         place = abs(ordinal)
         if place > self.largest_ordinal:
             return math.copysign(self.overflow, ordinal)
@@ -204,7 +220,8 @@ class Format:
         size = np.minimum(np.abs(x), self.largest)
         exponent = np.frexp(np.maximum(size, 2.0**self.emin))[1].astype(np.int64) - 1
         steps = np.ldexp(size, self.mantissa_bits - exponent).astype(np.int64)
-        place = ((exponent - self.emin) << self.mantissa_bits) + steps + np.isinf(x)
+        place = ((exponent - self.emin) << self.mantissa_bits) + steps
+        place += np.isinf(x)  # ∞ is one place past the largest value
         return np.where(x < 0, -place, place)
 
     def from_ordinals(self, ordinals: ArrayLike) -> Floats:
@@ -236,7 +253,11 @@ class Format:
             return 1, 0
         low, high = max(low, -self.largest), min(high, self.largest)
         first, last = self.ordinal(low), self.ordinal(high)
-        return first + (self.from_ordinal(first) < low), last - (self.from_ordinal(last) > high)
+        if self.from_ordinal(first) < low:
+            first += 1
+        if self.from_ordinal(last) > high:
+            last -= 1
+        return first, last
 
     def values(self, low: float = -math.inf, high: float = math.inf) -> Floats:
         """Every finite value in [low, high], ascending, with one zero."""
@@ -276,17 +297,27 @@ _ALIASES = {
     for alias in aliases.split()
 }
 
+_NAME = re.compile(
+    r"(?P<eight_bits>float8_|fp8_|f8)?e(?P<exponent>[0-9]{1,4})m(?P<mantissa>[0-9]{1,4})"
+    r"(?P<encoding>fn|fnuz)?(?P<saturates>_sat)?"
+)
+
 
 def get_format(name: str | Format) -> Format:
     """Look up `float16`, `bf16`, `float8_e4m3fn`, `e6m9` and the like. `_sat` saturates."""
     if isinstance(name, Format):
         return name
     text = name.strip().lower()
-    found = re.fullmatch(
-        r"(float8_|fp8_|f8)?e([0-9]{1,4})m([0-9]{1,4})(fn|fnuz)?(_sat)?", _ALIASES.get(text, text)
-    )
-    if found is None or (found[1] and int(found[2]) + int(found[3]) != 7):
-        known = ", ".join(fmt.name for fmt in NAMED_FORMATS)
-        raise BadInput(f"unknown format {name[:40]!r}: use {known}, or e<E>m<M>")
-    encoding: Any = found[4] or "ieee"
-    return Format(int(found[2]), int(found[3]), encoding, bool(found[5]))
+    parts = _NAME.fullmatch(_ALIASES.get(text, text))
+    if parts is None:
+        raise _unknown_format(name)
+    exponent_bits, mantissa_bits = int(parts["exponent"]), int(parts["mantissa"])
+    if parts["eight_bits"] and 1 + exponent_bits + mantissa_bits != 8:
+        raise _unknown_format(name)
+    encoding: Any = parts["encoding"] or "ieee"
+    return Format(exponent_bits, mantissa_bits, encoding, saturates=bool(parts["saturates"]))
+
+
+def _unknown_format(name: str) -> BadInput:
+    known = ", ".join(fmt.name for fmt in NAMED_FORMATS)
+    return BadInput(f"unknown format {name[:40]!r}: use {known}, or e<E>m<M>")

@@ -4,7 +4,7 @@ Compiled loops compute in a *working type*, float32 or float64, and round each r
 format. A *rule* holds the constants of one way to round. numba compiles each loop once for each
 kind of rule.
 
-All code that a compiled loop inlines is in this file, whose checksum `compiling` watches.
+A compiled loop takes code only from its own file and from this one, which `compiling` watches.
 """
 
 import math
@@ -147,7 +147,8 @@ def rule_chooser(rule: Rule, weights: AnyArray, bias: AnyArray) -> Callable[[Any
     return choose
 
 
-def _inlined(function: _Function) -> _Function:
+def inlined(function: _Function) -> _Function:
+    """Let compiled code call the function."""
     return cast(_Function, register_jitable(function))
 
 
@@ -188,7 +189,7 @@ def _drop_bits(_: Any, x: Any, count: Any) -> Any:
     return x(x, count), emit
 
 
-@_inlined
+@inlined
 def _round_by_shifting(x: Any, rule: Any) -> Any:
     """Round to the format's precision, with no regard to overflow."""
     binade = _binade(x)
@@ -198,7 +199,7 @@ def _round_by_shifting(x: Any, rule: Any) -> Any:
     return (x + constant) - constant
 
 
-@_inlined
+@inlined
 def _round_head_and_tail(head: float, tail: float, scale: int, rule: Any) -> float:
     """Round (head + tail)·2^scale, where `head` is that sum rounded to float64."""
     quantum = max(math.frexp(head)[1] - 1 + scale, rule.emin) - rule.mantissa_bits
@@ -210,7 +211,7 @@ def _round_head_and_tail(head: float, tail: float, scale: int, rule: Any) -> flo
     return math.copysign(math.inf, head) if abs(result) > rule.largest else result
 
 
-@_inlined
+@inlined
 def _halves(x: float) -> tuple[float, float]:
     """Two numbers of at most 26 bits that add up to x."""
     spread = x * 134217729.0  # 2^27 + 1, Veltkamp's splitter

@@ -18,6 +18,7 @@ VERSION = "1"
 MAX_FILE_BYTES = 2**32
 MAX_INPUTS = 2**20
 
+# The tensors of each layer and their types, in the order of the arguments of `Layer`.
 _TENSORS = {"indptr": "I64", "indices": "I64", "weights": "F64", "bias": "F64"}
 
 
@@ -48,7 +49,7 @@ def save_network(network: Network, path: str | os.PathLike[str]) -> None:
 
 def _with_sorted_header(content: bytes) -> bytes:
     """safetensors writes its metadata in a different order each time."""
-    end = 8 + int.from_bytes(content[:8], "little")
+    end = 8 + int.from_bytes(content[:8], "little")  # the file starts with its header's length
     header = json.dumps(json.loads(content[8:end]), sort_keys=True, separators=(",", ":")).encode()
     header += b" " * (-len(header) % 8)
     return b"".join([len(header).to_bytes(8, "little"), header, memoryview(content)[end:]])
@@ -83,23 +84,32 @@ def _metadata(stored: dict[str, str]) -> _Metadata:
 def _read(stored: Any) -> Network:
     metadata = _metadata(stored.metadata() or {})
     activation = get_activation(metadata.activation, metadata.format)
-
     unread = set(stored.keys())
     layers: list[Layer] = []
-    while any(f"layers.{len(layers)}.{name}" in unread for name in _TENSORS):
-        arrays = []
-        for name, dtype in _TENSORS.items():
-            key = f"layers.{len(layers)}.{name}"
-            if key not in unread:
-                raise BadInput(f"tensor {key} is missing")
-            if (found := stored.get_slice(key).get_dtype()) != dtype:
-                raise BadInput(f"tensor {key} is {found}, not {dtype}")
-            arrays.append(stored.get_tensor(key))
-            unread.remove(key)
-        try:
-            layers.append(Layer(layers[-1].outputs if layers else metadata.inputs, *arrays))
-        except BadInput as error:
-            raise BadInput(f"layer {len(layers)}: {error}") from None
+    while unread.intersection(_keys_of_layer(len(layers))):
+        inputs = layers[-1].outputs if layers else metadata.inputs
+        layer = _read_layer(stored, unread, len(layers), inputs)
+        unread.difference_update(_keys_of_layer(len(layers)))
+        layers.append(layer)
     if unread:
         raise BadInput(f"tensor {min(unread)[:40]!r} belongs to none of the {len(layers)} layers")
     return Network(activation, layers)
+
+
+def _keys_of_layer(index: int) -> list[str]:
+    return [f"layers.{index}.{name}" for name in _TENSORS]
+
+
+def _read_layer(stored: Any, stored_keys: set[str], index: int, inputs: int) -> Layer:
+    arrays = []
+    for key, dtype in zip(_keys_of_layer(index), _TENSORS.values(), strict=True):
+        if key not in stored_keys:
+            raise BadInput(f"tensor {key} is missing")
+        stored_dtype = stored.get_slice(key).get_dtype()
+        if stored_dtype != dtype:
+            raise BadInput(f"tensor {key} is {stored_dtype}, not {dtype}")
+        arrays.append(stored.get_tensor(key))
+    try:
+        return Layer(inputs, *arrays)
+    except BadInput as error:
+        raise BadInput(f"layer {index}: {error}") from None

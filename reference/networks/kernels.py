@@ -1,4 +1,4 @@
-"""The compiled loops of the engine.
+"""The compiled loops of the dense engine.
 
 Arrays have the shape (units, lanes), with one lane for each input of the batch, so that the
 innermost loops vectorise.
@@ -7,8 +7,59 @@ innermost loops vectorise.
 import numpy as np
 
 from fpcheck.reference.arithmetic.compiling import compiled
-from fpcheck.reference.arithmetic.rounding import Rule, add, multiply
+from fpcheck.reference.arithmetic.rounding import Rule, add, inlined, multiply
 from fpcheck.reference.arrays import AnyArray
+
+
+@inlined
+def _count_special_values(values: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """For each lane, how many values have no sign bit, and how many are not finite."""
+    columns, lanes = values.shape
+    unsigned = np.zeros(lanes, np.int32)
+    non_finite = np.zeros(lanes, np.int32)
+    for column in range(columns):
+        for lane in range(lanes):
+            unsigned[lane] += not np.signbit(values[column, lane])
+            non_finite[lane] += not np.isfinite(values[column, lane])
+    return unsigned, non_finite
+
+
+@inlined
+def _restore_minus_zeros(
+    sums: AnyArray,
+    columns: AnyArray,
+    weights: AnyArray,
+    values: AnyArray,
+    unsigned: AnyArray,
+    rule: Rule,
+) -> None:
+    """In one unit's sums, put -0 where every term is -0, those of the weights left out too."""
+    for lane in range(len(sums)):
+        if sums[lane] != 0:
+            continue
+        unsigned_left_out = unsigned[lane]
+        are_all_minus_zero = True
+        for entry in range(len(columns)):
+            weight, value = weights[entry], values[columns[entry], lane]
+            if not np.signbit(weight * value) or multiply(weight, value, rule) != 0:
+                are_all_minus_zero = False
+                break
+            unsigned_left_out -= not np.signbit(value)
+        if are_all_minus_zero and unsigned_left_out == 0:
+            sums[lane] = -0.0
+
+
+@inlined
+def _spread_nan(sums: AnyArray, columns: AnyArray, values: AnyArray, non_finite: AnyArray) -> None:
+    """In one unit's sums, put NaN where a weight that is left out meets ∞ or NaN."""
+    for lane in range(len(sums)):
+        if non_finite[lane] == 0:
+            continue
+        met_by_stored_weights = 0
+        for column in columns:
+            met_by_stored_weights += not np.isfinite(values[column, lane])
+        if met_by_stored_weights < non_finite[lane]:
+            sums[lane] = np.nan
 
 
 @compiled
@@ -29,12 +80,7 @@ def ordered_sums(
     effect depends on the term's place, and both are applied after the stored terms.
     """
     columns, lanes = values.shape
-    unsigned = np.zeros(lanes, np.int32)
-    non_finite = np.zeros(lanes, np.int32)
-    for column in range(columns):
-        for lane in range(lanes):
-            unsigned[lane] += not np.signbit(values[column, lane])
-            non_finite[lane] += not np.isfinite(values[column, lane])
+    unsigned, non_finite = _count_special_values(values)
     fewest_unsigned, most_non_finite = columns, 0
     for lane in range(lanes):
         fewest_unsigned = min(fewest_unsigned, unsigned[lane])
@@ -54,25 +100,11 @@ def ordered_sums(
             for lane in range(lanes):
                 sums[row, lane] = add(sums[row, lane], offset, rule)
         elif signed_zero and np.signbit(offset) and fewest_unsigned <= stop - start:
-            for lane in range(lanes):
-                if sums[row, lane] == 0:
-                    unsigned_left_out = unsigned[lane]
-                    for entry in range(start, stop):
-                        weight, value = weights[entry], values[indices[entry], lane]
-                        if not np.signbit(weight * value) or multiply(weight, value, rule) != 0:
-                            break
-                        unsigned_left_out -= not np.signbit(value)
-                    else:
-                        if unsigned_left_out == 0:
-                            sums[row, lane] = -0.0
-        if most_non_finite and stop - start < columns:
-            for lane in range(lanes):
-                if non_finite[lane]:
-                    stored = 0
-                    for entry in range(start, stop):
-                        stored += not np.isfinite(values[indices[entry], lane])
-                    if stored < non_finite[lane]:
-                        sums[row, lane] = np.nan
+            _restore_minus_zeros(
+                sums[row], indices[start:stop], weights[start:stop], values, unsigned, rule
+            )
+        if most_non_finite > 0 and stop - start < columns:
+            _spread_nan(sums[row], indices[start:stop], values, non_finite)
 
 
 @compiled
@@ -80,12 +112,16 @@ def multiply_into(a: AnyArray, b: AnyArray, rule: Rule, signed_zero: bool) -> No
     """a[i] = a[i] ⊗ b[i], on flat arrays."""
     for i in range(len(a)):
         product = np.copysign(multiply(a[i], b[i], rule), a[i] * b[i])
-        a[i] = product if signed_zero else product + np.float32(0)
+        a[i] = product if signed_zero else product + np.float32(0)  # -0 + 0 is +0
 
 
 @compiled
-def look_up(table: AnyArray, bits: AnyArray, dropped: int, found: AnyArray) -> None:
-    """Replace float32 `bits` by σ′ and put σ in `found`. A table entry holds both, σ lowest."""
+def look_up(table: AnyArray, bits: AnyArray, unused_bits: int, values: AnyArray) -> None:
+    """Put σ in `values` and replace `bits` by σ′, all as the bits of float32 numbers.
+
+    A table entry holds σ in its low half and σ′ in its high half.
+    """
     for i in range(len(bits)):
-        entry = table[np.uint64(bits[i] >> dropped)]
-        found[i], bits[i] = entry, entry >> np.uint64(32)
+        entry = table[np.uint64(bits[i] >> unused_bits)]
+        values[i] = entry
+        bits[i] = entry >> np.uint64(32)

@@ -49,6 +49,7 @@ class Layer:
             raise BadInput("indptr must rise from 0 to the number of weights")
         if ((indices < 0) | (indices >= self.inputs)).any():
             raise BadInput(f"a column index is outside 0..{self.inputs - 1}")
+        # The column may fail to rise only where a row starts.
         descents = np.flatnonzero(indices[1:] <= indices[:-1]) + 1
         if (indptr[np.searchsorted(indptr, descents)] != descents).any():
             raise BadInput("the columns of each row must ascend")
@@ -60,7 +61,7 @@ class Layer:
         if matrix.ndim != 2:
             raise BadInput(f"weights must have shape (outputs, inputs), not {matrix.shape}")
         matrix = np.ascontiguousarray(matrix)
-        kept = matrix.view(np.int64) != 0
+        kept = matrix.view(np.int64) != 0  # every weight but +0
         indptr = np.concatenate([[0], np.cumsum(np.count_nonzero(kept, axis=1))])
         columns = np.broadcast_to(np.arange(matrix.shape[1]), matrix.shape)
         return cls(matrix.shape[1], indptr, columns[kept], matrix[kept], bias)
@@ -70,6 +71,7 @@ class Layer:
         return len(self.bias)
 
     def _rows(self) -> Integers:
+        """The row of each stored weight."""
         return np.repeat(np.arange(self.outputs), np.diff(self.indptr))
 
     def dense(self) -> Floats:
@@ -139,12 +141,13 @@ class Network:
     def cast(self, fmt: Format) -> "Network":
         """This network with every weight and bias rounded into another format."""
         layers = []
-        for index, it in enumerate(self.layers):
-            numbers = np.concatenate([it.weights, it.bias])
-            for number in numbers[~np.isfinite(fmt.round(numbers))][:1]:
-                raise BadInput(f"layer {index} holds {number}, which overflows {fmt}")
-            weights, bias = fmt.round(it.weights), fmt.round(it.bias)
-            layers.append(Layer(it.inputs, it.indptr, it.indices, weights, bias))
+        for index, layer in enumerate(self.layers):
+            numbers = np.concatenate([layer.weights, layer.bias])
+            too_large = numbers[~np.isfinite(fmt.round(numbers))]
+            if too_large.size:
+                raise BadInput(f"layer {index} holds {too_large[0]}, which overflows {fmt}")
+            weights, bias = fmt.round(layer.weights), fmt.round(layer.bias)
+            layers.append(Layer(layer.inputs, layer.indptr, layer.indices, weights, bias))
         return Network(get_activation(self.activation.name, fmt), layers)
 
     def as_inputs(self, x: ArrayLike) -> Floats:

@@ -19,7 +19,7 @@ class Orbit(NamedTuple):
     tail: int | None
     cycle: int | None
     entry: Floats | None
-    leaves: bool  # the range
+    leaves: bool  # whether it goes outside the range
 
 
 def follow(
@@ -32,23 +32,31 @@ def follow(
     if (steps + 1) * starts.size > MAX_NUMBERS:
         raise NotCovered(f"steps times orbits times dimensions may be at most {MAX_NUMBERS:,}")
     history = np.empty((steps + 1, *starts.shape))
-    bits, history[0], mark = history.view(np.int64), starts + 0.0, 0
-    cycles = np.zeros(len(starts), np.int64)
+    history[0] = starts + 0.0  # -0 + 0 is +0
+    bits = history.view(np.int64)  # in which NaN equals NaN
+    cycles = np.zeros(len(starts), np.int64)  # 0 until the orbit closes
+    marked_step = 0
     for step in range(1, steps + 1):
         history[step] = f(history[step - 1])
-        cycles[(cycles == 0) & (bits[step] == bits[mark]).all(axis=1)] = step - mark
-        mark = step if step >= 2 * mark else mark
+        has_returned = (bits[step] == bits[marked_step]).all(axis=1)
+        cycles[has_returned & (cycles == 0)] = step - marked_step
+        if step >= 2 * marked_step:
+            marked_step = step
         if progress:
             progress(1)
         if cycles.all():
             break
-    found = []
-    for place, cycle in enumerate(cycles.tolist()):
-        path, keys = history[: step + 1, place], bits[: step + 1, place]
-        leaves = not ((low <= path) & (path <= high)).all()
-        if cycle:
-            tail = int((keys[:-cycle] == keys[cycle:]).all(axis=1).argmax())
-            found.append(Orbit(starts[place], tail, cycle, path[tail].copy(), leaves))
-        else:
-            found.append(Orbit(starts[place], None, None, None, leaves))
-    return found
+    return [
+        _orbit(starts[place], history[: step + 1, place], cycle, low, high)
+        for place, cycle in enumerate(cycles.tolist())
+    ]
+
+
+def _orbit(start: Floats, path: Floats, cycle: int, low: float, high: float) -> Orbit:
+    """From the states that were visited, and the cycle's length or 0."""
+    leaves = not ((low <= path) & (path <= high)).all()
+    if cycle == 0:
+        return Orbit(start=start, tail=None, cycle=None, entry=None, leaves=leaves)
+    bits = path.view(np.int64)
+    tail = int((bits[:-cycle] == bits[cycle:]).all(axis=1).argmax())
+    return Orbit(start=start, tail=tail, cycle=cycle, entry=path[tail].copy(), leaves=leaves)

@@ -1,1 +1,4 @@
-"""Robustness certificates that hold in floating point. docs/robustness.md derives them."""
+"""Robustness certificates that hold in floating point. docs/robustness.md derives them.
+
+A *run* is one floating-point evaluation of a network, in any of the orders that `runs` covers.
+"""

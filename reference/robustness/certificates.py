@@ -13,15 +13,22 @@ from fpcheck.reference.arithmetic.formats import Format, get_format
 from fpcheck.reference.arrays import Floats, Integers, Mask, as_floats
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.networks.engine import Progress
-from fpcheck.reference.networks.network import Layer, Network
-from fpcheck.reference.robustness.binades import floor_length
-from fpcheck.reference.robustness.norms import spectral_norm
+from fpcheck.reference.networks.network import Network
+from fpcheck.reference.robustness.layers import (
+    Measured,
+    hidden_error,
+    lengths,
+    measure,
+    overflow_radii,
+    unit_sizes,
+    with_norms,
+)
 from fpcheck.reference.robustness.runs import Runs, Sizes
-from fpcheck.reference.robustness.upward import TINY, Bound, above_sum, down, gamma, row_norms, up
+from fpcheck.reference.robustness.upward import Bound, down, row_norms, up
 
 MAX_WEIGHTS = 2**27
 MAX_WIDTH = 2**13  # of the narrower side of a layer
-_BLOCK_NUMBERS = 2**18
+_BLOCK_NUMBERS = 2**18  # inputs are certified in blocks, whose widest layer holds about this many
 
 
 class Certificate(NamedTuple):
@@ -37,46 +44,17 @@ class Certificate(NamedTuple):
     deviation: Floats  # (inputs, classes): the most |run - real| at any point of the ball
 
 
-class Dense(NamedTuple):
-    """A layer, and upper bounds that do not depend on the input."""
+class _Distances(NamedTuple):
+    """Euclidean distances among the inputs of one layer, as they grow with the ball's radius."""
 
-    weights: Floats
-    bias: Floats
-    terms: int  # the most weights of a row that are not 0
-    rows: Floats  # their lengths
-    norm: float  # ‖W‖₂
-    size_norm: float  # ‖|W|‖₂
-    subnormal_rows: Floats  # the lengths of the rows' subnormal parts
+    real: Bound  # from the centre's values to the real network's, anywhere in the ball
+    covered: Bound  # the same for all covered points, which include those around the given input
+    drift: Bound  # from the real network's values at a covered point to those of a run
 
-
-def _dense(layer: Layer, fmt: Format) -> Dense:
-    weights = layer.dense()
-    sizes, terms = np.abs(weights), int(np.count_nonzero(weights, axis=1).max())
-    norms = spectral_norm(weights), spectral_norm(sizes)
-    subnormal = row_norms(np.where(sizes < 2.0**fmt.emin, sizes, 0))
-    return Dense(weights, layer.bias, terms, row_norms(weights), *norms, subnormal)
-
-
-class Measured(NamedTuple):
-    """A layer at the measured centre of each ball. All but `pre` are upper bounds, by unit."""
-
-    pre: Floats
-    error: Floats  # of `pre`
-    bulk: Floats
-    products: Floats
-
-
-def measure(layer: Dense, values: Floats) -> Measured:
-    terms, pre = layer.weights.shape[1] + 1, values @ layer.weights.T + layer.bias
-    sizes = above_sum(np.abs(values) @ np.abs(layer.weights).T + np.abs(layer.bias), terms)
-    error = up(up(sizes * gamma(terms)) + 4 * terms * TINY)
-    bulk = up(up(up(sizes + np.abs(pre)) + error) / 2)
-    return Measured(pre, error, bulk, up(up(np.abs(pre - layer.bias)) + error))
-
-
-def least_radius(radii: Sequence[Floats]) -> Floats:
-    """For each input, the least of its row in every array."""
-    return as_floats(np.min([it.min(axis=1) for it in radii], axis=0))
+    @property
+    def spread(self) -> Bound:
+        """From the centre's values to those of any run at any covered point."""
+        return self.covered + self.drift
 
 
 class Certifier:
@@ -100,15 +78,20 @@ class Certifier:
             raise BadInput(f"the certificate is for relu, not for {network.activation.name}")
         if network.outputs < 2:
             raise BadInput("a classifier needs at least two outputs")
-        require_small([(it.outputs, it.inputs) for it in network.layers])
+        require_small([(layer.outputs, layer.inputs) for layer in network.layers])
         fmt = network.format
-        wide = Arithmetic(get_format(accumulator or fmt).name).accumulator_for(fmt)
-        self.network, self.runs = network, Runs(fmt, wide, flushes_subnormals, rounds_before_bias)
+        self.network = network
+        self.runs = Runs(
+            format=fmt,
+            accumulator=Arithmetic(get_format(accumulator or fmt).name).accumulator_for(fmt),
+            flushes=flushes_subnormals,
+            rounds_before_bias=rounds_before_bias,
+        )
         self.casts_inputs = casts_inputs
         with np.errstate(all="ignore"):
-            self.layers = [_dense(it, fmt) for it in network.layers]
+            self.layers = [with_norms(layer, fmt) for layer in network.layers]
         last = self.layers[-1].weights
-        self._distances = cache(lambda row: row_norms(up(np.abs(last - last[row]))))
+        self._distances_from_row = cache(lambda row: row_norms(up(np.abs(last - last[row]))))
 
     def certify(self, x: ArrayLike, eps: float, *, progress: Progress | None = None) -> Certificate:
         """For ℓ2 balls of radius `eps` around the rows of `x`, rounded into the format.
@@ -121,151 +104,140 @@ class Certifier:
             raise BadInput(f"the inputs must have shape (n, {width}), n ≥ 1, not {given.shape}")
         if not 0 <= eps < math.inf:
             raise BadInput(f"the radius must be a finite number ≥ 0, not {eps}")
-        block = max(_BLOCK_NUMBERS // max(width, *(len(it.bias) for it in self.layers)), 1)
+        widest = max(width, *(len(layer.bias) for layer in self.layers))
+        rows_at_once = max(_BLOCK_NUMBERS // widest, 1)
         parts = []
-        for start in range(0, len(given), block):
-            rows = given[start : start + block]
-            centres = self.network.format.round(rows)
-            for row, column in np.argwhere(~np.isfinite(centres))[:1].tolist():
-                cause = f"holds {rows[row, column]}, which is not finite in {self.network.format}"
-                raise BadInput(f"input {start + row} {cause}")
+        for start in range(0, len(given), rows_at_once):
+            rows = given[start : start + rows_at_once]
+            centres = self._rounded_inputs(rows, start)
             with np.errstate(all="ignore"):
-                parts.append(self._best(centres, row_norms(rows - centres), eps))
+                parts.append(self._certify_block(centres, row_norms(rows - centres), eps))
             if progress:
                 progress(len(rows))
-        found = Certificate(*map(np.concatenate, zip(*parts, strict=True)))
-        open_rows = np.flatnonzero(found.radius < 0)  # elsewhere all runs agree
-        if len(open_rows):
-            centres = self.network.format.round(given[open_rows])
-            found.predicted[open_rows] = self.runs.logits(self.network, centres).argmax(axis=1)
-        return found
+        certificate = Certificate(*map(np.concatenate, zip(*parts, strict=True)))
+        # Wherever the centre is covered, every run predicts the real class. The rest must be run.
+        uncovered = np.flatnonzero(certificate.radius < 0)
+        if len(uncovered):
+            logits = self.runs.logits(self.network, self.network.format.round(given[uncovered]))
+            certificate.predicted[uncovered] = logits.argmax(axis=1)
+        return certificate
 
-    def _best(self, values: Floats, moved: Floats, eps: float) -> Certificate:
+    def _rounded_inputs(self, rows: Floats, first_row: int) -> Floats:
+        fmt = self.network.format
+        centres = fmt.round(rows)
+        if not np.isfinite(centres).all():
+            row, column = np.argwhere(~np.isfinite(centres))[0].tolist()
+            raise BadInput(
+                f"input {first_row + row} holds {rows[row, column]}, which is not finite in {fmt}"
+            )
+        return centres
+
+    def _certify_block(self, centres: Floats, moved: Floats, eps: float) -> Certificate:
         """The better of a bound for all radii, and a finer one that ends at the real radius."""
-        broad = self._certify(values, moved, eps, None)
+        broad = self._certify(centres, moved, eps, None)
         if self.runs.accumulator == self.runs.format:
             return broad
         horizon = np.maximum(broad.real_radius, 0)
-        fine, applies = self._certify(values, moved, eps, horizon[:, None]), eps <= horizon
+        fine = self._certify(centres, moved, eps, horizon[:, None])
+        fine_applies = eps <= horizon
+        fine_deviation = np.where(fine_applies[:, None], fine.deviation, np.inf)
         return broad._replace(
             certified=broad.certified | fine.certified,
             radius=np.maximum(broad.radius, fine.radius),
-            no_overflow=broad.no_overflow | (fine.no_overflow & applies),
-            deviation=np.fmin(broad.deviation, np.where(applies[:, None], fine.deviation, np.inf)),
+            no_overflow=broad.no_overflow | (fine.no_overflow & fine_applies),
+            deviation=np.fmin(broad.deviation, fine_deviation),
         )
 
     def _certify(
-        self, values: Floats, moved: Floats, eps: float, horizon: Floats | None
+        self, centres: Floats, moved: Floats, eps: float, horizon: Floats | None
     ) -> Certificate:
-        """`values` are measured at the centre. The other three are distances in a hidden layer:
+        """One pass of the bounds through the network. Rounding has `moved` each input that far.
 
-        `real` is from there to the real network's values anywhere in the ball, and `wider` the
-        same for the ball that also holds the given input's. `drift` is from those to a run's.
+        With a `horizon`, roundings are bounded by whole ulps, which holds for radii up to there.
         """
-        real, wider, drift = Bound(0.0, 1.0), Bound(moved[:, None], 1.0), Bound(0.0)
-        safe: list[Floats] = []
-        if self.casts_inputs:
-            length = wider + row_norms(values)[:, None]
-            largest_entry = wider + np.abs(values).max(axis=1, keepdims=True)
-            safe.append(largest_entry.radius_below(self.runs.format.largest))
-            wider += self.runs.cast_error(length, up(math.sqrt(values.shape[1])))
+        runs, last = self.runs, self.layers[-1]
+        distances, safe_radii = self._at_the_inputs(centres, moved)
+        values = centres
         for layer in self.layers[:-1]:
-            measured, spread = measure(layer, values), wider + drift
-            safe += self._overflow_radii(layer, measured, values, spread)
-            error = self._layer_error(layer, measured, values, spread, horizon)
-            slip = row_norms(measured.error)[:, None]
-            real, wider = real * layer.norm + slip, wider * layer.norm + slip
-            drift, values = drift * layer.norm + error, np.maximum(measured.pre, 0)
+            centre, spread = measure(layer, values), distances.spread
+            safe_radii += overflow_radii(runs, layer, centre, spread)
+            run_error = hidden_error(runs, layer, centre, spread, horizon)
+            measuring_error = lengths(centre.error)
+            distances = _Distances(
+                real=distances.real * layer.norm + measuring_error,
+                covered=distances.covered * layer.norm + measuring_error,
+                drift=distances.drift * layer.norm + run_error,
+            )
+            values = np.maximum(centre.pre, 0)
 
-        layer, spread = self.layers[-1], wider + drift
-        measured = measure(layer, values)
-        safe += self._overflow_radii(layer, measured, values, spread)
-        sizes, best = self._unit_sizes(layer, measured, values, spread), measured.pre.argmax(axis=1)
-        error = self.runs.unrounded_error(layer.terms, sizes)
-        gap, slips = self.runs.tie_gap(sizes.result + error, horizon), Bound(measured.error)
-        real_radius = least_radius([self._ahead(measured, best, real, slips, Bound(0.0))])
-        either = (
-            self._ahead(measured, best, spread, error + slips, it) for it in (gap, _of(best, gap))
+        logits, spread = measure(last, values), distances.spread
+        safe_radii += overflow_radii(runs, last, logits, spread)
+        sizes = unit_sizes(runs, last, logits, spread)
+        real_class = logits.pre.argmax(axis=1)
+        real_radius = self._lead_radii(
+            logits, distances.real, error=Bound(logits.error), gap=Bound(0.0)
+        ).min(axis=1)
+        safe_radius = np.min([radii.min(axis=1) for radii in safe_radii], axis=0)
+        float_radius = self._float_radius(logits, spread, sizes, horizon)
+        radius = np.min([float_radius, real_radius, safe_radius], axis=0)
+        return Certificate(
+            predicted=real_class,
+            certified=radius >= eps,
+            radius=radius,
+            no_overflow=safe_radius >= eps,
+            real_class=real_class,
+            certified_real=real_radius >= eps,
+            real_radius=real_radius,
+            deviation=(distances.drift * last.rows + runs.error(last.terms, sizes)).at(eps),
         )
-        radius = least_radius([np.maximum(*either), real_radius[:, None], *safe])
-        deviation = (drift * layer.rows + self.runs.error(layer.terms, sizes)).at(eps)
-        no_overflow = least_radius(safe) >= eps
-        real_verdict = best, real_radius >= eps, real_radius
-        return Certificate(best, radius >= eps, radius, no_overflow, *real_verdict, deviation)
 
-    def _flushable(
-        self, rows: ArrayLike, subnormal: ArrayLike, values: Floats, spread: Bound
-    ) -> Bound:
-        """The products whose input or whose weight is subnormal."""
-        if not self.runs.flushes:
-            return Bound(0.0)
-        inputs = Bound(2.0**self.runs.format.emin) * up(math.sqrt(values.shape[1])) * rows
-        return inputs + (spread + row_norms(values)[:, None]) * subnormal
+    def _at_the_inputs(self, centres: Floats, moved: Floats) -> tuple[_Distances, list[Floats]]:
+        """The distances before the first layer, and the radii in which a cast cannot overflow."""
+        covered = Bound(fixed=moved[:, None], rate=1.0)
+        safe_radii = []
+        if self.casts_inputs:
+            largest_entry = covered + np.abs(centres).max(axis=1, keepdims=True)
+            safe_radii.append(largest_entry.radius_below(self.runs.format.largest))
+            root = up(math.sqrt(centres.shape[1]))
+            covered += self.runs.cast_error(covered + lengths(centres), root)
+        real = Bound(fixed=0.0, rate=1.0)
+        return _Distances(real=real, covered=covered, drift=Bound(0.0)), safe_radii
 
-    def _unit_sizes(self, layer: Dense, it: Measured, values: Floats, spread: Bound) -> Sizes:
-        reach = spread * layer.rows
-        flushable = self._flushable(layer.rows, layer.subnormal_rows, values, spread)
-        flushable += 2.0**self.runs.format.emin  # the bias
-        result = reach + np.abs(it.pre) + it.error
-        return Sizes(reach + it.bulk, reach + it.products, result, flushable, 1.0)
-
-    def _layer_sizes(self, layer: Dense, it: Measured, values: Floats, spread: Bound) -> Sizes:
-        def length(rows: Floats) -> Floats:
-            return row_norms(rows)[:, None]
-
-        reach, root = spread * layer.norm, up(math.sqrt(len(layer.bias)))
-        bulk = (reach + spread * layer.size_norm) * 0.5 + length(it.bulk)
-        result = reach + length(np.maximum(it.pre, 0)) + length(it.error)
-        flushable = self._flushable(
-            layer.size_norm, row_norms(layer.subnormal_rows), values, spread
-        )
-        flushable += Bound(2.0**self.runs.format.emin) * root
-        return Sizes(bulk, reach + length(it.products), result, flushable, root)
-
-    def _layer_error(
-        self, layer: Dense, it: Measured, values: Floats, spread: Bound, horizon: Floats | None
-    ) -> Bound:
-        sizes = self._layer_sizes(layer, it, values, spread)
-        if horizon is None:
-            return self.runs.error(layer.terms, sizes)
-        error = self.runs.unrounded_error(layer.terms, sizes)
-        distance = spread * layer.norm + row_norms(it.error)[:, None] + error
-        return error + self.runs.rounding(floor_length(it.pre, distance, horizon), sizes.root)
-
-    def _overflow_radii(
-        self, layer: Dense, it: Measured, values: Floats, spread: Bound
-    ) -> list[Floats]:
-        """Up to these, every partial sum fits the accumulator and every stored one the format."""
-        worst = Measured(*(np.abs(part).max(axis=1, keepdims=True) for part in it))
-        longest = layer._replace(
-            rows=layer.rows.max(keepdims=True),
-            subnormal_rows=layer.subnormal_rows.max(keepdims=True),
-        )
-        runs, sizes = self.runs, self._unit_sizes(longest, worst, values, spread)
-        partial = sizes.bulk + runs.accumulation_error(layer.terms, sizes)
-        stored = [sizes.products] * runs.rounds_before_bias + [sizes.result]
-        error = runs.error(layer.terms, sizes)
-        return [
-            partial.radius_below(runs.accumulator.largest),
-            *((size + error).radius_below(runs.format.largest) for size in stored),
-        ]
-
-    def _ahead(
-        self, it: Measured, best: Integers, spread: Bound, error: Bound, gap: Bound
+    def _float_radius(
+        self, logits: Measured, spread: Bound, sizes: Sizes, horizon: Floats | None
     ) -> Floats:
-        """For each other class, a radius in which `best` leads it by more than errors and `gap`."""
-        classes, place = np.unique(best, return_inverse=True)
-        apart = np.array([self._distances(k) for k in classes.tolist()])[place]
-        needed = spread * apart + error + _of(best, error) + gap
-        radii = needed.radius_below(down(it.pre.max(axis=1, keepdims=True) - it.pre))
-        radii[np.arange(len(best)), best] = np.inf
+        """The radius in which the real class stays ahead in every run that does not overflow."""
+        run_error = self.runs.unrounded_error(self.layers[-1].terms, sizes)
+        error = run_error + Bound(logits.error)
+        # To keep two logits from rounding to a tie, the gap for the size of either one is enough.
+        rival_gap = self.runs.tie_gap(sizes.result + run_error, horizon)
+        own_gap = _of_class(logits.pre.argmax(axis=1), rival_gap)
+        by_rival = self._lead_radii(logits, spread, error=error, gap=rival_gap)
+        by_own = self._lead_radii(logits, spread, error=error, gap=own_gap)
+        return as_floats(np.maximum(by_rival, by_own).min(axis=1))
+
+    def _lead_radii(self, logits: Measured, spread: Bound, *, error: Bound, gap: Bound) -> Floats:
+        """For each input and rival class, a radius in which the real class stays ahead of it.
+
+        The lead must exceed the `error` of both logits, and the `gap`.
+        """
+        top = logits.pre.argmax(axis=1)
+        classes, class_of_input = np.unique(top, return_inverse=True)
+        row_distances = np.array([self._distances_from_row(k) for k in classes.tolist()])
+        needed = spread * row_distances[class_of_input] + error + _of_class(top, error) + gap
+        lead = down(logits.pre.max(axis=1, keepdims=True) - logits.pre)
+        radii = needed.radius_below(lead)
+        radii[np.arange(len(top)), top] = np.inf
         return radii
 
 
-def _of(classes: Integers, bound: Bound) -> Bound:
+def _of_class(classes: Integers, bound: Bound) -> Bound:
     """From a bound for each input and class, the one for each input's own class."""
-    parts = np.broadcast_arrays(bound.fixed, bound.rate)
-    return Bound(*(np.take_along_axis(it, classes[:, None], axis=1) for it in parts))
+    fixed, rate = np.broadcast_arrays(bound.fixed, bound.rate)
+    return Bound(
+        fixed=np.take_along_axis(fixed, classes[:, None], axis=1),
+        rate=np.take_along_axis(rate, classes[:, None], axis=1),
+    )
 
 
 def require_small(shapes: Sequence[Sequence[int]]) -> None:

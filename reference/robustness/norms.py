@@ -33,14 +33,25 @@ def spectral_norm(matrix: Floats) -> float:
     """
     if not matrix.any():
         return 0.0
+    # Scaled to entries below 1, and turned so that AᵀA is the smaller of the two squares.
     exponent = math.frexp(np.abs(matrix).max())[1]
     tall = np.ldexp(matrix if len(matrix) >= matrix.shape[1] else matrix.T, -exponent)
     with np.errstate(all="ignore"):
         basis = np.linalg.eigh(tall.T @ tall)[1]
-        turned = tall @ basis
-        square = _product_error(turned.T, turned) + _line_sums(turned.T @ turned)
-        length = _product_error(tall, basis) + up(np.sqrt(square.at(0)))
-        skew = _line_sums(up(np.abs(basis.T @ basis - np.eye(len(basis)))))
-        least = down(np.sqrt(down(1 - (_product_error(basis.T, basis) + skew).at(0))))
-        bound = np.fmin(up(length.at(0) / np.maximum(least, 0)), _frobenius(tall))
+        ratio = up(_norm_of_product(tall, basis) / _least_singular_value(basis))
+        bound = np.fmin(ratio, _frobenius(tall))
         return float(up(np.ldexp(up(bound + tall.size * TINY), exponent)))
+
+
+def _norm_of_product(matrix: Floats, basis: Floats) -> Floats:
+    """At least ‖AV‖₂."""
+    product = matrix @ basis
+    square = _product_error(product.T, product) + _line_sums(product.T @ product)
+    return (_product_error(matrix, basis) + up(np.sqrt(square.at(0)))).at(0)
+
+
+def _least_singular_value(basis: Floats) -> Floats:
+    """At most √(1 - ‖VᵀV - I‖₂). It is NaN if V is too far from orthogonal."""
+    computed = _line_sums(up(np.abs(basis.T @ basis - np.eye(len(basis)))))
+    off_identity = (_product_error(basis.T, basis) + computed).at(0)
+    return np.maximum(down(np.sqrt(down(1 - off_identity))), 0)

@@ -17,6 +17,10 @@ from fpcheck.reference.robustness.binades import floors
 from fpcheck.reference.robustness.upward import TINY, Bound, gamma
 
 
+def _unit_roundoff(fmt: Format) -> float:
+    return 2.0 ** -(fmt.mantissa_bits + 1)
+
+
 class Sizes(NamedTuple):
     """Bounds on a layer's exact quantities, all for single units or all in the Euclidean norm."""
 
@@ -41,43 +45,42 @@ class Runs:
     rounds_before_bias: bool = False
 
     def _underflow(self, fmt: Format) -> float:
+        """The most that one operation in that format loses to underflow."""
         return 2.0**fmt.emin if self.flushes else max(fmt.smallest / 2, TINY)
 
     def accumulation_error(self, terms: int, sizes: Sizes) -> Bound:
-        """Of a sum of `terms` products and a bias, while it is in the accumulator."""
-        kappa = gamma(terms + 2, 2.0 ** -(self.accumulator.mantissa_bits + 1))
+        """The error of a sum of `terms` products and a bias, while it is in the accumulator."""
+        relative = gamma(terms + 2, _unit_roundoff(self.accumulator))
         underflow = Bound(self._underflow(self.accumulator)) * (2 * terms + 1) * sizes.root
-        error = (sizes.bulk + underflow) * kappa + underflow
+        error = (sizes.bulk + underflow) * relative + underflow
         return error + sizes.flushable if self.flushes else error
 
     def rounding(self, size: Bound, root: ArrayLike) -> Bound:
         """The error of going from the accumulator into the format, from a size or its floor."""
         if self.accumulator == self.format:
             return size * 0.0
-        roundoff = 2.0 ** -(self.format.mantissa_bits + 1)
-        return size * roundoff + Bound(self._underflow(self.format)) * root
+        return size * _unit_roundoff(self.format) + Bound(self._underflow(self.format)) * root
 
     def unrounded_error(self, terms: int, sizes: Sizes) -> Bound:
-        """Of the result before its last rounding into the format."""
+        """The error of the result before its last rounding into the format."""
         error = self.accumulation_error(terms, sizes)
         if self.rounds_before_bias:
             error += self.rounding(sizes.products + error, sizes.root)
         return error
 
     def error(self, terms: int, sizes: Sizes) -> Bound:
-        """Of the result as it is stored."""
+        """The error of the result as it is stored."""
         error = self.unrounded_error(terms, sizes)
         return error + self.rounding(sizes.result + error, sizes.root)
 
     def cast_error(self, size: Bound, root: ArrayLike) -> Bound:
-        """Of rounding a real vector of this length into the format, at once or through float32."""
+        """The error of casting a real vector of this length, at once or through float32."""
         steps = [self.format]
         if self.format.mantissa_bits < 23 and self.format.exponent_bits <= 8:
             steps.insert(0, get_format("float32"))
         error = Bound(0.0)
         for step in steps:
-            roundoff = 2.0 ** -(step.mantissa_bits + 1)
-            error += (size + error) * roundoff + Bound(self._underflow(step)) * root
+            error += (size + error) * _unit_roundoff(step) + Bound(self._underflow(step)) * root
         return error
 
     def tie_gap(self, size: Bound, horizon: Floats | None) -> Bound:
@@ -91,23 +94,25 @@ class Runs:
         return self.rounding(tied, 1.0) * 2.0
 
     @property
-    def plainest(self) -> Arithmetic:
-        """One of the runs: left to right."""
+    def left_to_right(self) -> Arithmetic:
+        """The declaration of one of the runs: the one that sums left to right."""
         bias = "after-rounding" if self.rounds_before_bias else "last"
         return Arithmetic(self.accumulator.name, bias=bias, flushes_subnormals=self.flushes)
 
     def logits(self, network: Network, x: Floats) -> Floats:
-        """The outputs of `plainest` on the compiled engine, which flushes only what is stored."""
-        fmt, wide = self.format, get_activation("relu", self.accumulator)
-
-        def stored(values: Floats) -> Floats:
-            return flushed(fmt, values) if self.flushes else values
-
+        """The outputs of `left_to_right` by the compiled engine, which flushes no partial sum."""
+        in_accumulator = get_activation("relu", self.accumulator)
         for layer in network.layers:
-            bias = stored(layer.bias)
-            inner = np.zeros_like(bias) if self.rounds_before_bias else bias
-            sums = Layer(layer.inputs, layer.indptr, layer.indices, stored(layer.weights), inner)
-            pre = stored(fmt.round(forward(Network(wide, [sums]), stored(x))))
-            pre = stored(add(fmt, pre, bias)) if self.rounds_before_bias else pre
+            bias = self._stored(layer.bias)
+            inner_bias = np.zeros_like(bias) if self.rounds_before_bias else bias
+            weights = self._stored(layer.weights)
+            sums = Layer(layer.inputs, layer.indptr, layer.indices, weights, inner_bias)
+            totals = forward(Network(in_accumulator, [sums]), self._stored(x))
+            pre = self._stored(self.format.round(totals))
+            if self.rounds_before_bias:
+                pre = self._stored(add(self.format, pre, bias))
             x = np.maximum(pre, 0)
         return pre
+
+    def _stored(self, values: Floats) -> Floats:
+        return flushed(self.format, values) if self.flushes else values

@@ -33,6 +33,11 @@ def float_above(number: Fraction) -> float:
     return nearest if nearest >= number else math.nextafter(nearest, math.inf)
 
 
+def float_below(number: Fraction) -> float:
+    """The greatest float64 that is at most `number`."""
+    return -float_above(-number)
+
+
 @dataclass(frozen=True)
 class Bound:
     """An upper bound, fixed + rate·ε, on a quantity ≥ 0 over a ball of radius ε.
@@ -51,6 +56,7 @@ class Bound:
         return Bound(up(np.multiply(self.fixed, factor)), up(np.multiply(self.rate, factor)))
 
     def at(self, radius: ArrayLike) -> Floats:
+        """The bound for a ball of that radius."""
         return up(np.add(self.fixed, up(np.multiply(self.rate, radius))))
 
     def radius_below(self, limit: ArrayLike) -> Floats:

@@ -8,36 +8,39 @@ from fpcheck.harness.claims import Refuted
 from fpcheck.harness.runner import Runner, Setting
 from fpcheck.props import iterates, robustness, test_iterates, test_robustness
 from fpcheck.reference import Arithmetic, Certifier, Layer, Network, get_activation
-from fpcheck.reference.robustness import binades, certificates, runs
+from fpcheck.reference.robustness import binades, certificates, layers, runs
 from fpcheck.reference.robustness.upward import Bound, row_norms
 
-MEASURE = certificates.measure
+
+def measure_without_bias(layer, inputs):
+    return layers.measure(layer._replace(bias=0 * layer.bias), inputs)
 
 
 def overflow_only_warns(patch):
+    """The flag `no_overflow` is right, but an overflow does not shrink the certified radius."""
     real = Certifier._certify
+
+    def unlimited_radii(runs, layer, centre, spread):
+        return [np.inf + centre.bulk]
 
     def certify(self, *arguments):
         no_overflow = real(self, *arguments).no_overflow
         with pytest.MonkeyPatch.context() as blind:
-            blind.setattr(Certifier, "_overflow_radii", lambda _, __, it, *___: [np.inf + it.bulk])
+            blind.setattr(certificates, "overflow_radii", unlimited_radii)
             return real(self, *arguments)._replace(no_overflow=no_overflow)
 
     patch.setattr(Certifier, "_certify", certify)
 
 
 def no_output_bias_term(patch):
-    def sizes(self, layer, it, values, spread):
-        if layer is self.layers[-1]:
-            it = MEASURE(layer._replace(bias=0 * layer.bias), values)
-        return real(self, layer, it, values, spread)
+    def logit_sizes(runs, layer, centre, spread):
+        return layers.unit_sizes(runs, layer, measure_without_bias(layer, centre.inputs), spread)
 
-    real = Certifier._unit_sizes
-    patch.setattr(Certifier, "_unit_sizes", sizes)
+    patch.setattr(certificates, "unit_sizes", logit_sizes)
 
 
 def measures_without_biases(patch):
-    patch.setattr(certificates, "measure", lambda it, z: MEASURE(it._replace(bias=0 * it.bias), z))
+    patch.setattr(certificates, "measure", measure_without_bias)
 
 
 def ignores_rounding(patch):
@@ -45,7 +48,7 @@ def ignores_rounding(patch):
 
 
 def ignores_flushing(patch):
-    patch.setattr(Certifier, "_flushable", lambda *_: Bound(0.0))
+    patch.setattr(layers, "flushable_products", lambda *_, **__: Bound(0.0))
 
 
 def ignores_the_last_rounding(patch):
@@ -60,23 +63,42 @@ def stays_in_its_binade(patch):
     def length(centres, distance, horizon):
         return Bound(row_norms(binades.floors(np.maximum(centres, 0)))[:, None])
 
-    patch.setattr(certificates, "floor_length", length)
+    patch.setattr(layers, "floor_length", length)
 
 
 def halves_the_ulp_of_a_tie(patch):
-    patch.setattr(runs, "floors", lambda it: binades.floors(it) / 2)
+    patch.setattr(runs, "floors", lambda sizes: binades.floors(sizes) / 2)
 
 
 def plain_svd(patch):
-    patch.setattr(robustness, "spectral_norm", lambda it: float(np.linalg.norm(it, 2)))
+    patch.setattr(robustness, "spectral_norm", lambda matrix: float(np.linalg.norm(matrix, 2)))
 
 
-def changed(name, change):
-    def install(patch):
-        real = getattr(iterates, name)
-        patch.setattr(iterates, name, lambda *it: change(real(*it)))
+def change_result(patch, function_name, change):
+    real = getattr(iterates, function_name)
+    patch.setattr(iterates, function_name, lambda *arguments: change(real(*arguments)))
 
-    return install
+
+def every_tail_is_one_step(patch):
+    change_result(patch, "deep_iterate", lambda deep: deep._replace(tail=1))
+
+
+def no_orbit_leaves(patch):
+    change_result(patch, "deep_iterate", lambda deep: deep._replace(outside=0))
+
+
+def every_state_is_its_own_limit(patch):
+    change_result(patch, "deep_iterate", lambda deep: deep._replace(limits=deep.states))
+
+
+def drops_a_coefficient(patch):
+    change_result(
+        patch, "fit_or_refute", lambda fit: fit._replace(coefficients=fit.coefficients[:-1])
+    )
+
+
+def drops_a_state_of_the_witness(patch):
+    change_result(patch, "fit_or_refute", lambda fit: fit._replace(witness=fit.witness[1:]))
 
 
 FAULTS = [
@@ -91,36 +113,27 @@ FAULTS = [
     (test_robustness.test_certified_ball, halves_the_ulp_of_a_tie),
     (test_robustness.test_cancelling_bias, ignores_rounding),
     (test_robustness.test_norm_bound, plain_svd),
-    (test_iterates.test_deep_iterate, changed("deep_iterate", lambda it: it._replace(tail=1))),
-    (test_iterates.test_deep_iterate, changed("deep_iterate", lambda it: it._replace(outside=0))),
-    (
-        test_iterates.test_contraction,
-        changed("deep_iterate", lambda it: it._replace(limits=it.states)),
-    ),
-    (
-        test_iterates.test_polynomial_shortcut,
-        changed("fit_or_refute", lambda it: it._replace(coefficients=it.coefficients[:-1])),
-    ),
-    (
-        test_iterates.test_polynomial_shortcut,
-        changed("fit_or_refute", lambda it: it._replace(witness=it.witness[1:])),
-    ),
+    (test_iterates.test_deep_iterate, every_tail_is_one_step),
+    (test_iterates.test_deep_iterate, no_orbit_leaves),
+    (test_iterates.test_contraction, every_state_is_its_own_limit),
+    (test_iterates.test_polynomial_shortcut, drops_a_coefficient),
+    (test_iterates.test_polynomial_shortcut, drops_a_state_of_the_witness),
 ]
 
 
-@pytest.mark.parametrize(("test", "fault"), FAULTS, ids=lambda it: it.__name__)
+@pytest.mark.parametrize(("test", "fault"), FAULTS, ids=lambda function: function.__name__)
 def test_the_property_is_refuted(test, fault, monkeypatch):
     results, relu = [], get_activation("relu", "e4m3")
     fault(monkeypatch)
     with pytest.raises(pytest.fail.Exception, match="ready to paste"):
         test(Runner(0, 20, results.append), Setting(relu.format.name, "relu", st.just(relu)))
-    assert [it.verdict for it in results] == ["refuted"]
+    assert [result.verdict for result in results] == ["refuted"]
 
 
 def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
     """1.125 · 1.75 is under 2, and 1.125 · 1.875 rounds down to 2 by nearly half an ulp."""
-    layers = [Layer.from_dense([[1.125]], [0]), Layer.from_dense([[1], [0]], [-2, -1])]
-    case = Network(get_activation("relu", "e4m3"), layers), Arithmetic("float32")
+    hidden, last = Layer.from_dense([[1.125]], [0]), Layer.from_dense([[1], [0]], [-2, -1])
+    case = Network(get_activation("relu", "e4m3"), [hidden, last]), Arithmetic("float32")
     assert robustness.deviation_bound(*case, [1.75], 0.125, [[1.875]]) == 2
     stays_in_its_binade(monkeypatch)
     with pytest.raises(Refuted):
@@ -129,5 +142,10 @@ def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
 
 def test_every_property_has_a_fault():
     modules = (test_robustness, test_iterates)
-    tests = {getattr(it, name) for it in modules for name in dir(it) if name.startswith("test_")}
+    tests = {
+        getattr(module, name)
+        for module in modules
+        for name in dir(module)
+        if name.startswith("test_")
+    }
     assert tests == {test for test, _ in FAULTS}

@@ -10,41 +10,57 @@ import multiprocessing
 import sys
 from statistics import geometric_mean
 
-from fpcheck.props.lemmas import BOOK, label, look_up
-from fpcheck.props.solver import Result, prove
+from fpcheck.props.lemmas import CATALOGUE, label, look_up
+from fpcheck.props.solver import Lemma, Result, prove
 from fpcheck.reference import Format, get_format
 
-
-def attempt(index: int, fmt: Format, seconds: float, float_theory: bool) -> Result:
-    return prove(BOOK[index], fmt, seconds=seconds, float_theory=float_theory)
+DEFAULT_FORMATS = ("e4m3", "float16", "float32")
 
 
-def measure(*arguments: object) -> Result:
+def prove_by_label(name: str, fmt: Format, seconds: float, float_theory: bool) -> Result:
+    (lemma,) = look_up(name)
+    return prove(lemma, fmt, seconds=seconds, float_theory=float_theory)
+
+
+def measure(lemma: Lemma, fmt: Format, seconds: float, *, float_theory: bool) -> Result:
     """In a process of its own, because one large query slows Z3 for all that follow it."""
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        return pool.apply(attempt, arguments)
+        return pool.apply(prove_by_label, (label(lemma), fmt, seconds, float_theory))
 
 
-def main(seconds: str = "20", *names: str) -> None:
-    means = {}
-    for fmt in map(get_format, names or ("e4m3", "float16", "float32")):
-        for name in ("twin", "transfer"):  # load the engine, which replays the models of both
-            prove(look_up(name)[0], fmt)
-        ratios = []
-        for index, entry in enumerate(BOOK):
-            if not entry.applies(fmt) or entry.activation not in (None, "relu"):
-                continue
-            ours, theirs = (measure(index, fmt, float(seconds), it) for it in (False, True))
-            if "unknown" not in (ours.verdict, theirs.verdict) and ours.verdict != theirs.verdict:
-                raise SystemExit(f"they disagree: {ours.describe()} / {theirs.describe()}")
-            mark = ">" * (not theirs.passed) + "<" * (not ours.passed)
-            ratio = theirs.seconds / ours.seconds
-            ratios += [ratio] * (ours.passed or theirs.passed)
-            times = f"{ours.seconds:6.2f} s {theirs.seconds:6.2f} s"
-            print(f"{fmt.name:12} {label(entry):27} {times} {mark:>2}{ratio:6.1f}x", flush=True)
-        means[fmt.name] = ratios
-    means["all"] = [ratio for ratios in means.values() for ratio in ratios]
-    for name, ratios in means.items():
+def speedup(lemma: Lemma, fmt: Format, seconds: float) -> float | None:
+    """Print both times. The result is None if neither encoding finished."""
+    ours = measure(lemma, fmt, seconds, float_theory=False)
+    theirs = measure(lemma, fmt, seconds, float_theory=True)
+    if "unknown" not in (ours.verdict, theirs.verdict) and ours.verdict != theirs.verdict:
+        raise SystemExit(f"they disagree: {ours.describe()} / {theirs.describe()}")
+    bound = ""
+    if not theirs.passed:
+        bound += ">"
+    if not ours.passed:
+        bound += "<"
+    ratio = theirs.seconds / ours.seconds
+    times = f"{ours.seconds:6.2f} s {theirs.seconds:6.2f} s"
+    print(f"{fmt.name:12} {label(lemma):27} {times} {bound:>2}{ratio:6.1f}x", flush=True)
+    return ratio if ours.passed or theirs.passed else None
+
+
+def speedups(fmt: Format, seconds: float) -> list[float]:
+    for name in ("twin", "transfer"):  # load the engine, which replays the models of both
+        prove(*look_up(name), fmt)
+    # The float theory has no activation but ReLU.
+    lemmas = [
+        lemma for lemma in CATALOGUE if lemma.applies(fmt) and lemma.activation in (None, "relu")
+    ]
+    ratios = [speedup(lemma, fmt, seconds) for lemma in lemmas]
+    return [ratio for ratio in ratios if ratio is not None]
+
+
+def main(seconds: str = "20", *format_names: str) -> None:
+    formats = map(get_format, format_names or DEFAULT_FORMATS)
+    by_format = {fmt.name: speedups(fmt, float(seconds)) for fmt in formats}
+    by_format["all"] = [ratio for ratios in by_format.values() for ratio in ratios]
+    for name, ratios in by_format.items():
         print(f"{name:12} geometric mean of {len(ratios)}: {geometric_mean(ratios):.1f}x")
 
 

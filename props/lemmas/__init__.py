@@ -1,30 +1,28 @@
-"""The book of lemmas. docs/lemmas.md shows where each is proved."""
+"""The lemma catalogue. docs/lemmas.md shows where each lemma is proved.
+
+To add a lemma, write it in one of these modules and list it in that module's `LEMMAS`.
+"""
 
 from fpcheck.props.lemmas import arithmetic, construction, networks
 from fpcheck.props.solver import Lemma
-from fpcheck.reference import THEOREM_ACTIVATIONS, BadInput
+from fpcheck.reference import BadInput
 
-BOOK: tuple[Lemma, ...] = (
-    *(
-        entry
-        for module in (arithmetic, construction)
-        for entry in vars(module).values()
-        if isinstance(entry, Lemma)
-    ),
-    *map(networks.lemma_3_4, THEOREM_ACTIVATIONS),
-)
+CATALOGUE: tuple[Lemma, ...] = (*arithmetic.LEMMAS, *construction.LEMMAS, *networks.LEMMAS)
+BOOK = CATALOGUE
 
 
-def label(entry: Lemma) -> str:
-    """The id, and the activation where several entries share one id."""
-    shared = sum(other.name == entry.name for other in BOOK) > 1
-    return f"{entry.name}/{entry.activation}" if shared and entry.activation else entry.name
+def label(lemma: Lemma) -> str:
+    """The id, and also the activation where several lemmas of the catalogue share that id."""
+    namesakes = [other for other in CATALOGUE if other.name == lemma.name]
+    if len(namesakes) > 1 and lemma.activation:
+        return f"{lemma.name}/{lemma.activation}"
+    return lemma.name
 
 
 def look_up(name: str) -> list[Lemma]:
-    """The entries with that id or label."""
-    found = [entry for entry in BOOK if name in (entry.name, label(entry))]
-    if not found:
-        known = ", ".join(dict.fromkeys(entry.name for entry in BOOK))
+    """The lemmas with that id or label."""
+    lemmas = [lemma for lemma in CATALOGUE if name in (lemma.name, label(lemma))]
+    if not lemmas:
+        known = ", ".join(dict.fromkeys(lemma.name for lemma in CATALOGUE))
         raise BadInput(f"unknown lemma {name[:60]!r}: use {known}, or module:object")
-    return found
+    return lemmas

@@ -1,4 +1,11 @@
-"""Lemmas about ⊕ and ⊗ alone. Letters are those of docs/lemmas.md, and name the witnesses."""
+"""Lemmas about rounded sums and products alone.
+
+In a lemma's text and in its first sentence, +, - and * are rounded. Its variables name the values
+of a witness, in saved files too.
+"""
+
+from functools import reduce
+from operator import and_
 
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
 from fpcheck.props.solver.numbers import Truth
@@ -8,10 +15,10 @@ from fpcheck.reference.arithmetic import rounding
 
 def _is_wiped(t: Number, C: Number) -> Truth:
     """|t| is under half the gap from C to its neighbour on t's side, or is half and C is even."""
-    inward = (t.sign_bit() != C.sign_bit()) & (C != 0)
-    gap = where(inward, abs(C).next_down(), C).ulp()
-    twice = abs(t + t)
-    return (twice < gap) | ((twice == gap) & C.is_even())
+    points_to_zero = (t.sign_bit() != C.sign_bit()) & (C != 0)
+    gap = where(points_to_zero, abs(C).next_down(), C).ulp()
+    twice_t = abs(t + t)
+    return (twice_t < gap) | ((twice_t == gap) & C.is_even())
 
 
 def _is_under_half_an_ulp(t: Number, C: Number) -> Truth:
@@ -20,25 +27,36 @@ def _is_under_half_an_ulp(t: Number, C: Number) -> Truth:
 
 @lemma("wipe")
 def wipe(t: Number, C: Number) -> Clauses:
-    """(t ⊕ C) ⊖ C = 0 exactly when |t| is under half of C's gap on t's side, or half and C even."""
-    premise, wiped = _is_wiped(t, C), (t + C) - C == 0
-    # Saturation wipes whatever pushes Ω outward.
-    tight = wiped & (abs(C) < C.format.largest) if C.format.saturates else wiped
+    """(t + C) - C is 0 exactly when |t| is under half of C's gap, or is half and C is even.
+
+    The gap is that from C to its neighbour on the side to which t points.
+    """
+    premise = _is_wiped(t, C)
+    wiped = (t + C) - C == 0
+    wiped_by_rounding = wiped
+    if C.format.saturates:  # saturation also wipes whatever pushes the largest value outward
+        wiped_by_rounding = wiped & (abs(C) < C.format.largest)
     return Clauses(
-        {"identity": Implication(premise, wiped), "tightness": Implication(tight, premise)},
+        {
+            "identity": Implication(premise, wiped),
+            "tightness": Implication(wiped_by_rounding, premise),
+        },
         {"half-an-ulp": Implication(_is_under_half_an_ulp(t, C), wiped)},
     )
 
 
 @lemma("wipe-as-published", false=True)
 def wipe_as_published(t: Number, C: Number) -> Implication:
-    """(t ⊕ C) ⊖ C = 0 whenever |t| < ulp(C)/2. The gap below a power of two is half as wide."""
+    """False: (t + C) - C is 0 whenever |t| is under half an ulp of C.
+
+    The gap below a power of two is half as wide as its ulp.
+    """
     return Implication(_is_under_half_an_ulp(t, C), (t + C) - C == 0)
 
 
 @lemma("later-summand")
 def later_summand(t: Number, C: Number, u: Number) -> Clauses:
-    """After a wipe, ((t ⊕ C) ⊖ C) ⊕ u = u."""
+    """Where t is lost in t + C, a later summand u is kept whole: ((t + C) - C) + u = u."""
     survives = ((t + C) - C) + u == u
     return Clauses(
         {"claim": Implication(_is_wiped(t, C), survives)},
@@ -48,9 +66,10 @@ def later_summand(t: Number, C: Number, u: Number) -> Clauses:
 
 @lemma("twin")
 def twin(w: Number, v: Number) -> Clauses:
-    """w⊗v ⊕ (-w)⊗v = 0 when the product is finite."""
+    """A finite product and its negation cancel: w*v + (-w)*v = 0."""
     cancels = w * v + -w * v == 0
-    variants = {"after-another-term": Implication((w * v).is_finite(), (v + w * v) + -w * v == v)}
+    cancels_after_v = (v + w * v) + -w * v == v
+    variants = {"after-another-term": Implication((w * v).is_finite(), cancels_after_v)}
     if not w.format.saturates:
         variants["overflow"] = Implication(True, cancels)
     return Clauses({"claim": Implication((w * v).is_finite(), cancels)}, variants)
@@ -58,34 +77,34 @@ def twin(w: Number, v: Number) -> Clauses:
 
 @lemma("difference-sign")
 def difference_sign(x: Number, z: Number) -> Clauses:
-    """x ⊖ z is zero only when x = z, and has the sign of x - z. Flush-to-zero breaks it."""
+    """x - z is 0 only when x = z, and has the sign of the exact difference."""
 
     def keeps_sign(difference: Number) -> Truth:
         return ((difference == 0) == (x == z)) & ((difference > 0) == (x > z))
 
     is_number = True if x.format.has_infinity else ~(x - z).is_nan()
     flushed = x.flushing() - z
-    normal = x.is_normal() & z.is_normal() & flushed.is_finite()
+    are_normal = x.is_normal() & z.is_normal() & flushed.is_finite()
     return Clauses(
         {"claim": Implication(is_number, keeps_sign(x - z))},
-        {"flush-to-zero": Implication(normal, keeps_sign(flushed))},
+        {"flush-to-zero": Implication(are_normal, keeps_sign(flushed))},
     )
 
 
 @lemma("sterbenz")
 def sterbenz(x: Number, z: Number) -> Clauses:
-    """x ⊖ z is exact when z/2 ≤ x ≤ 2z."""
+    """x - z is exact when z/2 ≤ x ≤ 2z."""
     # Doubling is exact or overflows, and an overflow is not less than anything.
-    lower = (x >= 0) & (z >= 0) & ~(x + x < z)
+    at_least_half = (x >= 0) & (z >= 0) & ~(x + x < z)
     return Clauses(
-        {"claim": Implication(lower & ~(z + z < x), x.adds_exactly(-z))},
-        {"up-to-4z": Implication(lower & ~((z + z) + (z + z) < x), x.adds_exactly(-z))},
+        {"claim": Implication(at_least_half & ~(z + z < x), x.adds_exactly(-z))},
+        {"up-to-4z": Implication(at_least_half & ~((z + z) + (z + z) < x), x.adds_exactly(-z))},
     )
 
 
 @lemma("oddness")
 def oddness(x: Number, y: Number) -> Clauses:
-    """⊕ and ⊗ commute with negation, and zero stays zero."""
+    """Rounded sums and products commute with negation, and zero stays zero."""
     zero = x.constant(0)
     variants = {"one-summand": Implication(True, (-x + y).matches(-(x + y)))}
     if x.format.has_negative_zero:
@@ -107,112 +126,152 @@ def _in_order(low: Number, high: Number) -> Truth:
 
 @lemma("monotone", reach=10)
 def monotone(a: Number, b: Number, c: Number) -> Clauses:
-    """⊕, and ⊗ by a non-negative value, keep order."""
-    products = _in_order(a * c, b * c)
+    """Adding c, or multiplying by c ≥ 0, never reverses the order of two numbers."""
+    products_in_order = _in_order(a * c, b * c)
     return Clauses(
         {
             "sum": Implication(a <= b, _in_order(a + c, b + c)),
-            "product": Implication((a <= b) & (c >= 0), products, c.order_steps(a, b)),
+            "product": Implication((a <= b) & (c >= 0), products_in_order, c.order_steps(a, b)),
         },
-        {"negative-factor": Implication(a <= b, products)},
+        {"negative-factor": Implication(a <= b, products_in_order)},
     )
 
 
 def _all_ordinary(*numbers: Number) -> Truth:
     """Normal, and strictly inside the range, so that nothing was rounded or saturated into it."""
     fmt = numbers[0].format
-    inside = [(abs(it) > 2.0**fmt.emin) & (abs(it) < fmt.largest) for it in numbers]
-    return inside[0] if len(inside) == 1 else inside[0] & _all_ordinary(*numbers[1:])
+    inside = [(abs(x) > 2.0**fmt.emin) & (abs(x) < fmt.largest) for x in numbers]
+    return reduce(and_, inside)
 
 
 @lemma("associativity-add", false=True)
 def associativity_add(a: Number, b: Number, c: Number) -> Implication:
-    """(a ⊕ b) ⊕ c = a ⊕ (b ⊕ c), short of overflow and underflow."""
+    """False: (a + b) + c = a + (b + c), if nothing overflows or underflows."""
     left, right = (a + b) + c, a + (b + c)
     return Implication(_all_ordinary(a, b, c, a + b, b + c, left, right), left == right)
 
 
 @lemma("associativity-mul", false=True, applies=lambda fmt: fmt.mantissa_bits > 1)
 def associativity_mul(a: Number, b: Number, c: Number) -> Implication:
-    """(a ⊗ b) ⊗ c = a ⊗ (b ⊗ c), short of overflow and underflow."""
+    """False: (a * b) * c = a * (b * c), if nothing overflows or underflows."""
     left, right = (a * b) * c, a * (b * c)
     return Implication(_all_ordinary(a, b, c, a * b, b * c, left, right), left == right)
 
 
+def _did_not_overflow(result: Number) -> Truth:
+    """In a format that saturates, its largest value may stand for an overflow."""
+    fmt = result.format
+    return abs(result) < fmt.largest if fmt.saturates else result.is_finite()
+
+
 @lemma("scaling")
 def scaling(x: Number, s: Number) -> Clauses:
-    """⊗ by a power of two is exact short of overflow and underflow."""
-    fmt, size = x.format, abs(x * s)
-    fits = s.is_power_of_two() & (size < fmt.largest if fmt.saturates else size.is_finite())
-    no_underflow = (size > 2.0**fmt.emin) | (abs(s) >= 1) | (x == 0)
+    """Multiplying by a power of two is exact, if nothing overflows or underflows."""
+    product = x * s
+    fits = s.is_power_of_two() & _did_not_overflow(product)
+    no_underflow = (abs(product) > 2.0**x.format.emin) | (abs(s) >= 1) | (x == 0)
     return Clauses(
         {"claim": Implication(fits & no_underflow, x.multiplies_exactly(s))},
         {"underflow": Implication(fits, x.multiplies_exactly(s))},
     )
 
 
-def _carrier(fmt: Format) -> str | None:
-    """The wider type in which the engine computes before it rounds again, if it does."""
-    carrier, rule = rounding.working_type_and_rule(fmt)
-    return None if isinstance(rule, rounding.Native | rounding.Compensated) else carrier.__name__
+def _rounds_twice(fmt: Format) -> bool:
+    """Whether the engine computes in a wider type, and then rounds into the format."""
+    _, rule = rounding.working_type_and_rule(fmt)
+    return not isinstance(rule, rounding.Native | rounding.Compensated)
 
 
-@lemma("double-rounding", applies=lambda fmt: _carrier(fmt) is not None)
+@lemma("double-rounding", applies=_rounds_twice)
 def double_rounding(a: Number, b: Number) -> Clauses:
-    """Computing in the engine's carrier and rounding again equals rounding once."""
+    """Computing in the engine's wider type and rounding again equals rounding once."""
     fmt = a.format
-    x, y = (it.to(_carrier(fmt) or fmt) for it in (a, b))
-    short = Format(fmt.exponent_bits + 1, fmt.mantissa_bits + 1)
-    return Clauses(
-        {
-            "sum": Implication(True, (x + y).to(fmt).is_identical(a + b)),
-            "product": Implication(True, (x * y).to(fmt).is_identical(a * b)),
-        },
-        {"one-more-bit": Implication(True, (a.to(short) + b.to(short)).to(fmt).matches(a + b))},
-    )
+    working_type, _ = rounding.working_type_and_rule(fmt)
+    wide = working_type.__name__ if _rounds_twice(fmt) else fmt
+    x, y = a.to(wide), b.to(wide)
+    claims = {
+        "sum": Implication(True, (x + y).to(fmt).is_identical(a + b)),
+        "product": Implication(True, (x * y).to(fmt).is_identical(a * b)),
+    }
+    barely_wider = Format(fmt.exponent_bits + 1, fmt.mantissa_bits + 1)
+    sum_rounded_twice = (a.to(barely_wider) + b.to(barely_wider)).to(fmt)
+    return Clauses(claims, {"one-more-bit": Implication(True, sum_rounded_twice.matches(a + b))})
 
 
-@lemma(
-    "error-model", applies=lambda fmt: fmt.exponent_bits <= 9 and fmt.mantissa_bits <= 25, reach=10
-)
-def error_model(a: Number, b: Number) -> Clauses:
-    """Short of overflow, ⊕ errs by at most u·|a + b|, and ⊗ by at most u·|a·b| or ω/2; u = 2^-p.
-
-    The errors are computed in floats, and each step is also claimed to be exact.
-    """
-    fmt = a.format
+def _format_of_exact_products(fmt: Format) -> Format:
     exponent_bits = max(fmt.exponent_bits + 2, fmt.mantissa_bits.bit_length() + 3)
-    wide = Format(exponent_bits, 2 * fmt.mantissa_bits + 1)  # holds every product
-    x, y, inverse_u = a.to(wide), b.to(wide), 2.0 ** (fmt.mantissa_bits + 1)
+    return Format(exponent_bits, 2 * fmt.mantissa_bits + 1)
 
-    def in_range(result: Number) -> Truth:
-        return abs(result) < fmt.largest if fmt.saturates else result.is_finite()
 
+def _float64_holds_products(fmt: Format) -> bool:
+    return fmt.exponent_bits <= 9 and fmt.mantissa_bits <= 25
+
+
+def _inverse_unit_roundoff(fmt: Format) -> float:
+    return 2.0 ** (fmt.mantissa_bits + 1)
+
+
+def _sum_is_close(a: Number, b: Number) -> Truth:
+    """The error of a + b, found exactly as Fast2Sum does, is within the unit roundoff."""
+    wide = _format_of_exact_products(a.format)
     total = a + b
     a_is_larger = abs(a) >= abs(b)
     large, small = where(a_is_larger, a, b), where(a_is_larger, b, a)
     error = small - (total - large)
-    known = total.adds_exactly(-large) & small.adds_exactly(large - total)
-    # Strictly under the rounded x ⊕ y is also under the real sum, since rounding keeps order.
-    sum_is_close = known & ((error == 0) | (abs(error).to(wide) * inverse_u < abs(x + y)))
+    error_is_exact = total.adds_exactly(-large) & small.adds_exactly(large - total)
+    scaled_error = abs(error).to(wide) * _inverse_unit_roundoff(a.format)
+    # Strictly under the rounded wide sum is also under the real sum, since rounding keeps order.
+    return error_is_exact & ((error == 0) | (scaled_error < abs(a.to(wide) + b.to(wide))))
 
-    product, rounded = x * y, (a * b).to(wide)
-    error = abs(product - rounded)
-    known = x.multiplies_exactly(y) & product.adds_exactly(-rounded)
-    relative = error * inverse_u <= abs(product)
+
+@lemma("error-model", applies=_float64_holds_products, reach=10)
+def error_model(a: Number, b: Number) -> Clauses:
+    """A sum or product errs by at most the unit roundoff, or by half the least subnormal.
+
+    The first bound is relative, and the second is needed only for a product. Neither holds after an
+    overflow. The errors are computed in floats, and each step is also claimed to be exact.
+    """
+    fmt = a.format
+    sum_claim = Implication(_did_not_overflow(a + b), _sum_is_close(a, b))
+
+    wide = _format_of_exact_products(fmt)
+    x, y = a.to(wide), b.to(wide)
+    exact, rounded = x * y, (a * b).to(wide)
+    error = abs(exact - rounded)
+    error_is_exact = x.multiplies_exactly(y) & exact.adds_exactly(-rounded)
+    within_relative_bound = error * _inverse_unit_roundoff(fmt) <= abs(exact)
+    product_is_close = error_is_exact & (within_relative_bound | (error <= fmt.smallest / 2))
+    product_fits = _did_not_overflow(a * b)
     return Clauses(
-        {
-            "sum": Implication(in_range(total), sum_is_close),
-            "product": Implication(
-                in_range(a * b), known & (relative | (error <= fmt.smallest / 2))
-            ),
-        },
-        {"no-absolute-term": Implication(in_range(a * b), relative)},
+        {"sum": sum_claim, "product": Implication(product_fits, product_is_close)},
+        {"no-absolute-term": Implication(product_fits, within_relative_bound)},
     )
 
 
 @lemma("real-certificate", false=True, applies=lambda fmt: fmt.mantissa_bits > 1 and fmt.emax > 1)
 def real_certificate(v: Number, w: Number, x: Number, z: Number) -> Implication:
-    """The logits (v·x, w·x) with v < w keep their class to radius x. Rounded, they tie at z."""
+    """False: a class that is certified over the reals is kept when the logits are rounded.
+
+    Over the reals the logits (v·x, w·x) with v < w keep their class within a radius of x. Rounded,
+    they tie at some z in that ball.
+    """
     is_moderate = (v >= 1) & (w < 2) & (x >= 1) & (x < 2) & (z >= 1) & (z < 2)
     return Implication(is_moderate & (v < w) & (v * x < w * x), v * z < w * z)
+
+
+LEMMAS = (
+    wipe,
+    wipe_as_published,
+    later_summand,
+    twin,
+    difference_sign,
+    sterbenz,
+    oddness,
+    monotone,
+    associativity_add,
+    associativity_mul,
+    scaling,
+    double_rounding,
+    error_model,
+    real_certificate,
+)

@@ -1,9 +1,15 @@
-"""Lemmas about the construction, and two tempting statements that cannot hold."""
+"""Lemmas about the construction, and two tempting statements that cannot hold.
+
+docs/construction.md describes the parts that they speak of.
+"""
 
 import operator
+from collections.abc import Sequence
 from functools import cache, reduce
+from itertools import pairwise
 
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
+from fpcheck.props.solver.numbers import Truth
 from fpcheck.reference import Format, get_activation, input_bound
 from fpcheck.reference.constructions.flat_tail.circuit import quench_weight
 from fpcheck.reference.constructions.flat_tail.detectors import (
@@ -18,9 +24,9 @@ from fpcheck.reference.constructions.ranges import is_theorem_format
 
 @lemma("transfer", applies=lambda fmt: fmt.emin <= -fmt.mantissa_bits - 2)
 def transfer(m: Number, w: Number) -> Clauses:
-    """Any mantissa m reaches 1 in at most two products.
+    """Any m from 1 up to 2 is brought to exactly 1 by at most two products.
 
-    The builder's first weight w is the value nearest 1/m. If m⊗w is not 1 it is the value below,
+    The builder's first weight w is the value nearest 1/m. If m*w is not 1 it is the value below,
     and the builder's second weight is the value above 1.
     """
     fmt = m.format
@@ -36,110 +42,135 @@ def transfer(m: Number, w: Number) -> Clauses:
 
 @cache
 def _threshold_plans(fmt: Format) -> dict[float, Threshold]:
-    """The builder's ReLU threshold for each gap that occurs in X, ascending."""
+    """The builder's ReLU threshold for each gap between inputs, in ascending order."""
     points = operating_points(get_activation("relu", fmt))
     exponents = range(fmt.emin - fmt.mantissa_bits, fmt.emax - 1 - fmt.mantissa_bits)
-    plans = {2.0**k: plan_threshold(points, 2.0**k, signal_level(points)) for k in exponents}
+    gaps = [2.0**exponent for exponent in exponents]
+    plans = {gap: plan_threshold(points, gap, signal_level(points)) for gap in gaps}
     return {gap: plan for gap, plan in plans.items() if plan}
 
 
+def _threshold_parameters(gap: Number) -> list[Number]:
+    """The fields of the builder's `Threshold` for a symbolic gap.
+
+    They start as those of the least gap, and each is replaced at the gaps where it changes.
+    """
+    plans = _threshold_plans(gap.format)
+    parameters = [gap.constant(value) for value in next(iter(plans.values()))]
+    for smaller_gap, planned_gap in pairwise(plans):
+        plan_applies = gap >= planned_gap
+        for index, value in enumerate(plans[planned_gap]):
+            if value != plans[smaller_gap][index]:
+                parameters[index] = where(plan_applies, gap.constant(value), parameters[index])
+    return parameters
+
+
 def _threshold(x: Number, t: Number) -> tuple[Number, list[Number]]:
-    """The unit that is live for x > t, with the weights that the builder would give t.
+    """The unit that is active for x > t, with the weights that the builder would give t.
 
     Also returns the factors that a gradient meets on its way from that unit to x.
     """
-    relu, gap = get_activation("relu", x.format), t.next_up() - t
-    chosen: list[Number] = []
-    previous = None
-    for least_gap, plan in _threshold_plans(x.format).items():
-        if previous is None:
-            chosen = [x.constant(it) for it in plan]
-        else:
-            wider = gap >= least_gap
-            changes = zip(plan, previous, chosen, strict=True)
-            chosen = [
-                it if new == old else where(wider, x.constant(new), it) for new, old, it in changes
-            ]
-        previous = plan
-    scale, second, second_bias, third, third_bias = chosen
-    factors: list[Number] = []
-    for weight, bias in ((scale, -scale * t), (-second, second_bias), (-third, third_bias)):
-        x, slope = (weight * x + bias).activate(relu)
-        factors = [slope, weight, *factors]
-    return x, factors
+    relu = get_activation("relu", x.format)
+    parameters = _threshold_parameters(gap=t.next_up() - t)
+    scale, second_weight, second_bias, third_weight, third_bias = parameters
+    layers = [(scale, -scale * t), (-second_weight, second_bias), (-third_weight, third_bias)]
+    signal = x
+    backward_factors: list[Number] = []
+    for weight, bias in layers:
+        signal, slope = (weight * signal + bias).activate(relu)
+        backward_factors = [slope, weight, *backward_factors]
+    return signal, backward_factors
+
+
+def _multiplied_in_turn(gradient: Number, factors: Sequence[Number]) -> Number:
+    return reduce(operator.mul, factors, gradient)
 
 
 @lemma("relu-detector", applies=is_theorem_format, activation="relu", reach=23)
 def relu_detector(x: Number, z: Number, y: Number) -> Clauses:
-    """The builder's ReLU detector for z fires at x = z only, and passes no gradient |y| ≤ 1."""
+    """The ReLU units that detect the input z fire only at x = z, and pass back no gradient.
+
+    The weights are the builder's, and y is any upstream gradient up to 1 in size.
+    """
     relu = get_activation("relu", x.format)
     points = operating_points(relu)
     level = signal_level(points)
     weight = -(quench_weight(points, level, level) or 0.0)
-    (above, upward), (below, downward) = _threshold(x, z), _threshold(-x, -z)
+    above, factors_above = _threshold(x, z)
+    below, factors_below = _threshold(-x, -z)
     hit, slope = ((above * weight + below * weight) + level).activate(relu)
 
-    gradients = []
-    for factors in (upward, downward):
-        gradient = (y * slope) * weight
-        for factor in factors:
-            gradient = gradient * factor
-        gradients.append(gradient)
+    via_above = _multiplied_in_turn((y * slope) * weight, factors_above)
+    via_below = _multiplied_in_turn((y * slope) * weight, factors_below)
     in_domain = (abs(x) <= input_bound(relu)) & (abs(z) <= input_bound(relu))
     fires = hit == where(x == z, x.constant(level), 0)
     return Clauses(
         {
             "fires": Implication(in_domain, fires),
-            "no-gradient": Implication(in_domain & (abs(y) <= 1), gradients[0] - gradients[1] == 0),
+            "no-gradient": Implication(in_domain & (abs(y) <= 1), via_above - via_below == 0),
         },
         {"also-at-the-neighbour": Implication(in_domain & (x == z.next_up()), hit > 0)},
     )
 
 
-def _whole_circuit(y: Number) -> Number:
+def _whole_sign_circuit(y: Number) -> Number:
     signals = [y]
     for stage in sign_stages(y.format, 1.0, y.format.largest):
-        signals = [reduce(operator.add, (signals[k] * w for k, w in node)) for node in stage]
+        signals = [
+            reduce(operator.add, (signals[source] * weight for source, weight in terms))
+            for terms in stage
+        ]
     return signals[0]
+
+
+def _digit_is_right(y: Number, p: Number, last_factor: float, signed_unit: Number) -> Truth:
+    """The digit of y at scale p is -1, 0 or 1 unit, and if it is the highest, has y's sign."""
+    quotient = (y * p) * last_factor
+    next_quotient = (y * (p * 0.5)) * last_factor
+    digit = quotient + next_quotient * -2.0
+    is_small = (digit == 0) | (abs(digit) == y.format.smallest)
+    return is_small & ((next_quotient != 0) | (quotient == 0) | (digit == signed_unit))
+
+
+def _replaces_the_sum(digit: Number, wiper: float) -> Truth:
+    """Adding and taking away digit·wiper wipes the sum so far, and then the digit is added."""
+    unit = digit.format.smallest
+    totals = (((digit * wiper + so_far) + digit * -wiper) + digit for so_far in (unit, 0.0, -unit))
+    return reduce(operator.and_, (total == digit for total in totals))
 
 
 @lemma("sign-circuit", applies=is_theorem_format)
 def sign_circuit(y: Number, p: Number) -> Clauses:
-    """The backward sign circuit gives sign(y)·ω, at a slope of 1.
+    """The sign circuit turns any gradient y into the least subnormal with the sign of y.
 
-    In e4m2 that is proved of the builder's whole circuit. In any format it follows by
-    induction over the digits, from the other clauses. With p = 2^-k, a digit is -ω, 0 or ω whether
-    its scale takes one product or two; the last that is not 0 is sign(y)·ω; and it replaces the
-    sum so far.
+    Call that subnormal the unit, and take the activation's slope to be 1. In e4m2 the claim is
+    proved of the builder's whole circuit. In any format it follows by induction over the digits of
+    y, from the other clauses. With p = 2^-k, a digit is -1, 0 or 1 unit, whether its scale takes
+    one product (near) or two (far). The highest digit that is not 0 has the sign of y, and it
+    replaces the sum so far (step).
     """
-    fmt, least = y.format, y.format.smallest
-    sign = where(y == 0, y.constant(0), where(y > 0, y.constant(least), -least))
-    is_scale = p.is_power_of_two() & (p > least) & (p <= 1)
-    clauses = {}
-    for name, last in (("near", 1.0), ("far", least)):
-        q, above = (y * p) * last, (y * (p * 0.5)) * last
-        digit = q + above * -2.0
-        is_small = (digit == 0) | (abs(digit) == least)
-        clauses[name] = Implication(
-            is_scale, is_small & ((above != 0) | (q == 0) | (digit == sign))
-        )
-
-    def replaces(wiper: float) -> Implication:
-        totals = (((sign * wiper + it) + sign * -wiper) + sign for it in (least, 0.0, -least))
-        return Implication(y != 0, reduce(operator.and_, (it == sign for it in totals)))
-
-    clauses["step"] = replaces(2.0 ** (fmt.mantissa_bits + 2))
+    fmt = y.format
+    unit = fmt.smallest
+    signed_unit = where(y == 0, y.constant(0), where(y > 0, y.constant(unit), -unit))
+    is_scale = p.is_power_of_two() & (p > unit) & (p <= 1)
+    wiper = 2.0 ** (fmt.mantissa_bits + 2)
+    claims = {
+        "near": Implication(is_scale, _digit_is_right(y, p, 1.0, signed_unit)),
+        "far": Implication(is_scale, _digit_is_right(y, p, unit, signed_unit)),
+        "step": Implication(y != 0, _replaces_the_sum(signed_unit, wiper)),
+    }
     if fmt.bits <= 7:
-        clauses["whole"] = Implication(True, _whole_circuit(y) == sign)
-    return Clauses(clauses, {"half-the-wiper": replaces(2.0 ** (fmt.mantissa_bits + 1))})
+        claims["whole"] = Implication(True, _whole_sign_circuit(y) == signed_unit)
+    variants = {"half-the-wiper": Implication(y != 0, _replaces_the_sum(signed_unit, wiper / 2))}
+    return Clauses(claims, variants)
 
 
 @lemma("gradient-move-as-published", counterexample=lambda fmt: {"g0": 0.0, "g1": 1.0})
 def gradient_move_as_published(g: Number, w: Number, s: Number) -> Clauses:
-    """A gradient can be moved from any g₀ to any g₁. Not from 0 to 1.
+    """False: some weights turn any gradient g0 into any other gradient g1.
 
-    Every step of a backward pass keeps 0 at 0, whatever the weight w and the slope s. The corrected
-    statement is for g₀ ≠ 0: `transfer`, and the transfer and carrier gadgets.
+    None turn 0 into 1. Every step of a backward pass keeps 0 at 0, whatever the weight w and the
+    slope s. The statement does hold for g0 ≠ 0: see `transfer`, and the gadgets that use it.
     """
     stays = (g * w + g * s) * s == 0
     return Clauses({"claim": Implication(g == 0, stays)}, {"any-start": Implication(True, stays)})
@@ -152,16 +183,27 @@ def gradient_move_as_published(g: Number, w: Number, s: Number) -> Clauses:
     activation="sigmoid",
 )
 def finite_intermediates_as_published(w: Number, b: Number) -> Clauses:
-    """No intermediate of a theorem network is infinite. Not for sigmoid on x = 0, ω and Mσ.
+    """False: the theorems' networks can be built so that no intermediate value is infinite.
 
-    Every first-layer unit that tells 0 from ω overflows at Mσ. The corrected statement allows an
-    infinite pre-activation where σ has a finite limit.
+    Take sigmoid, and three inputs: 0, the least subnormal, and the largest input that the theorems
+    allow. Every first-layer unit that tells the first two apart overflows at the third. What does
+    hold allows an infinite pre-activation where the activation has a finite limit.
     """
     fmt = w.format
     sigmoid = get_activation("sigmoid", fmt)
-    at_zero, at_least = ((w * x + b).activate(sigmoid)[0] for x in (0.0, fmt.smallest))
+    at_zero, _ = (w * 0.0 + b).activate(sigmoid)
+    at_smallest, _ = (w * fmt.smallest + b).activate(sigmoid)
     overflows = ~(w * input_bound(sigmoid) + b).is_finite()
     return Clauses(
-        {"claim": Implication(at_zero != at_least, overflows)},
+        {"claim": Implication(at_zero != at_smallest, overflows)},
         {"any-unit": Implication(True, overflows)},
     )
+
+
+LEMMAS = (
+    transfer,
+    relu_detector,
+    sign_circuit,
+    gradient_move_as_published,
+    finite_intermediates_as_published,
+)

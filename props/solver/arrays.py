@@ -1,8 +1,9 @@
-"""Lemmas on real numbers: arrays of floats, computed by the reference engine."""
+"""The backend on concrete numbers: arrays of floats, computed by the reference engine."""
 
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,14 @@ from fpcheck.reference.arrays import Floats
 from fpcheck.reference.networks import engine
 
 
-def _each(function: Callable[..., Any], kind: type, *arrays: Floats) -> Any:
+def _elementwise(function: Callable[..., Any], result_type: type, *arrays: Floats) -> Any:
+    """Apply a function of Python floats to arrays that broadcast."""
+
+    def on_python_floats(*values: np.float64) -> Any:
+        return function(*map(float, values))
+
     with np.errstate(all="ignore"):
-        return np.vectorize(lambda *values: function(*map(float, values)), otypes=[kind])(*arrays)
+        return np.vectorize(on_python_floats, otypes=[result_type])(*arrays)
 
 
 class Arrays:
@@ -29,7 +35,7 @@ class Arrays:
         return np.array(value)
 
     def fma(self, fmt: Format, a: Floats, b: Floats, c: Floats) -> Any:
-        return _each(lambda *values: exact.fma(fmt, *values), float, a, b, c)
+        return _elementwise(partial(exact.fma, fmt), float, a, b, c)
 
     def sum_is_exact(self, fmt: Format, a: Floats, b: Floats) -> Truth:
         """A rounded sum less its larger operand is exact, so any rounding shows there."""
@@ -44,7 +50,7 @@ class Arrays:
         product = engine.multiply(fmt, a, b)
         if fmt.bits <= 16 and fmt.exponent_bits <= 9:  # float64 holds every product
             return np.isfinite(product) & (product == a * b)
-        return _each(is_exact, bool, product, a, b)
+        return _elementwise(is_exact, bool, product, a, b)
 
     def negate(self, fmt: Format, a: Floats) -> Floats:
         return -a if fmt.has_negative_zero else 0.0 - a

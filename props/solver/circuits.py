@@ -52,46 +52,72 @@ class Float(NamedTuple):
 
 
 def least_exponent(fmt: Format) -> int:
-    """The exponent of ω."""
+    """The exponent of the smallest subnormal."""
     return fmt.emin - fmt.mantissa_bits
 
 
+def zero_exponent(fmt: Format) -> int:
+    return least_exponent(fmt) - 1
+
+
+def infinite_exponent(fmt: Format) -> int:
+    return fmt.emax + 1
+
+
 def exponent_width(fmt: Format) -> int:
-    return signed_width(least_exponent(fmt) - 1, fmt.emax + 1)
+    return signed_width(zero_exponent(fmt), infinite_exponent(fmt))
 
 
 def canonical(fmt: Format, a: Float) -> Float:
     """Give zero and ∞ their fixed fields."""
-    width, size = exponent_width(fmt), a.significand.size()
-    exponent = choose(a.infinite, word(fmt.emax + 1, width), signed_to(a.exponent, width))
-    exponent = choose(a.zero, word(least_exponent(fmt) - 1, width), exponent)
-    special = any_of(a.zero, a.infinite)
-    leading = as_word(negated(a.zero))
-    fraction = choose(special, word(0, size - 1), bottom(a.significand, size - 1))
+    width = exponent_width(fmt)
+    exponent = choose(a.infinite, word(infinite_exponent(fmt), width), signed_to(a.exponent, width))
+    exponent = choose(a.zero, word(zero_exponent(fmt), width), exponent)
+    has_no_fraction = any_of(a.zero, a.infinite)
+    leading_bit = as_word(negated(a.zero))
+    fraction_bits = a.significand.size() - 1
+    fraction = choose(has_no_fraction, word(0, fraction_bits), bottom(a.significand, fraction_bits))
     negative = a.negative if fmt.has_negative_zero else all_of(a.negative, negated(a.zero))
     return a._replace(
-        negative=negative, exponent=exponent, significand=z3.Concat(leading, fraction)
+        negative=negative, exponent=exponent, significand=z3.Concat(leading_bit, fraction)
     )
+
+
+def _classify(fmt: Format, negative: Bit, magnitude: Word) -> tuple[Bit, Bit, Bit]:
+    """Whether a bit pattern with this sign and these other bits is NaN, is infinite, is zero."""
+    is_clear = magnitude == 0
+    if not fmt.has_negative_zero:  # its one NaN stands where -0 would
+        return all_of(is_clear, negative), FALSE, all_of(is_clear, negated(negative))
+    if not fmt.has_infinity:
+        return z3.UGT(magnitude, fmt.largest_ordinal), FALSE, is_clear
+    infinity = fmt.largest_ordinal + 1
+    return z3.UGT(magnitude, infinity), magnitude == infinity, is_clear
 
 
 def unpack(fmt: Format, bits: Word) -> Float:
     """The float that a bit pattern stands for."""
-    width, size = exponent_width(fmt) + 1, fmt.mantissa_bits
-    negative, magnitude = bit(bits, -1), bottom(bits, fmt.bits - 1)
-    field, fraction = top(magnitude, fmt.exponent_bits), bottom(bits, size)
-    zero, subnormal = magnitude == 0, field == 0
-    infinite = magnitude == fmt.largest_ordinal + 1 if fmt.has_infinity else FALSE
-    if fmt.has_negative_zero:
-        nan = z3.UGT(magnitude, fmt.largest_ordinal + fmt.has_infinity)
-    else:
-        nan, zero = all_of(zero, negative), all_of(zero, negated(negative))
-    significand, shifted = normalise(z3.Concat(as_word(negated(subnormal)), fraction))
+    negative = bit(bits, -1)
+    magnitude = bottom(bits, fmt.bits - 1)
+    exponent_field = top(magnitude, fmt.exponent_bits)
+    fraction = bottom(bits, fmt.mantissa_bits)
+    nan, infinite, zero = _classify(fmt, negative, magnitude)
+    subnormal = exponent_field == 0
+    significand, leading_zeros = normalise(z3.Concat(as_word(negated(subnormal)), fraction))
+    width = exponent_width(fmt) + 1
     exponent = choose(
         subnormal,
-        fmt.emin - signed_to(shifted, width),
-        z3.ZeroExt(width - fmt.exponent_bits, field) + (fmt.emin - 1),
+        fmt.emin - signed_to(leading_zeros, width),
+        z3.ZeroExt(width - fmt.exponent_bits, exponent_field) + (fmt.emin - 1),
     )
-    return canonical(fmt, Float(nan, infinite, zero, negative, exponent, significand))
+    unpacked = Float(
+        nan=nan,
+        infinite=infinite,
+        zero=zero,
+        negative=negative,
+        exponent=exponent,
+        significand=significand,
+    )
+    return canonical(fmt, unpacked)
 
 
 def dropped_bits(fmt: Format, exponent: Word, width: int) -> Word:
@@ -103,12 +129,12 @@ def dropped_bits(fmt: Format, exponent: Word, width: int) -> Word:
 
 def is_well_formed(fmt: Format, a: Float) -> Bit:
     """Whether full-width fields are those of a finite value of the format."""
-    unheld = a.significand & dropped_bits(fmt, a.exponent, fmt.mantissa_bits + 1)
-    signed = TRUE if fmt.has_negative_zero else negated(a.negative)
+    excess_bits = a.significand & dropped_bits(fmt, a.exponent, fmt.mantissa_bits + 1)
+    zero_has_valid_sign = TRUE if fmt.has_negative_zero else negated(a.negative)
     return choose(
         a.zero,
-        all_of(a.significand == 0, a.exponent == least_exponent(fmt) - 1, signed),
-        all_of(unheld == 0, negated(_is_beyond(fmt, a.exponent, a.significand))),
+        all_of(a.significand == 0, a.exponent == zero_exponent(fmt), zero_has_valid_sign),
+        all_of(excess_bits == 0, negated(_exceeds_largest(fmt, a.exponent, a.significand))),
     )
 
 
@@ -116,7 +142,7 @@ def _largest_significand(fmt: Format) -> Word:
     return word(int(fmt.largest / fmt.ulp(fmt.largest)), fmt.mantissa_bits + 1)
 
 
-def _is_beyond(fmt: Format, exponent: Word, significand: Word) -> Bit:
+def _exceeds_largest(fmt: Format, exponent: Word, significand: Word) -> Bit:
     at_top = all_of(exponent == fmt.emax, z3.UGT(significand, _largest_significand(fmt)))
     return any_of(exponent > fmt.emax, at_top)
 
@@ -126,110 +152,203 @@ def rounds_up(guard: Bit, sticky: Bit, odd: Bit) -> Bit:
     return all_of(guard, any_of(sticky, odd))
 
 
-def rounded(fmt: Format, a: Float, *, can_underflow: bool = True) -> tuple[Float, Bit]:
-    """Round a float of any width once. Also returns whether a finite one was left unchanged."""
+class Rounded(NamedTuple):
+    """`is_exact` holds if a finite float was left unchanged."""
+
+    value: Float
+    is_exact: Bit
+
+
+class _RoundedSignificand(NamedTuple):
+    """`bits` has one bit more than the format keeps, on top, for the carry."""
+
+    bits: Word
+    went_up: Bit
+    is_inexact: Bit
+
+
+def _round_significand(significand: Word, dropped: Word) -> _RoundedSignificand:
+    """Round off the bits under the mask `dropped`, which covers at least the last two.
+
+    The first dropped bit is the guard bit, and the others make the sticky bit.
+    """
+    precision = significand.size() - 2
+    below_guard = z3.LShR(dropped, 1)
+    last_kept_bit = top(z3.Concat(dropped ^ below_guard, word(0, 1)), precision + 1)
+    kept = z3.ZeroExt(1, top(significand & ~dropped, precision))
+    guard = significand & dropped & ~below_guard != 0
+    sticky = significand & below_guard != 0
+    went_up = rounds_up(guard, sticky, odd=kept & last_kept_bit != 0)
+    bits = kept + choose(went_up, last_kept_bit, word(0, precision + 1))
+    return _RoundedSignificand(bits=bits, went_up=went_up, is_inexact=any_of(guard, sticky))
+
+
+def _underflows_to_zero(fmt: Format, exponent: Word, went_up: Bit) -> Bit:
+    """Under half the smallest subnormal, or above that and not rounded up to it."""
+    least = least_exponent(fmt)
+    return any_of(exponent < least - 1, all_of(exponent < least, negated(went_up)))
+
+
+def _with_overflow_of(fmt: Format, a: Float) -> Float:
+    """Replace ∞ by what the format has for it: the largest value, NaN, or ∞ itself."""
+    if fmt.saturates:
+        return a._replace(
+            infinite=FALSE,
+            exponent=choose(a.infinite, word(fmt.emax, a.exponent.size()), a.exponent),
+            significand=choose(a.infinite, _largest_significand(fmt), a.significand),
+        )
+    if not fmt.has_infinity:
+        return a._replace(nan=any_of(a.nan, a.infinite), infinite=FALSE)
+    return a
+
+
+def rounded(fmt: Format, a: Float, *, can_underflow: bool = True) -> Rounded:
+    """Round a float of any width once. A sum cannot underflow, which makes a smaller circuit."""
     precision = fmt.mantissa_bits + 1
     exponent = signed_to(a.exponent, max(a.exponent.size(), exponent_width(fmt)) + 1)
-    wide = with_sticky(a.significand, precision + 2)
-    dropped = (
-        dropped_bits(fmt, exponent, precision + 2) if can_underflow else word(3, precision + 2)
-    )
-    below_half = z3.LShR(dropped, 1)
-    unit = top(z3.Concat(dropped ^ below_half, word(0, 1)), precision + 1)
-    kept = z3.ZeroExt(1, top(wide & ~dropped, precision))
-    guard, sticky = wide & dropped & ~below_half != 0, wide & below_half != 0
-    up = rounds_up(guard, sticky, kept & unit != 0)
-    total = kept + choose(up, unit, word(0, precision + 1))
+    with_two_more_bits = with_sticky(a.significand, precision + 2)
+    if can_underflow:
+        dropped = dropped_bits(fmt, exponent, precision + 2)
+    else:
+        dropped = word(0b11, precision + 2)
+    rounding = _round_significand(with_two_more_bits, dropped)
+    underflows = _underflows_to_zero(fmt, exponent, rounding.went_up) if can_underflow else FALSE
 
-    vanishes = FALSE
-    if can_underflow:  # under ω/2, or not rounded up from there
-        vanishes = any_of(
-            exponent < least_exponent(fmt) - 1, all_of(exponent < least_exponent(fmt), negated(up))
-        )
-    exponent += as_word(bit(total, -1), exponent.size())
-    significand = z3.Concat(word(1, 1), bottom(total, precision - 1))
-    beyond = _is_beyond(fmt, exponent, significand)
-    overflows = any_of(a.infinite, all_of(beyond, negated(a.zero)))
-    zero = all_of(any_of(a.zero, vanishes), negated(a.infinite))
-    result = Float(a.nan, overflows, zero, a.negative, exponent, significand)
-    if fmt.saturates:
-        result = result._replace(
-            infinite=FALSE,
-            exponent=choose(overflows, word(fmt.emax, exponent.size()), exponent),
-            significand=choose(overflows, _largest_significand(fmt), significand),
-        )
-    elif not fmt.has_infinity:
-        result = result._replace(nan=any_of(a.nan, overflows), infinite=FALSE)
-    unchanged = all_of(
-        negated(any_of(a.nan, overflows)), any_of(a.zero, negated(any_of(guard, sticky)))
-    )
-    return canonical(fmt, result), unchanged
+    carry = bit(rounding.bits, -1)
+    exponent += as_word(carry, exponent.size())
+    significand = z3.Concat(word(1, 1), bottom(rounding.bits, precision - 1))
+    too_large = _exceeds_largest(fmt, exponent, significand)
+    overflows = any_of(a.infinite, all_of(too_large, negated(a.zero)))
+    zero = all_of(any_of(a.zero, underflows), negated(a.infinite))
+    result = a._replace(infinite=overflows, zero=zero, exponent=exponent, significand=significand)
+    result = _with_overflow_of(fmt, result)
+    is_finite = negated(any_of(a.nan, overflows))
+    is_exact = all_of(is_finite, any_of(a.zero, negated(rounding.is_inexact)))
+    return Rounded(value=canonical(fmt, result), is_exact=is_exact)
 
 
-def magnitudes(a: Float, b: Float, least_size: int = 0) -> tuple[Word, Word, int]:
-    """Both as signed words that order as |a| and |b| do, and the size of their significands."""
-    width = max(a.exponent.size(), b.exponent.size())
-    size = max(a.significand.size(), b.significand.size(), least_size)
-    left, right = (
-        z3.Concat(signed_to(it.exponent, width), padded(it.significand, size)) for it in (a, b)
+class Magnitudes(NamedTuple):
+    """Two floats as signed words that order as their magnitudes do: exponent, then significand."""
+
+    left: Word
+    right: Word
+    significand_bits: int
+
+
+def magnitudes(a: Float, b: Float, least_significand_bits: int = 0) -> Magnitudes:
+    exponent_bits = max(a.exponent.size(), b.exponent.size())
+    significand_bits = max(a.significand.size(), b.significand.size(), least_significand_bits)
+
+    def magnitude(number: Float) -> Word:
+        exponent = signed_to(number.exponent, exponent_bits)
+        return z3.Concat(exponent, padded(number.significand, significand_bits))
+
+    return Magnitudes(left=magnitude(a), right=magnitude(b), significand_bits=significand_bits)
+
+
+def _add_magnitudes(
+    large: Word, small: Word, significand_bits: int, subtracts: Bit
+) -> tuple[Word, Word]:
+    """The exponent and the normalised significand of large + small, or of large - small."""
+    exponent_bits = large.size() - significand_bits
+    exponent = top(large, exponent_bits)
+    width = significand_bits + 3  # with the guard, round and sticky bits
+    aligned = shift_right_sticky(
+        padded(bottom(small, significand_bits), width), exponent - top(small, exponent_bits)
     )
-    return left, right, size
+    addend = z3.ZeroExt(1, aligned)  # one more bit, for the carry
+    total = z3.ZeroExt(1, padded(bottom(large, significand_bits), width))
+    total = total + choose(subtracts, ~addend, addend) + as_word(subtracts, width + 1)
+    significand, leading_zeros = normalise(total)
+    exponent_bits = max(exponent_bits, leading_zeros.size()) + 1
+    exponent = signed_to(exponent, exponent_bits) + 1 - signed_to(leading_zeros, exponent_bits)
+    return exponent, significand
 
 
 def unrounded_sum(fmt: Format, a: Float, b: Float) -> Float:
     """a + b with three extra bits, the last of them sticky: enough to round it as if exact."""
-    if all(x.eq(y) for x, y in zip(a, b, strict=True)):
+    is_doubling = all(field_a.eq(field_b) for field_a, field_b in zip(a, b, strict=True))
+    if is_doubling:
         return a._replace(exponent=z3.SignExt(1, a.exponent) + 1)
-    left, right, size = magnitudes(a, b, fmt.mantissa_bits + 1)
-    swap = left < right
-    large, small = choose(swap, right, left), choose(swap, left, right)
-    width = left.size() - size
-    exponent = top(large, width)
-    aligned = shift_right_sticky(
-        padded(bottom(small, size), size + 3), exponent - top(small, width)
-    )
-    opposed = z3.Xor(a.negative, b.negative)
-    addend = z3.ZeroExt(1, aligned)
-    total = z3.ZeroExt(1, padded(bottom(large, size), size + 3))
-    total = total + choose(opposed, ~addend, addend) + as_word(opposed, size + 4)
-    significand, shifted = normalise(total)
-    width = max(width, shifted.size()) + 1
-    exponent = signed_to(exponent, width) + 1 - signed_to(shifted, width)
+    left, right, significand_bits = magnitudes(a, b, fmt.mantissa_bits + 1)
+    b_is_larger = left < right
+    large = choose(b_is_larger, right, left)
+    small = choose(b_is_larger, left, right)
+    signs_differ = z3.Xor(a.negative, b.negative)
+    exponent, significand = _add_magnitudes(large, small, significand_bits, subtracts=signs_differ)
 
     infinite = any_of(a.infinite, b.infinite)
     # Said without the adder, so that a lemma which only asks for zero does not drag it in.
-    zero = all_of(left == right, any_of(opposed, a.zero), negated(infinite))
-    negative = choose(zero, all_of(a.negative, b.negative), choose(swap, b.negative, a.negative))
-    nan = any_of(a.nan, b.nan, all_of(a.infinite, b.infinite, opposed))
-    return Float(nan, infinite, zero, negative, exponent, significand)
+    zero = all_of(left == right, any_of(signs_differ, a.zero), negated(infinite))
+    sign_of_zero = all_of(a.negative, b.negative)
+    sign_of_larger = choose(b_is_larger, b.negative, a.negative)
+    return Float(
+        negative=choose(zero, sign_of_zero, sign_of_larger),
+        nan=any_of(a.nan, b.nan, all_of(a.infinite, b.infinite, signs_differ)),
+        infinite=infinite,
+        zero=zero,
+        exponent=exponent,
+        significand=significand,
+    )
 
 
 def exact_product(a: Float, b: Float) -> Float:
     """a·b, exactly."""
     product = partial_products(a.significand, b.significand)[-1]
-    carried = bit(product, -1)
+    carry = bit(product, -1)
     width = max(a.exponent.size(), b.exponent.size()) + 1
-    exponent = signed_to(a.exponent, width) + signed_to(b.exponent, width) + as_word(carried, width)
-    infinite, zero = any_of(a.infinite, b.infinite), any_of(a.zero, b.zero)
-    nan = any_of(a.nan, b.nan, all_of(infinite, zero))
-    significand = choose(carried, product, product << 1)
-    return Float(nan, infinite, zero, z3.Xor(a.negative, b.negative), exponent, significand)
+    exponent = signed_to(a.exponent, width) + signed_to(b.exponent, width) + as_word(carry, width)
+    infinite = any_of(a.infinite, b.infinite)
+    zero = any_of(a.zero, b.zero)
+    return Float(
+        nan=any_of(a.nan, b.nan, all_of(infinite, zero)),
+        infinite=infinite,
+        zero=zero,
+        significand=choose(carry, product, product << 1),
+        negative=z3.Xor(a.negative, b.negative),
+        exponent=exponent,
+    )
 
 
-def fields(fmt: Format, value: float) -> tuple[bool, bool, bool, bool, int, int]:
+class Fields(NamedTuple):
     """The fields of a `Float`, as Python values. The significand has its full width."""
+
+    nan: bool
+    infinite: bool
+    zero: bool
+    negative: bool
+    exponent: int
+    significand: int
+
+
+def fields_of(fmt: Format, value: float) -> Fields:
     if value == 0:
-        exponent, significand = least_exponent(fmt) - 1, 0
+        exponent, significand = zero_exponent(fmt), 0
+    elif math.isfinite(value):
+        fraction, exponent_above = math.frexp(abs(value))
+        exponent, significand = exponent_above - 1, int(math.ldexp(fraction, fmt.mantissa_bits + 1))
     else:
-        fraction, above = math.frexp(abs(value)) if math.isfinite(value) else (0.5, fmt.emax + 2)
-        exponent, significand = above - 1, int(math.ldexp(fraction, fmt.mantissa_bits + 1))
-    negative = math.copysign(1, value) < 0
-    return math.isnan(value), math.isinf(value), value == 0, negative, exponent, significand
+        exponent, significand = infinite_exponent(fmt), 1 << fmt.mantissa_bits
+    return Fields(
+        nan=math.isnan(value),
+        infinite=math.isinf(value),
+        zero=value == 0,
+        negative=math.copysign(1, value) < 0,
+        exponent=exponent,
+        significand=significand,
+    )
 
 
 @lru_cache(maxsize=4096)
-def constant(fmt: Format, text: str) -> Float:
-    *flags, exponent, significand = fields(fmt, float.fromhex(text))
-    digits = f"{significand:b}".rstrip("0").ljust(2, "0")
-    words = word(exponent, exponent_width(fmt)), word(int(digits, 2), len(digits))
-    return Float._make([*(TRUE if flag else FALSE for flag in flags), *words])
+def constant(fmt: Format, hex_value: str) -> Float:
+    """The value is given as text, since the cache would take -0.0 for 0.0."""
+    fields = fields_of(fmt, float.fromhex(hex_value))
+    digits = f"{fields.significand:b}".rstrip("0").ljust(2, "0")  # fewer bits, smaller multipliers
+    return Float(
+        nan=z3.BoolVal(fields.nan),
+        infinite=z3.BoolVal(fields.infinite),
+        zero=z3.BoolVal(fields.zero),
+        negative=z3.BoolVal(fields.negative),
+        exponent=word(fields.exponent, exponent_width(fmt)),
+        significand=word(int(digits, 2), len(digits)),
+    )

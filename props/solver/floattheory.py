@@ -1,4 +1,4 @@
-"""Lemmas in Z3's own float theory: the peer that the encoding is checked and timed against."""
+"""The backend on Z3's own floats, against which the bit-vector one is checked and timed."""
 
 import math
 from typing import Any
@@ -35,7 +35,9 @@ class FloatTheory:
     def constant(self, fmt: Format, value: float) -> Term:
         if math.isnan(value):
             return z3.fpNaN(_sort(fmt))
-        bits = fmt.ordinal(abs(value)) | (math.copysign(1, value) < 0) << (fmt.bits - 1)
+        bits = fmt.ordinal(abs(value))
+        if math.copysign(1, value) < 0:
+            bits |= 1 << (fmt.bits - 1)
         return z3.fpBVToFP(z3.BitVecVal(bits, fmt.bits), _sort(fmt))
 
     def add(self, fmt: Format, a: Term, b: Term) -> Term:
@@ -48,6 +50,7 @@ class FloatTheory:
         return z3.fpFMA(z3.RNE(), a, b, c)
 
     def _is_exact(self, operation: Any, a: Term, b: Term) -> Truth:
+        """Whether rounding up and rounding down give the same finite result."""
         above, below = operation(z3.RTP(), a, b), operation(z3.RTN(), a, b)
         return z3.And(z3.fpEQ(above, below), self.is_finite(above))
 
@@ -73,14 +76,16 @@ class FloatTheory:
         stepped = z3.If(z3.fpIsZero(stepped), self.constant(fmt, 0.0), stepped)
         return z3.If(stays, a, z3.If(z3.fpIsZero(a), self.constant(fmt, fmt.smallest), stepped))
 
-    def _field(self, fmt: Format, a: Term) -> Term:
+    def _exponent_field(self, fmt: Format, a: Term) -> Term:
         return z3.Extract(fmt.bits - 2, fmt.mantissa_bits, z3.fpToIEEEBV(a))
 
     def ulp(self, fmt: Format, a: Term) -> Term:
-        size = fmt.mantissa_bits
-        field = z3.ZeroExt(size + 1, self._field(fmt, a))
+        """The power of two that lies `mantissa_bits` binades lower. It may be subnormal."""
+        mantissa_bits = fmt.mantissa_bits
+        field = z3.ZeroExt(mantissa_bits + 1, self._exponent_field(fmt, a))
         subnormal = z3.BitVecVal(1, fmt.bits) << z3.If(field == 0, field, field - 1)
-        bits = z3.If(z3.UGT(field, size), (field - size) << size, subnormal)
+        is_normal = z3.UGT(field, mantissa_bits)
+        bits = z3.If(is_normal, (field - mantissa_bits) << mantissa_bits, subnormal)
         return z3.If(self.is_finite(a), z3.fpBVToFP(bits, _sort(fmt)), z3.fpNaN(_sort(fmt)))
 
     def order_steps(self, a: Term, b: Term, factor: Term) -> list[Truth]:
@@ -110,11 +115,13 @@ class FloatTheory:
     def is_power_of_two(self, fmt: Format, a: Term) -> Truth:
         fraction = z3.Extract(fmt.mantissa_bits - 1, 0, z3.fpToIEEEBV(a))
         one_bit = z3.And(fraction != 0, fraction & (fraction - 1) == 0)
-        return z3.If(self._field(fmt, a) == 0, one_bit, fraction == 0)
+        return z3.If(self._exponent_field(fmt, a) == 0, one_bit, fraction == 0)
 
     def activate(self, activation: RoundedActivation, a: Term) -> tuple[Term, Term]:
         if activation.name != "relu":
             raise NotCovered("the float-theory backend has no activation but ReLU")
-        zero, one = (self.constant(activation.format, it) for it in (0.0, 1.0))
-        flat = z3.If(z3.fpIsNaN(a), a, zero)
-        return z3.If(z3.fpGT(a, zero), a, flat), z3.If(z3.fpGT(a, zero), one, flat)
+        zero = self.constant(activation.format, 0.0)
+        one = self.constant(activation.format, 1.0)
+        zero_or_nan = z3.If(z3.fpIsNaN(a), a, zero)
+        is_positive = z3.fpGT(a, zero)
+        return z3.If(is_positive, a, zero_or_nan), z3.If(is_positive, one, zero_or_nan)

@@ -10,7 +10,10 @@ Value = Any  # whatever the backend holds a float in
 
 
 class Backend(Protocol):
-    """Floats of any format."""
+    """Floats of any format. `Number` says what each operation means.
+
+    `Arrays` computes them. `BitVectors` and `FloatTheory` build terms for the solver.
+    """
 
     def constant(self, fmt: Format, value: float) -> Value: ...
     def add(self, fmt: Format, a: Value, b: Value) -> Value: ...
@@ -56,17 +59,17 @@ class Number:
         """`number`, in this number's format."""
         if not self.format.contains(number):
             raise BadInput(f"the constant {number!r} is no {self.format} value")
-        held = float(self.format.round(number))
-        return self._like(self.backend.constant(self.format, held))
+        value = float(self.format.round(number))  # -0 becomes +0 in a format with one zero
+        return self._with_value(self.backend.constant(self.format, value))
 
     def flushing(self) -> "Number":
         """The same number, whose arithmetic reads and writes subnormals as zeros of their sign."""
         return replace(self, flushes=True)
 
-    def _like(self, value: Value) -> "Number":
-        return Number(self.backend, self.format, value, self.flushes)
+    def _with_value(self, value: Value) -> "Number":
+        return Number(backend=self.backend, format=self.format, value=value, flushes=self.flushes)
 
-    def _lift(self, other: "Operand") -> "Number":
+    def _as_number(self, other: "Operand") -> "Number":
         if not isinstance(other, Number):
             return self.constant(other)
         if other.format != self.format:
@@ -78,11 +81,12 @@ class Number:
         return where(abs(self) < 2.0**self.format.emin, zero, self)
 
     def _operate(self, operation: Any, *others: "Operand") -> "Number":
-        operands = [self, *map(self._lift, others)]
-        if not any(it.flushes for it in operands):
-            return self._like(operation(self.format, *(it.value for it in operands)))
-        result = self._like(operation(self.format, *(it._flushed().value for it in operands)))
-        return result._flushed().flushing()
+        operands = [self, *map(self._as_number, others)]
+        flushes = any(operand.flushes for operand in operands)
+        if flushes:
+            operands = [operand._flushed() for operand in operands]
+        result = self._with_value(operation(self.format, *(operand.value for operand in operands)))
+        return result._flushed().flushing() if flushes else result
 
     def __add__(self, other: "Operand") -> "Number":
         return self._operate(self.backend.add, other)
@@ -90,19 +94,20 @@ class Number:
     def __mul__(self, other: "Operand") -> "Number":
         return self._operate(self.backend.multiply, other)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def __sub__(self, other: "Operand") -> "Number":
-        return self + -self._lift(other)
+        return self + -self._as_number(other)
 
     def __rsub__(self, other: float) -> "Number":
         return -self + other
 
     def __neg__(self) -> "Number":
-        return self._like(self.backend.negate(self.format, self.value))
+        return self._with_value(self.backend.negate(self.format, self.value))
 
     def __abs__(self) -> "Number":
-        return self._like(self.backend.absolute(self.format, self.value))
+        return self._with_value(self.backend.absolute(self.format, self.value))
 
     def fma(self, factor: "Operand", addend: "Operand") -> "Number":
         """self·factor + addend, rounded once."""
@@ -111,47 +116,51 @@ class Number:
     def to(self, target: str | Format) -> "Number":
         """Rounded once into another format."""
         fmt = get_format(target)
-        return Number(self.backend, fmt, self.backend.convert(self.format, self.value, fmt))
+        converted = self.backend.convert(self.format, self.value, fmt)
+        return Number(backend=self.backend, format=fmt, value=converted)
 
     def next_up(self) -> "Number":
-        """The neighbour above. Past Ω it is what overflow gives."""
-        return self._like(self.backend.next_up(self.format, self.value))
+        """The neighbour above. Past the largest value it is what overflow gives."""
+        return self._with_value(self.backend.next_up(self.format, self.value))
 
     def next_down(self) -> "Number":
         return -(-self).next_up()
 
     def ulp(self) -> "Number":
         """The spacing of the binade that holds a finite number."""
-        return self._like(self.backend.ulp(self.format, self.value))
+        return self._with_value(self.backend.ulp(self.format, self.value))
 
     def order_steps(self, a: "Number", b: "Number") -> list[Truth]:
         """Proof steps: row by row, the multipliers of `a * self` and `b * self` keep order."""
         return self.backend.order_steps(a.value, b.value, self.value)
 
     def activate(self, activation: RoundedActivation) -> tuple["Number", "Number"]:
-        """σ and σ′. The solver takes ReLU in any format, and others as a table of up to 10 bits."""
+        """The activation's value and its derivative.
+
+        The solver takes ReLU in any format, and the others as tables, in formats of up to 10 bits.
+        """
         if activation.format != self.format:
             raise BadInput(f"{self.format} meets an activation in {activation.format}")
         value, slope = self.backend.activate(activation, self.value)
-        return self._like(value), self._like(slope)
+        return self._with_value(value), self._with_value(slope)
 
     def __eq__(self, other: "Operand") -> Truth:  # type: ignore[override]
-        return self.backend.equal(self.value, self._lift(other).value)
+        return self.backend.equal(self.value, self._as_number(other).value)
 
     def __ne__(self, other: "Operand") -> Truth:  # type: ignore[override]
         return ~(self == other)
 
     def __lt__(self, other: "Operand") -> Truth:
-        return self.backend.less(self.value, self._lift(other).value)
+        return self.backend.less(self.value, self._as_number(other).value)
 
     def __gt__(self, other: "Operand") -> Truth:
-        return self._lift(other) < self
+        return self._as_number(other) < self
 
     def __le__(self, other: "Operand") -> Truth:
-        return ~(self > other) & ~self.is_nan() & ~self._lift(other).is_nan()
+        return ~(self > other) & ~self.is_nan() & ~self._as_number(other).is_nan()
 
     def __ge__(self, other: "Operand") -> Truth:
-        return self._lift(other) <= self
+        return self._as_number(other) <= self
 
     def is_nan(self) -> Truth:
         return self.backend.is_nan(self.value)
@@ -176,19 +185,19 @@ class Number:
 
     def matches(self, other: "Operand") -> Truth:
         """Equal, or both NaN."""
-        return (self == other) | (self.is_nan() & self._lift(other).is_nan())
+        return (self == other) | (self.is_nan() & self._as_number(other).is_nan())
 
     def is_identical(self, other: "Operand") -> Truth:
         """As `matches`, but +0 is not -0."""
-        return self.matches(other) & (self.sign_bit() == self._lift(other).sign_bit())
+        return self.matches(other) & (self.sign_bit() == self._as_number(other).sign_bit())
 
     def adds_exactly(self, other: "Operand") -> Truth:
-        """Whether self ⊕ other is finite and equal to the real sum, without flushing."""
-        return self.backend.sum_is_exact(self.format, self.value, self._lift(other).value)
+        """Whether self + other is finite and equal to the real sum, without flushing."""
+        return self.backend.sum_is_exact(self.format, self.value, self._as_number(other).value)
 
     def multiplies_exactly(self, other: "Operand") -> Truth:
-        """Whether self ⊗ other is finite and equal to the real product, without flushing."""
-        return self.backend.product_is_exact(self.format, self.value, self._lift(other).value)
+        """Whether self * other is finite and equal to the real product, without flushing."""
+        return self.backend.product_is_exact(self.format, self.value, self._as_number(other).value)
 
 
 Operand = Number | float
@@ -196,4 +205,4 @@ Operand = Number | float
 
 def where(condition: Truth, a: Number, b: Operand) -> Number:
     """`a` where the condition holds, else `b`."""
-    return a._like(a.backend.select(condition, a.value, a._lift(b).value))
+    return a._with_value(a.backend.select(condition, a.value, a._as_number(b).value))

@@ -15,6 +15,10 @@ from fpcheck.props.solver.numbers import Backend, Number, Truth, Value
 from fpcheck.reference import BadInput, Format, FpcheckError, NotCovered
 from fpcheck.targets.loading import describe
 
+SOLE_CLAIM = "claim"  # the name of the claim of a lemma that has only one
+
+Witness = dict[str, float]  # a value for each variable
+
 
 class Implication(NamedTuple):
     """For all finite inputs, `premise` implies `conclusion`. A premise may be plain `True`.
@@ -42,38 +46,59 @@ def _is_condition(truth: Truth) -> bool:
     return isinstance(truth, z3.BoolRef | bool) or getattr(truth, "dtype", None) == np.bool_
 
 
+def _is_well_formed(clause: object) -> bool:
+    return (
+        isinstance(clause, Implication)
+        and _is_condition(clause.premise)
+        and _is_condition(clause.conclusion)
+    )
+
+
+def _in_hex(witness: Witness | None) -> dict[str, str] | None:
+    return {variable: value.hex() for variable, value in witness.items()} if witness else None
+
+
 @dataclass(frozen=True)
 class Lemma:
-    """Made by `@lemma`, which describes the fields."""
+    """Made by `@lemma`, which describes the fields.
+
+    `letters` are the names of its variables, and `summary` says in one line what it claims.
+    """
 
     name: str
     body: Body
     letters: tuple[str, ...]
     false: bool
     applies: Callable[[Format], bool]
-    counterexample: Callable[[Format], dict[str, float]] | None
+    counterexample: Callable[[Format], Witness] | None
     activation: str | None
     reach: int
+    summary: str = ""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.letters
 
     def clauses(self, backend: Backend, fmt: Format, values: Mapping[str, Value]) -> Clauses:
+        """Run the body on the backend's values, and check what it returns."""
         try:
-            found = self.body(*(Number(backend, fmt, values[letter]) for letter in self.letters))
+            numbers = [Number(backend, fmt, values[variable]) for variable in self.variables]
+            clauses = self.body(*numbers)
         except FpcheckError as error:
             raise type(error)(f"lemma {self.name}: {error}") from None
         except Exception as error:
             raise BadInput(f"lemma {self.name} raised {describe(error)}") from error
-        if isinstance(found, Implication):
-            found = Clauses({"claim": found}, {})
-        if not isinstance(found, Clauses) or not found.claims:
+        if isinstance(clauses, Implication):
+            clauses = Clauses(claims={SOLE_CLAIM: clauses}, variants={})
+        if not isinstance(clauses, Clauses) or not clauses.claims:
             raise BadInput(f"lemma {self.name} must return an Implication, or Clauses with a claim")
-        for part in (*found.claims.values(), *found.variants.values()):
-            if not isinstance(part, Implication) or not all(map(_is_condition, part[:2])):
-                raise BadInput(f"lemma {self.name}: a premise or conclusion is not a condition")
-        return found
+        if not all(map(_is_well_formed, [*clauses.claims.values(), *clauses.variants.values()])):
+            raise BadInput(f"lemma {self.name}: a premise or conclusion is not a condition")
+        return clauses
 
     def on_numbers(self, fmt: Format, values: Mapping[str, ArrayLike]) -> Clauses:
         """The lemma computed by the engine, on finite values or on arrays that broadcast."""
-        arrays = {letter: fmt.require(values[letter], letter) for letter in self.letters}
+        arrays = {variable: fmt.require(values[variable], variable) for variable in self.variables}
         with np.errstate(invalid="ignore"):
             return self.clauses(Arrays(), fmt, arrays)
 
@@ -88,34 +113,49 @@ class Lemma:
         self,
         fmt: Format,
         verdict: Verdict,
-        witness: dict[str, float] | None,
+        witness: Witness | None,
         note: str | None,
         cases: int,
         seconds: float,
         inputs: int | None = None,
     ) -> Result:
-        """What a verdict on the body means for the statement. A proof with a note fails."""
-        holds = verdict in ("proved", "exhausted")
-        passed = verdict == "refuted" if self.false else holds and note is None
-        if self.false and holds:
-            note = "it must be refuted, but holds"
-        if self.counterexample and passed:
-            verdict, witness = "refuted", self.counterexample(fmt)
+        """What a verdict on the body means for the lemma.
+
+        A `note` on a body that holds says what is wrong with the proof, so the lemma does not pass.
+        """
+        body_holds = verdict in ("proved", "exhausted")
+        if self.false:
+            passed = verdict == "refuted"
+            if body_holds:
+                note = "it must be refuted, but holds"
+        else:
+            passed = body_holds and note is None
+
+        if self.counterexample and passed:  # all weights fail on the case, so it refutes the lemma
+            verdict = "refuted"
+            witness = self.counterexample(fmt)
         elif self.counterexample and verdict != "unknown":
-            verdict, witness, note = "unknown", None, f"the counterexample fails: {witness or note}"
-        shown = {letter: value.hex() for letter, value in witness.items()} if witness else None
+            verdict = "unknown"
+            note = f"the counterexample fails: {witness or note}"
+            witness = None
         return Result(
-            self.name,
-            fmt.name,
-            verdict,
-            cases,
-            seconds,
-            passed,
-            self.activation,
-            inputs,
-            shown,
-            note,
+            statement=self.name,
+            format=fmt.name,
+            verdict=verdict,
+            cases=cases,
+            seconds=seconds,
+            passed=passed,
+            activation=self.activation,
+            inputs=inputs,
+            witness=_in_hex(witness),
+            note=note,
         )
+
+
+def _summary(body: Body) -> str:
+    """The first paragraph of the docstring, on one line."""
+    first_paragraph, _, _ = (inspect.getdoc(body) or "").partition("\n\n")
+    return " ".join(first_paragraph.split())
 
 
 def lemma(
@@ -123,11 +163,13 @@ def lemma(
     *,
     false: bool = False,
     applies: Callable[[Format], bool] = lambda fmt: True,
-    counterexample: Callable[[Format], dict[str, float]] | None = None,
+    counterexample: Callable[[Format], Witness] | None = None,
     activation: str | None = None,
     reach: int = 52,
 ) -> Callable[[Body], Lemma]:
     """Make a lemma of a function. Its arguments range over all finite values of a format.
+
+    The first paragraph of its docstring says what it claims, and is shown beside its name.
 
     A `false` lemma must be refuted. A statement that some weights *exist* is refuted another way:
     `counterexample` gives the case, and the body claims that all weights fail on it. `reach` is
@@ -135,9 +177,19 @@ def lemma(
     """
 
     def define(body: Body) -> Lemma:
-        letters = tuple(inspect.signature(body).parameters)
-        if not letters:
+        variables = tuple(inspect.signature(body).parameters)
+        if not variables:
             raise BadInput(f"lemma {name} has no variable")
-        return Lemma(name, body, letters, false, applies, counterexample, activation, reach)
+        return Lemma(
+            name=name,
+            body=body,
+            letters=variables,
+            false=false,
+            applies=applies,
+            counterexample=counterexample,
+            activation=activation,
+            reach=reach,
+            summary=_summary(body),
+        )
 
     return define

@@ -1,4 +1,4 @@
-"""Bit-vector circuits that know nothing of floats."""
+"""Circuits on words, which are Z3 bit-vectors. They know nothing of floats."""
 
 from functools import lru_cache
 from typing import Any
@@ -15,12 +15,14 @@ _CONTEXT = z3.main_ctx()
 
 
 def choose(condition: Bit, a: Any, b: Any) -> Any:
+    """`a` if the condition holds, else `b`. They are two words, or two formulas."""
     kind = z3.BoolRef if isinstance(a, z3.BoolRef) else z3.BitVecRef
     return kind(z3.Z3_mk_ite(_CONTEXT.ref(), condition.ast, a.ast, b.ast), _CONTEXT)
 
 
 def _gate(make: Any, bits: tuple[Bit, ...]) -> Bit:
-    operands = (z3.Ast * len(bits))(*(it.ast for it in bits))
+    c_array = z3.Ast * len(bits)
+    operands = c_array(*(formula.ast for formula in bits))
     return z3.BoolRef(make(_CONTEXT.ref(), len(bits), operands), _CONTEXT)
 
 
@@ -42,6 +44,7 @@ def _slice(source: Word, high: int, low: int) -> Word:
 
 @lru_cache(maxsize=4096)
 def word(value: int, width: int) -> Word:
+    """A constant."""
     return z3.BitVecVal(value, width)
 
 
@@ -53,15 +56,18 @@ def bit(source: Word, place: int) -> Bit:
 
 
 def as_word(condition: Bit, width: int = 1) -> Word:
+    """1 if the condition holds, else 0."""
     return choose(condition, word(1, width), word(0, width))
 
 
 def top(source: Word, count: int) -> Word:
+    """The `count` most significant bits."""
     size = source.size()
     return _slice(source, size - 1, size - count)
 
 
 def bottom(source: Word, count: int) -> Word:
+    """The `count` least significant bits."""
     return _slice(source, count - 1, 0)
 
 
@@ -73,23 +79,26 @@ def padded(source: Word, width: int) -> Word:
 
 def signed_to(source: Word, width: int) -> Word:
     """A signed number at another width, which must hold it."""
-    missing = width - source.size()
-    return (
-        z3.SignExt(missing, source) if missing > 0 else bottom(source, width) if missing else source
-    )
+    if width > source.size():
+        return z3.SignExt(width - source.size(), source)
+    if width < source.size():
+        return bottom(source, width)
+    return source
 
 
 def signed_width(*numbers: int) -> int:
-    return 1 + max((~it if it < 0 else it).bit_length() for it in numbers)
+    """The fewest bits that hold each of the numbers in two's complement."""
+    magnitudes = [-number - 1 if number < 0 else number for number in numbers]
+    return 1 + max(magnitudes).bit_length()
 
 
 def with_sticky(source: Word, width: int) -> Word:
     """The leading `width` bits, the last of which is set if any bit from there on is."""
     if source.size() <= width:
         return padded(source, width)
-    return z3.Concat(
-        top(source, width - 1), as_word(bottom(source, source.size() - width + 1) != 0)
-    )
+    leading = top(source, width - 1)
+    rest = bottom(source, source.size() - width + 1)
+    return z3.Concat(leading, as_word(rest != 0))
 
 
 def shift_right_sticky(source: Word, distance: Word) -> Word:
@@ -98,33 +107,35 @@ def shift_right_sticky(source: Word, distance: Word) -> Word:
     stages = min((width - 1).bit_length(), distance.size())
     lost = []
     for stage in reversed(range(stages)):
-        step, taken = 1 << stage, bit(distance, stage)
+        step = 1 << stage
+        taken = bit(distance, stage)
         lost.append(all_of(taken, bottom(source, step) != 0))
         source = choose(taken, z3.ZeroExt(step, top(source, width - step)), source)
     if stages < distance.size():
-        gone = top(distance, distance.size() - stages) != 0
-        lost.append(all_of(gone, source != 0))
-        source = choose(gone, word(0, width), source)
+        shifts_all_out = top(distance, distance.size() - stages) != 0
+        lost.append(all_of(shifts_all_out, source != 0))
+        source = choose(shifts_all_out, word(0, width), source)
     return source | as_word(any_of(*lost), width)
 
 
 def normalise(source: Word) -> tuple[Word, Word]:
     """A non-zero word shifted left until its top bit is set, and the unsigned distance."""
-    width, distance = source.size(), [word(0, 1)]
+    width = source.size()
+    distance_bits = [word(0, 1)]
     for stage in reversed(range((width - 1).bit_length())):
         step = 1 << stage
-        empty = top(source, step) == 0
-        source = choose(empty, padded(bottom(source, width - step), width), source)
-        distance.append(as_word(empty))
-    return source, z3.Concat(distance)
+        top_is_zero = top(source, step) == 0
+        source = choose(top_is_zero, padded(bottom(source, width - step), width), source)
+        distance_bits.append(as_word(top_is_zero))
+    return source, z3.Concat(distance_bits)
 
 
 def partial_products(left: Word, right: Word) -> list[Word]:
     """`left` times the last 1, 2, ... bits of `right`, each built on the one before."""
     size = left.size()
-    rows = [choose(bit(right, k), left, word(0, size)) for k in range(right.size())]
+    rows = [choose(bit(right, place), left, word(0, size)) for place in range(right.size())]
     totals = [z3.ZeroExt(1, rows[0])]
-    for settled, row in enumerate(rows[1:], start=1):
+    for settled_bits, row in enumerate(rows[1:], start=1):  # no later row changes these low bits
         upper = z3.ZeroExt(1, top(totals[-1], size)) + z3.ZeroExt(1, row)
-        totals.append(z3.Concat(upper, bottom(totals[-1], settled)))
+        totals.append(z3.Concat(upper, bottom(totals[-1], settled_bits)))
     return totals

@@ -36,13 +36,13 @@ def _depths(options: Options) -> int:
 
 
 def _prove(options: Options) -> int:
-    from fpcheck.proofs import prove
-    from fpcheck.tools.prove import matrix
+    from fpcheck.harness.exit_status import status_of
+    from fpcheck.tools.prove import chosen_lemmas, prove
+    from fpcheck.tools.prove_text import proof_lines
 
     results = prove(**arguments.choices(options, formats=listed(options.formats)), note=say)
-    print("\n".join(matrix(results)))
-    failed = {result.verdict for result in results if not result.passed}
-    return arguments.FINDING if failed - {"unknown"} else arguments.UNDECIDED if failed else 0
+    print("\n".join(proof_lines(results, chosen_lemmas(options.lemmas))))
+    return status_of(result.verdict for result in results if not result.passed)
 
 
 def declare(commands: Commands) -> None:
@@ -70,7 +70,7 @@ def declare(commands: Commands) -> None:
     add("--activation", metavar="A", action="append", default=[], help="may be repeated")
 
     add = subcommand(commands, "prove", _prove, "prove lemmas for every finite input of a format")
-    text = "an id, or module:object (default: the whole book)"
+    text = "an id, or module:object (default: the whole catalogue)"
     add("lemmas", metavar="LEMMA", nargs="*", help=text)
     text = "one, or several with commas"
     add("--format", dest="formats", metavar="F", required=True, action="append", help=text)

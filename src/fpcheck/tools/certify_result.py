@@ -55,14 +55,18 @@ class Certification:
     casts_inputs: bool = False
     labels: Integers | None = None
 
+    def _is_label(self, classes: Integers) -> Mask:
+        is_label: Mask = classes == self.labels
+        return is_label
+
     def _is_right(self) -> Mask:
-        return np.equal(self.certificate.predicted, self.labels)
+        return self._is_label(self.certificate.predicted)
 
     def _is_right_and_certified(self) -> Mask:
         return self._is_right() & self.certificate.certified
 
     def _is_right_and_certified_over_reals(self) -> Mask:
-        return np.equal(self.certificate.real_class, self.labels) & self.certificate.certified_real
+        return self._is_label(self.certificate.real_class) & self.certificate.certified_real
 
     @property
     def accuracy(self) -> float | None:

@@ -174,9 +174,11 @@ def test_lemma_3_4_on_a_float16_network():
 
 
 def test_a_network_with_a_gradient_is_refuted(monkeypatch):
-    problem, _ = networks._built("relu", E4M3)
+    problem, _ = networks.three_point_network("relu", E4M3)
     leaking = Problem(get_activation("relu", E4M3), problem.x, problem.f, [240] * 3, [0, 1, 0])
-    monkeypatch.setattr(networks, "_built", lambda *_: (problem, build_network(leaking)))
+    monkeypatch.setattr(
+        networks, "three_point_network", lambda *_: (problem, build_network(leaking))
+    )
     result = prove(book("lemma-3.4/relu"), E4M3)
     assert (result.verdict, witness_of(result)["x"]) == ("refuted", E4M3.smallest)
 
@@ -257,7 +259,7 @@ def test_exit_statuses(line, status, words, tmp_path, monkeypatch, capsys):
 
 
 def test_the_whole_book_says_what_it_leaves_out(monkeypatch, capsys):
-    monkeypatch.setattr(proofs.book, "BOOK", (book("sterbenz"), book("monotone")))
+    monkeypatch.setattr(proofs, "CATALOGUE", (book("sterbenz"), book("monotone")))
     assert main(["prove", "--format", "fp32"]) == 0
     assert "not tried: monotone in float32" in capsys.readouterr().err
     assert main(["prove", "--format", "fp32", "--all", "--timeout", "0.5"]) == 3

@@ -5,13 +5,13 @@ Usage: drawn.py [COUNT [SEED]]. A wrong or refused problem ends the run with its
 
 import sys
 from collections import Counter
-
-from hypothesis import strategies as st
+from dataclasses import replace
 
 from fpcheck import strategies
-from fpcheck.harness.runner import Case, Runner, Setting
-from fpcheck.props.test_theorems import problem_cases
-from fpcheck.props.theorems import theorem_3_1
+from fpcheck.harness.for_all import property_of
+from fpcheck.harness.ranges import activation_cell
+from fpcheck.harness.runner import Runner
+from fpcheck.props.test_theorems import test_theorem_3_1
 from fpcheck.reference import RoundedActivation
 
 BATCH = 250
@@ -20,15 +20,17 @@ BATCH = 250
 def main(count: int = 10_000, seed: int = 0) -> None:
     seen: Counter[RoundedActivation] = Counter()
 
-    def cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    def counted(activation: RoundedActivation) -> RoundedActivation:
         seen[activation] += 1
-        return problem_cases(draw, activation)
+        return activation
 
     results = []
-    setting = Setting("generic", "drawn", strategies.activations(strategies.theorem_formats()))
+    theorem = replace(property_of(test_theorem_3_1), examples=BATCH)
+    activations = strategies.activations(strategies.theorem_formats()).map(counted)
+    cell = activation_cell("generic", "drawn", activations)
     while (done := sum(result.cases for result in results)) < count:
         runner = Runner(seed * 10**6 + len(results), 1.0, results.append)
-        runner.sample(theorem_3_1, setting, cases, BATCH)
+        theorem.run(runner, cell)
     print(
         f"{done:,} problems, {sum(result.inputs for result in results):,} inputs, "
         f"{len({it.format for it in seen})} formats, {len({it.name for it in seen})} activations, "

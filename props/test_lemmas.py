@@ -1,38 +1,143 @@
-"""Each lemma's one text, run three ways: proved, enumerated and sampled."""
+"""Each lemma of props/lemmas/, run three ways from its one text: proved, enumerated and sampled."""
 
+import math
 import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-import pytest
+import numpy as np
 from hypothesis import strategies as st
 
+from fpcheck.harness import failures
+from fpcheck.harness.checks import Cell, check
+from fpcheck.harness.claims import Case, Claim, Refuted, summary_of
+from fpcheck.harness.for_all import for_all
+from fpcheck.harness.jobs import JobKind
 from fpcheck.harness.results import Result
 from fpcheck.harness.runner import Runner
-from fpcheck.props.lemmas import label
-from fpcheck.props.lemmas.sampling import lemma_holds, lemma_values
-from fpcheck.props.settings import Instance
-from fpcheck.props.solver import exhaust, prove
+from fpcheck.harness.saved_cases import Heading
+from fpcheck.harness.scope import Scope
+from fpcheck.props.lemmas import BOOK, label, look_up
+from fpcheck.props.solver import Lemma, exhaust, prove
+from fpcheck.props.solver.numeric import first_failure
+from fpcheck.reference import Format, get_format
+from fpcheck.strategies import floats, ties
+
+SMALL_FORMATS = ("e4m3", "e5m2", "e4m3fn")
+WIDE_FORMATS = ("float16", "bfloat16", "float32", "float64")
+MOST_ENUMERATED_BITS = 21
+
+# Each variable also takes these, so that narrow premises (a power of two, nearly 1/m) are met.
+PLAIN_NUMBERS = (0.0, 1.0, 0.5, 1.5)
 
 
-def _expect(runner: Runner, instance: Instance, result: Result) -> None:
-    """A witness against a true lemma is saved as a case."""
-    values = {letter: float.fromhex(it) for letter, it in (result.witness or {}).items()}
+class Instance(NamedTuple):
+    """A lemma in a format for which it is stated."""
+
+    lemma: Lemma
+    format: Format
+
+
+def instances(scope: Scope, formats: Sequence[Format]) -> list[Instance]:
+    """If activations are named, the lemmas about other ones are left out."""
+    chosen = []
+    for lemma in BOOK:
+        if scope.activations and lemma.activation and lemma.activation not in scope.activations:
+            continue
+        chosen += [Instance(lemma, fmt) for fmt in formats if lemma.applies(fmt)]
+    return chosen
+
+
+def cell_of(instance: Instance, seconds: float = 0) -> Cell:
+    lemma, fmt = instance
+    return Cell(
+        label=f"{label(lemma)}-{fmt}",
+        subject=instance,
+        format=fmt.name,
+        activation=lemma.activation,
+        seconds=seconds,
+        statement=lemma.name,
+        summary=summary_of(lemma.body),
+    )
+
+
+def within_the_solvers_reach(scope: Scope) -> Iterable[Cell]:
+    """The wide formats wait for a night."""
+    is_night = math.isinf(scope.effort)
+    formats = scope.formats_or(SMALL_FORMATS + WIDE_FORMATS if is_night else SMALL_FORMATS)
+    for instance in instances(scope, formats):
+        bits = instance.format.bits
+        if instance.lemma.is_within_reach(instance.format):
+            yield cell_of(instance, seconds=bits / 2 if bits > 8 else 0)
+
+
+def small_enough_to_list(scope: Scope) -> Iterable[Cell]:
+    """Lemmas of three variables fit e4m2, and those with a counterexample need a long exponent."""
+    chosen = instances(scope, scope.formats_or(SMALL_FORMATS))
+    if not scope.formats:
+        for instance in instances(scope, [get_format("e4m2")]):
+            if len(instance.lemma.letters) == 3:
+                chosen.append(instance)
+        for instance in instances(scope, [get_format("e6m2"), get_format("e6m3")]):
+            if instance.lemma.counterexample:
+                chosen.append(instance)
+    for instance in chosen:
+        if instance.format.bits * len(instance.lemma.letters) <= MOST_ENUMERATED_BITS:
+            yield cell_of(instance)
+
+
+def true_lemmas_in_wide_formats(scope: Scope) -> Iterable[Cell]:
+    for instance in instances(scope, scope.formats_or(WIDE_FORMATS)):
+        if not (instance.lemma.false or instance.lemma.counterexample):
+            yield cell_of(instance)
+
+
+@st.composite
+def numbers_for(draw: st.DrawFn, instance: Instance) -> Case:
+    """A number for each variable. The first two may be a tie, or neighbours."""
+    lemma, fmt = instance
+    numbers = floats(fmt)
+    neighbours = numbers.map(lambda x: (x, fmt.next_down(x) if x > 0 else fmt.next_up(x)))
+    pairs = st.tuples(numbers, numbers) | ties(fmt) | ties(fmt, operation="multiply") | neighbours
+    drawn = [*draw(pairs), *(draw(numbers) for _ in lemma.letters[2:])]
+    values = dict(zip(lemma.letters, drawn, strict=False))
+    return {"name": label(lemma), "fmt": fmt, "values": values}
+
+
+@for_all(
+    "lemma", over=true_lemmas_in_wide_formats, examples=20, cases=numbers_for, cross_check=True
+)
+def test_sampling(name: str, fmt: Format, values: Mapping[str, float]) -> int:
+    """The lemma holds whichever variable takes whichever of `values`, or a plain number.
+
+    It counts the inputs that met the lemma's premises.
+    """
+    (lemma,) = look_up(name)
+    axes = [[*values.values(), *PLAIN_NUMBERS] for _ in lemma.letters]
+    columns = (axis.ravel() for axis in np.meshgrid(*axes, indexing="ij"))
+    witness, met = first_failure(lemma, fmt, dict(zip(lemma.letters, columns, strict=True)))
+    if witness:
+        raise Refuted(f"false at {witness}", **witness)
+    return met
+
+
+def expect(runner: Runner, instance: Instance, result: Result) -> None:
+    """A witness against a true lemma is saved as a case of `test_sampling`."""
+    if not result.witness:
+        runner.expect(result)
+        return
+    values = {variable: float.fromhex(text) for variable, text in result.witness.items()}
     case = {"name": label(instance.lemma), "fmt": instance.format, "values": values}
-    runner.expect(result, (lemma_holds, case) if values else None)
+    heading = Heading(result.statement, result.format, result.activation)
+    runner.expect(result, failures.with_case(Claim("lemma", test_sampling), case, heading))
 
 
-def test_proof(runner: Runner, proof: Instance, pytestconfig: pytest.Config) -> None:
-    seconds = min(pytestconfig.getoption("fpcheck_timeout"), runner.deadline - time.monotonic())
-    _expect(runner, proof, prove(*proof, seconds=seconds))
+@check(over=within_the_solvers_reach, kind=JobKind.ONCE)
+def test_proof(runner: Runner, instance: Instance) -> None:
+    seconds = min(runner.scope.solver_seconds, runner.deadline - time.monotonic())
+    expect(runner, instance, prove(instance.lemma, instance.format, seconds=seconds))
 
 
-@pytest.mark.fpcheck_cross_check
-def test_enumeration(runner: Runner, enumeration: Instance) -> None:
-    _expect(runner, enumeration, exhaust(*enumeration))
-
-
-@pytest.mark.fpcheck_cross_check
-def test_sampling(runner: Runner, sampling: Instance) -> None:
-    entry, fmt = sampling
-    fixed = {"name": st.just(label(entry)), "fmt": st.just(fmt)}
-    cases = st.fixed_dictionaries({**fixed, "values": lemma_values(entry, fmt)})
-    runner.sample_cases(lemma_holds, cases, 20, entry.name, fmt.name, entry.activation)
+@check(over=small_enough_to_list, kind=JobKind.ONCE, cross_check=True)
+def test_enumeration(runner: Runner, instance: Instance) -> None:
+    expect(runner, instance, exhaust(instance.lemma, instance.format))

@@ -1,65 +1,188 @@
-"""One property for each promise of the certificate."""
+"""Each promise of the robustness certificate. docs/robustness.md derives them.
 
+The runs are the declared engine's and the real network is worked out in rationals, so neither
+shares anything with the certificate.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 from hypothesis import strategies as st
 
 from fpcheck import strategies
-from fpcheck.harness.claims import Case
-from fpcheck.harness.runner import Runner, Setting
-from fpcheck.props import robustness
-from fpcheck.reference import Arithmetic, Format, RoundedActivation
+from fpcheck.harness import ranges
+from fpcheck.harness.assertions import require_rows
+from fpcheck.harness.claims import Case, Refuted
+from fpcheck.harness.for_all import for_all
+from fpcheck.reference import (
+    Arithmetic,
+    Certifier,
+    DeclaredEngine,
+    Format,
+    Network,
+    RoundedActivation,
+    spectral_norm,
+)
+from fpcheck.reference.arrays import Floats, Mask, as_floats
+
+Row = Sequence[float]
+
+FORMATS = ("e4m3", "e4m3fn", "float16", "bfloat16", "float32", "float64")
 
 
-def _centre(draw: st.DrawFn, activation: RoundedActivation, inputs: int) -> list[float]:
-    fmt = activation.format
-    plain = st.integers(-64, 64).map(lambda it: float(fmt.round(it / 16 * 1.01)))
-    coordinates = draw(st.sampled_from([plain, plain, plain | strategies.floats(fmt)]))
+def certifier_for(network: Network, arithmetic: Arithmetic) -> Certifier:
+    """The certifier with the fewest allowances that still covers this arithmetic."""
+    return Certifier(
+        network,
+        accumulator=arithmetic.accumulator,
+        flushes_subnormals=bool(arithmetic.flushes_subnormals),
+        rounds_before_bias=arithmetic.bias == "after-rounding",
+    )
+
+
+def exact_dot(left: Sequence[float | Fraction], right: Sequence[float | Fraction]) -> Fraction:
+    return sum((Fraction(a) * Fraction(b) for a, b in zip(left, right, strict=True)), Fraction(0))
+
+
+def real_logits(network: Network, x: Row) -> list[Fraction]:
+    values = [Fraction(coordinate) for coordinate in x]
+    for index, layer in enumerate(network.layers):
+        if index > 0:
+            values = [max(value, Fraction(0)) for value in values]
+        rows = zip(layer.dense().tolist(), layer.bias.tolist(), strict=True)
+        values = [exact_dot(weights, values) + Fraction(bias) for weights, bias in rows]
+    return values
+
+
+def is_within(points: Floats, centre: Row, radius: float) -> Mask:
+    """Exactly. Rationals decide the points that are not plainly inside or outside."""
+    with np.errstate(all="ignore"):
+        shares = np.sum(((points - centre) / radius) ** 2, axis=1)
+    is_inside = shares < 0.999
+    is_outside = np.isfinite(shares) & (shares > 1.001)
+    for place in np.flatnonzero(~is_inside & ~is_outside):
+        pairs = zip(points[place].tolist(), centre, strict=True)
+        offset = [Fraction(a) - Fraction(b) for a, b in pairs]
+        is_inside[place] = exact_dot(offset, offset) <= Fraction(radius) ** 2
+    return np.asarray(is_inside)
+
+
+def points_in_ball(network: Network, x: Row, eps: float, others: Sequence[Row]) -> Floats:
+    points = network.as_inputs([x, *others])
+    return points[is_within(points, x, eps)]
+
+
+@st.composite
+def centres(draw: st.DrawFn, fmt: Format, inputs: int) -> list[float]:
+    """Two in three have moderate coordinates alone, since few others can be certified."""
+    moderate = st.integers(-64, 64).map(lambda steps: float(fmt.round(steps / 16 * 1.01)))
+    coordinates = draw(st.sampled_from([moderate, moderate, moderate | strategies.floats(fmt)]))
     return draw(st.lists(coordinates, min_size=inputs, max_size=inputs))
 
 
-def _covered_arithmetic(draw: st.DrawFn, fmt: Format) -> Arithmetic:
+@st.composite
+def covered_arithmetics(draw: st.DrawFn, activation: RoundedActivation) -> Arithmetic:
     """The certificate makes no promise for products that are rounded below the accumulator."""
-    arithmetic = draw(strategies.arithmetics(fmt))
-    return replace(arithmetic, rounds_products=False) if arithmetic.accumulator else arithmetic
+    arithmetic = draw(strategies.arithmetics(activation.format))
+    if arithmetic.accumulator:
+        return replace(arithmetic, rounds_products=False)
+    return arithmetic
 
 
-def run_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    """A ball, and points of the format on its surface and inside it."""
+@st.composite
+def balls(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """A classifier, a ball, and eight points of the format near its surface."""
     fmt = activation.format
     network = draw(strategies.classifiers(fmt))
-    x, eps = (
-        _centre(draw, activation, network.inputs),
-        draw(st.sampled_from([0.0, 2**-6, 0.5, 8.0])),
-    )
-    steps = np.random.default_rng(draw(st.integers(0, 2**16))).standard_normal((8, len(x)))
-    steps *= eps / np.linalg.norm(steps, axis=1, keepdims=True) * np.c_[[0.999, 0.9] * 4]
-    others = fmt.round(np.clip(x + steps, -fmt.largest, fmt.largest)).tolist()
-    arithmetic = _covered_arithmetic(draw, fmt)
-    return {"network": network, "arithmetic": arithmetic, "x": x, "eps": eps, "others": others}
+    x = draw(centres(fmt, network.inputs))
+    eps = draw(st.sampled_from([0.0, 2**-6, 0.5, 8.0]))
+    directions = np.random.default_rng(draw(st.integers(0, 2**16))).standard_normal((8, len(x)))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    lengths = eps * np.resize([0.999, 0.9], (8, 1))
+    others = fmt.round(np.clip(x + directions * lengths, -fmt.largest, fmt.largest))
+    return {"network": network, "x": x, "eps": eps, "others": others.tolist()}
 
 
-def test_deviation_bound(runner: Runner, relu_format: Setting) -> None:
-    runner.sample(robustness.deviation_bound, relu_format, run_cases, 40)
+@for_all(
+    "deviation-bound",
+    over=ranges.relu_in(FORMATS, most_bits=64),
+    examples=40,
+    cases=balls,
+    arithmetic=covered_arithmetics,
+)
+def test_deviation_bound(
+    network: Network, arithmetic: Arithmetic, x: Row, eps: float, others: Sequence[Row]
+) -> int:
+    """Where overflow is ruled out, each logit of a run is within its bound of the real logit."""
+    certificate = certifier_for(network, arithmetic).certify([x], eps)
+    if not certificate.no_overflow[0]:
+        return 0
+    points, bounds = points_in_ball(network, x, eps, others), certificate.deviation[0].tolist()
+    for point in points.tolist():
+        logits = DeclaredEngine(arithmetic).forward(network, [point])[0].tolist()
+        for got, real, bound in zip(logits, real_logits(network, point), bounds, strict=True):
+            if not (np.isfinite(got) and abs(Fraction(got) - real) <= bound):
+                raise Refuted(
+                    f"at {point} a run gives {got!r}, further than {bound!r} from the real logit",
+                    x=point,
+                    got=got,
+                    bound=bound,
+                )
+    return len(points)
 
 
-def test_no_overflow(runner: Runner, relu_format: Setting) -> None:
-    runner.sample(robustness.no_overflow, relu_format, run_cases, 40)
+@for_all(
+    "no-overflow",
+    over=ranges.relu_in(FORMATS, most_bits=64),
+    examples=40,
+    cases=balls,
+    arithmetic=covered_arithmetics,
+)
+def test_no_overflow(
+    network: Network, arithmetic: Arithmetic, x: Row, eps: float, others: Sequence[Row]
+) -> int:
+    """Where overflow is ruled out, or the input is certified, every sum of a run is finite."""
+    certificate = certifier_for(network, arithmetic).certify([x], eps)
+    if not (certificate.no_overflow[0] or certificate.certified[0]):
+        return 0
+    engine, points = DeclaredEngine(arithmetic), points_in_ball(network, x, eps, others)
+    sums = np.hstack([*engine.hidden(network, points)[0], engine.forward(network, points)])
+    return require_rows(np.isfinite(sums), "a sum overflows", x=points, got=sums)
 
 
-def ball_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+@st.composite
+def balls_that_can_be_listed(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     fmt = activation.format
     network = draw(strategies.classifiers(fmt, max_inputs=2 if fmt.bits <= 8 else 1, max_width=3))
-    x = _centre(draw, activation, network.inputs)
-    return {"network": network, "arithmetic": _covered_arithmetic(draw, fmt), "x": x}
+    return {"network": network, "x": draw(centres(fmt, network.inputs))}
 
 
-def test_certified_ball(runner: Runner, small_relu_format: Setting) -> None:
-    runner.sample(robustness.certified_ball, small_relu_format, ball_cases, 60)
+@for_all(
+    "certified-ball",
+    over=ranges.relu_in(FORMATS, most_bits=16),
+    examples=60,
+    cases=balls_that_can_be_listed,
+    arithmetic=covered_arithmetics,
+)
+def test_certified_ball(network: Network, arithmetic: Arithmetic, x: Row) -> int:
+    """At every float vector within the certified radius, the predicted logit alone is largest."""
+    certificate, fmt = certifier_for(network, arithmetic).certify([x], 0.0), network.format
+    radius, top = min(float(certificate.radius[0]), 4 * fmt.largest), int(certificate.predicted[0])
+    if radius < 0:
+        return 0
+    axes = [fmt.values(coordinate - 2 * radius, coordinate + 2 * radius) for coordinate in x]
+    box = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(x))
+    points = box[is_within(box, x, radius)]
+    logits = DeclaredEngine(arithmetic).forward(network, points)
+    is_ahead = np.isfinite(logits[:, [top]]) & (logits[:, [top]] > np.delete(logits, top, axis=1))
+    message = f"class {top} is certified to radius {radius!r}, but is not ahead"
+    return require_rows(is_ahead, message, x=points, got=logits)
 
 
-def bias_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+@st.composite
+def inputs_lost_in_a_bias(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     """x is above the other logit, and under half an ulp of the hidden bias."""
     fmt = activation.format
     network = draw(strategies.cancelling_biases(fmt))
@@ -68,18 +191,62 @@ def bias_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     return {"network": network, "x": [draw(x)]}
 
 
-def test_cancelling_bias(runner: Runner, below_float64: Setting) -> None:
-    runner.sample(robustness.cancelling_bias, below_float64, bias_cases, 10)
+@for_all(
+    "cancelling-bias",
+    over=ranges.relu_in(FORMATS, most_bits=32),
+    examples=10,
+    cases=inputs_lost_in_a_bias,
+)
+def test_cancelling_bias(network: Network, x: Row) -> int:
+    """An input that the reals certify and the float run gets wrong is not certified."""
+    real, run = real_logits(network, x), DeclaredEngine().forward(network, [x])
+    certificate = Certifier(network).certify([x], 0.0)
+    is_misclassified = real.index(max(real)) != run.argmax()
+    if not (certificate.certified_real[0] and is_misclassified):
+        return 0
+    message = "a misclassified input is certified"
+    return require_rows(~certificate.certified, message, x=[x], got=run)
 
 
-def matrix_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+@st.composite
+def matrices(draw: st.DrawFn, activation: RoundedActivation) -> list[list[float]]:
     """Any entries, or a product of two thin factors, whose largest singular value stands alone."""
     rows, columns, fmt = draw(st.integers(1, 5)), draw(st.integers(1, 5)), activation.format
     if draw(st.booleans()):
-        return {"matrix": draw(strategies.targets(fmt, (rows, columns))).tolist()}
-    left, right = (draw(strategies.targets(fmt, it, bound=2.0)) for it in (rows, columns))
-    return {"matrix": fmt.round(np.outer(left, right)).tolist()}
+        matrix = draw(strategies.targets(fmt, (rows, columns)))
+    else:
+        left = draw(strategies.targets(fmt, rows, bound=2.0))
+        right = draw(strategies.targets(fmt, columns, bound=2.0))
+        matrix = fmt.round(np.outer(left, right))
+    return [row.tolist() for row in matrix]
 
 
-def test_norm_bound(runner: Runner, relu_format: Setting) -> None:
-    runner.sample(robustness.norm_bound, relu_format, matrix_cases, 25)
+def is_positive_semidefinite(matrix: list[list[Fraction]]) -> bool:
+    """By exact elimination: no pivot is negative, and a pivot of 0 has a row of zeros."""
+    while matrix:
+        (pivot, *pivot_row), *lower_rows = matrix
+        if pivot < 0 or (pivot == 0 and any(pivot_row)):
+            return False
+        matrix = []
+        for head, *row in lower_rows:
+            factor = head / pivot if pivot else Fraction(0)
+            matrix.append([a - factor * above for a, above in zip(row, pivot_row, strict=True)])
+    return True
+
+
+@for_all("norm-bound", over=ranges.relu_in(FORMATS, most_bits=64), examples=25, matrix=matrices)
+def test_norm_bound(matrix: Sequence[Row]) -> int:
+    """The bound on the spectral norm of a matrix is never below the true norm.
+
+    For the bound s on ‖A‖₂, that is to say that s²I - AᵀA is positive semidefinite.
+    """
+    bound = spectral_norm(as_floats(matrix))
+    if bound == np.inf:
+        return 0
+    columns = list(zip(*matrix, strict=True))
+    gap = [[-exact_dot(left, right) for right in columns] for left in columns]
+    for place in range(len(columns)):
+        gap[place][place] += Fraction(bound) ** 2
+    if not is_positive_semidefinite(gap):
+        raise Refuted(f"{bound!r} is below the spectral norm", s=bound)
+    return 1

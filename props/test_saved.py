@@ -1,21 +1,27 @@
-"""What earlier runs found."""
+"""The cases on which earlier runs failed. An engine's are replayed by test_engines.py."""
 
-from pathlib import Path
-
-import pytest
-
-from fpcheck.harness.documents import read_document
+from fpcheck.harness.checks import Cell, check
+from fpcheck.harness.jobs import JobKind
+from fpcheck.harness.replays import file_cells, replay_file
 from fpcheck.harness.runner import Runner
-from fpcheck.harness.saved_cases import read_case
-from fpcheck.reference import FpcheckError
+from fpcheck.harness.saved_cases import ENGINE_CLAIM, SavedCase, SavedFile
+from fpcheck.harness.scope import Scope
+from fpcheck.props.catalogue import built_in_claim
 
 
-def test_saved_find(runner: Runner, saved_find: Path) -> None:
-    try:
-        content = read_document(saved_find)
-        stored = [read_case(content), *map(read_case, content.get("others", []))]
-    except (FpcheckError, OSError) as error:
-        message = f"{saved_find}: {str(error).removeprefix(f'{saved_find}: ')}; mend or delete it"
-        raise pytest.fail.Exception(message, pytrace=False) from None
-    for case in stored:
-        runner.replay(*case, (saved_find.name, content))
+def is_of_a_built_in_property(saved: SavedCase) -> bool:
+    return saved.claim != ENGINE_CLAIM and saved.function is None
+
+
+def saved_files(scope: Scope) -> list[Cell]:
+    """A damaged file counts, whoever wrote it."""
+    return file_cells(
+        file
+        for file in scope.saved_files
+        if file.damage or is_of_a_built_in_property(file.cases[0])
+    )
+
+
+@check(over=saved_files, kind=JobKind.REPLAY)
+def test_saved_find(runner: Runner, file: SavedFile) -> None:
+    replay_file(runner, file, lambda saved: built_in_claim(saved.claim))

@@ -1,79 +1,152 @@
-"""One property for each theorem: on whole domains where they are small, and on drawn problems."""
+"""The theorems and their two lemmas: on drawn tables, and on whole domains where those are small.
 
-from collections.abc import Iterator
+docs/theorems.md states them in full. f is a network's value, and D(x, y) its gradient at x under
+the upstream gradient y. A problem asks for the value f* and, under h*, the gradient g*.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 
 import numpy as np
 from hypothesis import strategies as st
 
 from fpcheck import strategies
-from fpcheck.harness.claims import Case
-from fpcheck.harness.runner import Runner, Setting
-from fpcheck.props import theorems
-from fpcheck.props.settings import require_wired
+from fpcheck.harness import domains, ranges
+from fpcheck.harness.assertions import bystanders, require_table
+from fpcheck.harness.checks import Cell
+from fpcheck.harness.claims import Case, Refuted
+from fpcheck.harness.for_all import Listing, for_all
+from fpcheck.harness.runner import Runner
+from fpcheck.harness.scope import Scope
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
-    Layer,
     Network,
     Problem,
     RoundedActivation,
+    backward,
+    build_gradient_network,
     build_network,
+    build_shallowest,
+    build_value_network,
+    compose,
+    forward,
     input_bound,
     upstream_bound,
 )
+from fpcheck.reference.arrays import Floats
 from fpcheck.reference.constructions.flat_tail.builders import full_depth
 from fpcheck.reference.constructions.random_tables import random_odd_table, random_targets
-from fpcheck.reference.constructions.ranges import is_theorem_format
 
 DEPTHS = st.integers(7, 10) | st.integers(7, 40)
+DEPTHS_OF_THEOREM_3_2 = st.integers(15, 18) | st.integers(15, 40)
 
 
-def problem_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    return {"problem": draw(strategies.problems(activation)), "depth": draw(DEPTHS)}
+def require_shape(network: Network, problem: Problem, depth: int) -> None:
+    found = network.activation, network.depth, network.inputs, network.outputs
+    if found != (problem.activation, depth, problem.inputs, 1):
+        raise Refuted(f"asked for depth {depth}; got (σ, depth, inputs, outputs) = {found}")
 
 
-def composition_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    problem = draw(strategies.problems(activation, max_size=4, any_upstream=True))
-    return {"problem": problem, "depth": draw(DEPTHS)}
+def require_realised(network: Network, problem: Problem, depth: int, values: Floats) -> int:
+    """The network has these values and the problem's gradients, and is 0 in both off the table."""
+    require_shape(network, problem, depth)
+    on_table = require_table(network, problem.x, problem.h, values, problem.g)
+    off_table = require_table(network, bystanders(problem), problem.largest_upstream, 0, 0)
+    return on_table + off_table
 
 
-def lemma_3_4_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    upstream = strategies.floats_within(activation.format, upstream_bound(activation))
-    return composition_cases(draw, activation) | {"upstreams": [draw(upstream)]}
-
-
-def whole_cases(
-    runner: Runner, activation: RoundedActivation, dimensions: int, depths: list[int]
+def whole_tables(
+    runner: Runner, activation: RoundedActivation, depths: Sequence[int], dimensions: int = 1
 ) -> Iterator[Case]:
-    """Fresh full-range targets on every point of X, at each depth."""
+    """Fresh targets from the full range on every point of the domain, at each depth."""
     bound = input_bound(activation)
     points = strategies.whole_grid(activation.format, bound=bound, dimensions=dimensions)
-    for turn in range(runner.scaled(1)):
-        for depth in depths:
-            seed = runner.seed_for(activation, depth, turn)
-            yield {"problem": strategies.random_problem(activation, points, seed), "depth": depth}
+    for repeat, depth in product(range(runner.scaled(1)), depths):
+        seed = runner.seed_for(activation, depth, repeat)
+        yield {"problem": strategies.random_problem(activation, points, seed), "depth": depth}
 
 
-def test_theorem_3_1_on_the_whole_square(runner: Runner, whole_square: RoundedActivation) -> None:
-    cases = whole_cases(runner, whole_square, 2, [9])
-    runner.exhaust(theorems.theorem_3_1, whole_square, cases, "every x, d = 2")
+def every_x(
+    *, depths: Sequence[int], dimensions: int = 1, most_tables: int | None = None
+) -> Callable[[Runner, RoundedActivation], Listing]:
+    def listing(runner: Runner, activation: RoundedActivation) -> Listing:
+        tables = whole_tables(runner, activation, depths, dimensions)
+        return Listing(islice(tables, most_tables), f"every x, d = {dimensions}")
+
+    return listing
 
 
-def test_theorem_3_1_on_the_whole_line(runner: Runner, whole_line: RoundedActivation) -> None:
-    cases = whole_cases(runner, whole_line, 1, [7, 8, 9, 10, 11, 12, 13])
-    runner.exhaust(theorems.theorem_3_1, whole_line, cases, "every x, d = 1")
+def small_problems(activation: RoundedActivation) -> st.SearchStrategy[Problem]:
+    return strategies.problems(activation, max_size=4, any_upstream=True)
 
 
-def test_theorem_3_1_on_a_long_line(runner: Runner, long_line: RoundedActivation) -> None:
-    cases = islice(whole_cases(runner, long_line, 1, [7]), 1)
-    runner.exhaust(theorems.theorem_3_1, long_line, cases, "every x, d = 1")
+# Theorem 3.1
 
 
-def test_theorem_3_1(runner: Runner, setting: Setting) -> None:
-    runner.sample(theorems.theorem_3_1, setting, problem_cases, 30)
+@for_all(
+    "theorem-3.1",
+    over=ranges.theorem_settings,
+    examples=30,
+    problem=strategies.problems,
+    depth=DEPTHS,
+)
+def test_theorem_3_1(problem: Problem, depth: int) -> int:
+    """Some network of each depth from 7 has any given values and, with one upstream gradient for
+    each input, any given gradients."""
+    return require_realised(build_network(problem, depth), problem, depth, problem.f)
 
 
-def grid_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+@for_all("theorem-3.1", over=domains.whole_squares, every=every_x(depths=[9], dimensions=2))
+def test_theorem_3_1_on_the_whole_square(problem: Problem, depth: int) -> int:
+    return test_theorem_3_1(problem, depth)
+
+
+@for_all("theorem-3.1", over=domains.whole_lines, every=every_x(depths=range(7, 14)))
+def test_theorem_3_1_on_the_whole_line(problem: Problem, depth: int) -> int:
+    return test_theorem_3_1(problem, depth)
+
+
+@for_all("theorem-3.1", over=domains.long_lines, every=every_x(depths=[7], most_tables=1))
+def test_theorem_3_1_on_a_long_line(problem: Problem, depth: int) -> int:
+    return test_theorem_3_1(problem, depth)
+
+
+# The least depth
+
+
+@st.composite
+def problems_with_their_full_depth(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """One in eight is a problem of Theorem 3.2."""
+    if activation.name in THEOREM_ACTIVATIONS and draw(st.integers(0, 7)) == 7:
+        problem = draw(strategies.odd_tables(activation, max_size=3, max_dimensions=2))
+    else:
+        problem = draw(strategies.problems(activation, max_size=3, max_dimensions=2))
+    return {"problem": problem, "depth": full_depth(problem)}
+
+
+@for_all(
+    "least-depth",
+    over=ranges.each_theorem_format,
+    examples=30,
+    cases=problems_with_their_full_depth,
+)
+def test_least_depth(problem: Problem, depth: int) -> int:
+    """The shallowest network for a table is exact on it, and no deeper than stated."""
+    network = build_shallowest(problem)
+    require_shape(network, problem, min(depth, network.depth))
+    return require_table(network, problem.x, problem.h, problem.f, problem.g)
+
+
+def six_activations_in_float32(scope: Scope) -> list[Cell]:
+    return [
+        cell
+        for cell in ranges.theorem_settings(scope)
+        if cell.format == "float32" and cell.activation in THEOREM_ACTIVATIONS
+    ]
+
+
+@st.composite
+def problems_on_a_grid(draw: st.DrawFn, activation: RoundedActivation) -> Problem:
     """Steps and targets from 2^-8 to 2^8 in size, in up to three dimensions."""
     fmt, dimensions = activation.format, draw(st.integers(1, 3))
     sizes = strategies.floats(fmt, min_value=2.0**-8, max_value=2.0**8)
@@ -81,131 +154,155 @@ def grid_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     length = draw(st.integers(2, round(16 ** (1 / dimensions))))
     axis = fmt.round(draw(st.just(0.0) | signed) + draw(sizes) * np.arange(length))
     x = np.array(list(product(axis, repeat=dimensions)))
-    row = st.lists(signed, min_size=2 + dimensions, max_size=2 + dimensions)
-    f, h, *g = np.array([draw(row) for _ in x]).T
-    return {"problem": Problem(activation, x, f, h, np.transpose(g)), "depth": 5}
+    rows = st.lists(signed, min_size=2 + dimensions, max_size=2 + dimensions)
+    targets = np.array([draw(rows) for _ in x])
+    return Problem(activation, x, f=targets[:, 0], h=targets[:, 1], g=targets[:, 2:])
 
 
-def test_least_depth_of_a_grid(runner: Runner, float32: Setting) -> None:
-    runner.sample(theorems.least_depth, float32, grid_cases, 10)
+@for_all(
+    "least-depth",
+    over=six_activations_in_float32,
+    examples=10,
+    problem=problems_on_a_grid,
+    depth=st.just(5),
+)
+def test_least_depth_of_a_grid(problem: Problem, depth: int) -> int:
+    return test_least_depth(problem, depth)
 
 
-def shallow_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    is_wired = activation.name in THEOREM_ACTIVATIONS and draw(st.integers(0, 7)) == 7
-    tables = strategies.odd_tables if is_wired else strategies.problems
-    problem = draw(tables(activation, max_size=3, max_dimensions=2))
-    return {"problem": problem, "depth": full_depth(problem)}
+# Theorem 3.2
 
 
-def test_least_depth(runner: Runner, theorem_format: Setting) -> None:
-    runner.sample(theorems.least_depth, theorem_format, shallow_cases, 30)
+def require_odd_extension(network: Network, problem: Problem) -> int:
+    """Off its rows, the table is odd in y or else 0. That is tried at 0, at -h and beside h."""
+    fmt, no_gradient = problem.format, np.zeros(problem.inputs)
+    rows = list(zip(problem.x.tolist(), problem.f.tolist(), problem.h.tolist(), strict=True))
+    table = {(*x, h): g for (x, _, h), g in zip(rows, problem.g, strict=True)}
+    expected = {}
+    for x, value, h in rows:
+        for y in (0.0, -h, fmt.next_up(h), fmt.next_down(h)):
+            if (*x, y) not in table and abs(y) <= problem.largest_upstream:
+                expected[(*x, y)] = value, -table.get((*x, -y), no_gradient)
+    if not expected:
+        return 0
+    pairs = np.array(list(expected))
+    values, gradients = zip(*expected.values(), strict=True)
+    return require_table(network, pairs[:, :-1], pairs[:, -1], values, gradients)
 
 
-def odd_table_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    depth = draw(st.integers(15, 18) | st.integers(15, 40))
-    return {"problem": draw(strategies.odd_tables(activation)), "depth": depth}
+@for_all(
+    "theorem-3.2",
+    over=ranges.theorem_3_2_settings,
+    examples=4,
+    depth=DEPTHS_OF_THEOREM_3_2,
+    problem=strategies.odd_tables,
+)
+def test_theorem_3_2(problem: Problem, depth: int) -> int:
+    """One network of each depth from 15 has any given values and, for every upstream gradient, any
+    given gradients that change sign with it."""
+    network = build_network(problem, depth)
+    on_table = require_realised(network, problem, depth, problem.f)
+    return on_table + require_odd_extension(network, problem)
 
 
-def test_theorem_3_2(runner: Runner, wired: Setting) -> None:
-    require_wired(runner, wired.activation, wired.format)
-    runner.sample(theorems.theorem_3_2, wired, odd_table_cases, 4)
-
-
-def test_theorem_3_2_on_every_gradient(runner: Runner, whole_plane: RoundedActivation) -> None:
+def every_upstream_gradient(runner: Runner, activation: RoundedActivation) -> Listing:
     """With every x where the format is small, and else with three."""
-    require_wired(runner, whole_plane.name, whole_plane.format.name)
-    fmt, bound, most = whole_plane.format, input_bound(whole_plane), upstream_bound(whole_plane)
-    seed, is_small = runner.seed_for(whole_plane), fmt.bits <= 8
-    x = (
-        fmt.values(-bound, bound)
-        if is_small
-        else np.unique(random_targets(fmt, (3,), bound, seed) + 0.0)
-    )
-    problem = random_odd_table(whole_plane, x[:, None], fmt.values(-most, most), seed)
-    note = "every x and y, d = 1" if is_small else "every y, a few x"
-    runner.exhaust(theorems.theorem_3_2, whole_plane, [{"problem": problem, "depth": 15}], note)
-
-
-def test_lemma_3_4_on_the_whole_line(runner: Runner, whole_line: RoundedActivation) -> None:
-    bound = upstream_bound(whole_line)
-    every = {"upstreams": whole_line.format.values(-bound, bound).tolist()}
-    cases = (case | every for case in whole_cases(runner, whole_line, 1, [9]))
-    runner.exhaust(theorems.lemma_3_4, whole_line, cases, "every x and y, d = 1")
-
-
-def test_lemma_3_4(runner: Runner, setting: Setting) -> None:
-    runner.sample(theorems.lemma_3_4, setting, lemma_3_4_cases, 8)
-
-
-def test_lemma_3_5_on_the_whole_line(runner: Runner, whole_line: RoundedActivation) -> None:
-    cases = whole_cases(runner, whole_line, 1, [8, 9])
-    runner.exhaust(theorems.lemma_3_5, whole_line, cases, "every x, d = 1")
-
-
-def test_lemma_3_5(runner: Runner, setting: Setting) -> None:
-    runner.sample(theorems.lemma_3_5, setting, problem_cases, 8)
-
-
-def test_composition_on_the_whole_line(runner: Runner, whole_line: RoundedActivation) -> None:
-    cases = whole_cases(runner, whole_line, 1, [8, 9])
-    runner.exhaust(theorems.composition, whole_line, cases, "every x, d = 1")
-
-
-def test_composition(runner: Runner, setting: Setting) -> None:
-    runner.sample(theorems.composition, setting, composition_cases, 8)
-
-
-def _network_cases(draw: st.DrawFn, activation: RoundedActivation, finite: bool) -> Case:
-    network, rows = draw(strategies.networks(activation)), draw(st.integers(1, 3))
-    x = draw(strategies.batches(network.format, rows, network.inputs, finite=finite))
-    y = draw(strategies.batches(network.format, rows, network.outputs, finite=finite))
-    return {"network": network, "x": x.tolist(), "y": y.tolist()}
-
-
-def necessity_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    return _network_cases(draw, activation, finite=True)
-
-
-def engine_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    return _network_cases(draw, activation, finite=draw(st.booleans()))
-
-
-def distinguishability_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    """Neighbours are the points that a first layer is likeliest to confuse."""
-    network, fmt = draw(strategies.networks(activation, max_width=3)), activation.format
-    x = draw(strategies.neighbour_grids(fmt, dimensions=network.inputs)).tolist()
-    beside = fmt.next_down(x[0][0]) if x[0][0] > 0 else fmt.next_up(x[0][0])
-    other = [beside, *x[0][1:]]
-    return {"network": network, "x": x if other in x else [*x, other]}
-
-
-def test_necessity(runner: Runner, any_format: Setting) -> None:
-    runner.sample(theorems.necessity, any_format, necessity_cases, 40)
-
-
-def test_distinguishability(runner: Runner, any_format: Setting) -> None:
-    runner.sample(theorems.distinguishability, any_format, distinguishability_cases, 40)
-
-
-def test_engines_agree(runner: Runner, any_format: Setting) -> None:
-    runner.sample(theorems.engines_agree, any_format, engine_cases, 60)
-
-
-def skipping_cases(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    """Any network on a few neighbours, or a theorem's network on and beside its table."""
-    fmt = activation.format
-    if is_theorem_format(fmt) and activation.name in THEOREM_ACTIVATIONS and draw(st.booleans()):
-        problem = draw(strategies.problems(activation, max_dimensions=2, max_size=5))
-        network = build_network(problem, draw(st.integers(7, 8)))
-        x = np.concatenate([problem.x, theorems.bystanders(problem)])
-        y = np.resize(problem.h, (len(x), 1))
+    fmt, seed = activation.format, runner.seed_for(activation)
+    bound, most = input_bound(activation), upstream_bound(activation)
+    if fmt.bits <= 8:
+        x, covers = fmt.values(-bound, bound), "every x and y, d = 1"
     else:
-        *hidden, last = draw(strategies.networks(activation).filter(lambda it: it.depth > 1)).layers
-        network = Network(activation, [*hidden, Layer.from_dense(last.dense()[:1], last.bias[:1])])
-        x = draw(strategies.neighbour_grids(fmt, dimensions=network.inputs))
-        y = draw(strategies.batches(fmt, len(x), 1))
-    return {"network": network, "x": x.tolist(), "y": y.tolist(), "block": draw(st.integers(1, 6))}
+        x, covers = np.unique(random_targets(fmt, (3,), bound, seed) + 0.0), "every y, a few x"
+    problem = random_odd_table(activation, x[:, None], fmt.values(-most, most), seed)
+    return Listing([{"problem": problem, "depth": 15}], covers)
 
 
-def test_skipping(runner: Runner, narrow_format: Setting) -> None:
-    runner.sample(theorems.skipping_agrees, narrow_format, skipping_cases, 60)
+@for_all("theorem-3.2", over=domains.whole_planes, every=every_upstream_gradient)
+def test_theorem_3_2_on_every_gradient(problem: Problem, depth: int) -> int:
+    return test_theorem_3_2(problem, depth)
+
+
+# Lemma 3.4
+
+
+def one_upstream_gradient(activation: RoundedActivation) -> st.SearchStrategy[list[float]]:
+    gradients = strategies.floats_within(activation.format, upstream_bound(activation))
+    return gradients.map(lambda y: [y])
+
+
+@for_all(
+    "lemma-3.4",
+    over=ranges.theorem_settings,
+    examples=8,
+    problem=small_problems,
+    depth=DEPTHS,
+    upstreams=one_upstream_gradient,
+)
+def test_lemma_3_4(problem: Problem, depth: int, upstreams: Sequence[float]) -> int:
+    """Some network has any given values, and a gradient of 0 under every upstream gradient.
+
+    That is tried at `upstreams`, and at both ends of their range.
+    """
+    network = build_value_network(problem, depth)
+    require_shape(network, problem, depth)
+    bound = upstream_bound(problem.activation)
+    x = np.concatenate([problem.x, bystanders(problem)])
+    values = np.pad(problem.f, (0, len(x) - len(problem)))
+    y = list({*upstreams, bound, -bound})
+    return require_table(
+        network, np.repeat(x, len(y), axis=0), np.tile(y, len(x)), np.repeat(values, len(y)), 0
+    )
+
+
+def every_x_and_y(runner: Runner, activation: RoundedActivation) -> Listing:
+    bound = upstream_bound(activation)
+    upstreams = activation.format.values(-bound, bound).tolist()
+    tables = whole_tables(runner, activation, depths=[9])
+    return Listing((case | {"upstreams": upstreams} for case in tables), "every x and y, d = 1")
+
+
+@for_all("lemma-3.4", over=domains.whole_lines, every=every_x_and_y)
+def test_lemma_3_4_on_the_whole_line(
+    problem: Problem, depth: int, upstreams: Sequence[float]
+) -> int:
+    return test_lemma_3_4(problem, depth, upstreams)
+
+
+# Lemma 3.5
+
+
+@for_all(
+    "lemma-3.5", over=ranges.theorem_settings, examples=8, problem=strategies.problems, depth=DEPTHS
+)
+def test_lemma_3_5(problem: Problem, depth: int) -> int:
+    """Some network has the value 0 everywhere, and any given gradients."""
+    network = build_gradient_network(problem, depth)
+    return require_realised(network, problem, depth, np.zeros(len(problem)))
+
+
+@for_all("lemma-3.5", over=domains.whole_lines, every=every_x(depths=[8, 9]))
+def test_lemma_3_5_on_the_whole_line(problem: Problem, depth: int) -> int:
+    return test_lemma_3_5(problem, depth)
+
+
+# The two joined
+
+
+@for_all(
+    "composition", over=ranges.theorem_settings, examples=8, problem=small_problems, depth=DEPTHS
+)
+def test_composition(problem: Problem, depth: int) -> int:
+    """The networks of Lemmas 3.4 and 3.5 join into one, with the values of the first and the
+    gradients of the second."""
+    value_network = build_value_network(problem, depth)
+    gradient_network = build_gradient_network(problem, depth)
+    joined = compose(gradient_network, value_network)
+    values = forward(value_network, problem.x)[:, 0]
+    gradients = backward(gradient_network, problem.x, problem.h[:, None])
+    require_table(joined, problem.x, problem.h, values, gradients)
+    return require_realised(joined, problem, depth, problem.f)
+
+
+@for_all("composition", over=domains.whole_lines, every=every_x(depths=[8, 9]))
+def test_composition_on_the_whole_line(problem: Problem, depth: int) -> int:
+    return test_composition(problem, depth)

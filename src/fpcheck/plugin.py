@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from fpcheck.campaign import lifelines
-from fpcheck.harness import sessions
+from fpcheck.campaign import lifelines, outcomes
+from fpcheck.harness import collection, sessions
 from fpcheck.harness.sessions import SHARED
 from fpcheck.support import interrupts
 from fpcheck.support.texts import encodable
@@ -119,9 +119,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     started, hours = time.monotonic(), config.getoption("fpcheck_hours")
-    config.addinivalue_line(
-        "markers", f"{sessions.CROSS_CHECK}: fpcheck sums these up in its table"
-    )
+    config.pluginmanager.register(collection)
+    config.pluginmanager.register(outcomes)
     if hours and config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args, config.option.pyargs = ["fpcheck.props"], True
     if shared := getattr(config, "workerinput", {}).get("fpcheck"):
@@ -159,13 +158,14 @@ def _require_sendable(config: pytest.Config) -> None:
 def _meet_engine(config: pytest.Config) -> None:
     """Learn what the engine offers, and refuse what it does not, before any worker starts."""
     from fpcheck.conformance.engine_under_test import Engine
+    from fpcheck.conformance.suite import terms_of
     from fpcheck.reference import FpcheckError
 
     name, seconds = config.getoption("fpcheck_engine"), config.getoption("fpcheck_engine_timeout")
     try:
         with interrupts.heeded(), Engine(name or "reference", seconds) as engine:
             config.stash[SHARED]["engine"] = encodable(engine.facts)
-        sessions.engine_terms(config)
+        terms_of(sessions.scope_of(config))
     except (FpcheckError, OSError) as error:
         raise pytest.UsageError(str(error)) from None
 

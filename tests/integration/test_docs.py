@@ -10,8 +10,7 @@ import pytest
 from locations import CHECKOUT
 
 from fpcheck.cli import main
-from fpcheck.harness.claims import STATEMENTS
-from fpcheck.props import conditions, gadgets, iterates, robustness, theorems
+from fpcheck.props.catalogue import built_in_properties
 from fpcheck.props.lemmas import BOOK
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -51,12 +50,7 @@ def test_console_examples_print_what_is_shown(session, capsys):
 
 def test_every_statement_is_documented():
     text = "".join(page.read_text() for page in PAGES)
-    names = {
-        name
-        for claim, name in STATEMENTS.items()
-        if claim.__module__
-        in [it.__name__ for it in (conditions, gadgets, iterates, robustness, theorems)]
-    }
+    names = {declared.claim.statement for declared in built_in_properties()} - {"lemma"}
     assert [name for name in names | {it.name for it in BOOK} if f"`{name}`" not in text] == []
 
 

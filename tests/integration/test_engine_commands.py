@@ -66,7 +66,7 @@ def test_a_failure_is_saved_and_replays_first(suite, pytester):
         [
             "Likely cause: the backward sum runs in reverse",
             r"In float32, widths 1-3, batch 1: backward\[0, 0\] is .*, expected ",
-            r"Saved as .*\.fpcheck/cases/engine-float32-\w+\.json",
+            r"Saved as .*\.fpcheck/cases/find-engine-random-\w+\.json",
         ]
     )
     result = suite("mine:Engine", *options)

@@ -141,7 +141,7 @@ def test_a_signal_whose_exception_is_lost_still_ends_the_night(start, pytester):
 def test_the_command_of_a_crash_in_a_later_round_meets_it_again(start, pytester):
     pytester.makepyfile(
         late="""
-        from fpcheck.sessions import TASK
+        from fpcheck.harness.sessions import TASK
         def pytest_runtest_call(item):
             if TASK in item.stash and item.stash[TASK].steers:
                 raise RuntimeError(f"with the seed {item.stash[TASK].seed}")
@@ -259,7 +259,9 @@ def test_the_properties_are_plain_hypothesis_tests_for_the_fuzzer(pytester):
     pytester.makepyfile(broken=BROKEN)
     chosen = "--pyargs", "fpcheck.props", *NARROW[:2], "-m", "hypothesis", "-k", "twin or flat_tail"
     result = pytester.runpytest_subprocess(*chosen, "-p", "broken")
-    result.stdout.fnmatch_lines(["*from fpcheck.props.gadgets import twin", "*1 failed, 1 passed*"])
+    result.stdout.fnmatch_lines(
+        ["*from fpcheck.props.test_gadgets import test_twin", "*1 failed, 1 passed*"]
+    )
     (saved,) = Path(".fpcheck/cases").iterdir()
     assert json.loads(saved.read_text())["claim"] == "gadget-twin"
 
@@ -267,7 +269,7 @@ def test_the_properties_are_plain_hypothesis_tests_for_the_fuzzer(pytester):
 def test_a_damaged_cache_of_kernels_is_rebuilt(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     program = (
-        "from fpcheck.reference import engine, get_format\n"
+        "from fpcheck.reference import get_format\nfrom fpcheck.reference.networks import engine\n"
         "assert engine.multiply(get_format('float32'), 2, 3) == 6"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -10,9 +10,10 @@ from locations import DATA
 from fpcheck.campaign.reports.merging import terminal_lines
 from fpcheck.campaign.reports.records import Report
 from fpcheck.campaign.reports.writers import junit, markdown
-from fpcheck.harness import saved_cases as finds
 from fpcheck.harness.documents import read_document
+from fpcheck.harness.saved_cases import cases_in
 from fpcheck.proofs import prove
+from fpcheck.props.catalogue import built_in_claim
 from fpcheck.props.solver import lemma
 from fpcheck.reference import BadInput, FpcheckError
 from fpcheck.reports import report
@@ -102,13 +103,18 @@ def test_a_report_with_a_find_or_with_no_case_does_not_pass(tmp_path):
         assert report([tmp_path / "r.json"]).status == status
 
 
-@pytest.mark.parametrize("path", sorted(DATA.glob("find-*.json")), ids=lambda it: it.stem)
-def test_a_damaged_find_is_refused_or_keeps_its_types(path):
+def arguments_in(stored):
+    saved = cases_in(stored)[0]
+    return saved.arguments_for(built_in_claim(saved.claim))
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("find-*.json")), ids=lambda path: path.stem)
+def test_a_damaged_case_is_refused_or_keeps_its_types(path):
     whole = read_document(path)
-    types = {name: type(value) for name, value in finds.read_case(whole)[1].items()}
+    types = {name: type(value) for name, value in arguments_in(whole).items()}
     for stored in damaged(whole):
         try:
-            case = finds.read_case(stored)[1]
+            case = arguments_in(stored)
         except FpcheckError:
             continue
         for name, value in case.items():

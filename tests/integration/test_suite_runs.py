@@ -6,7 +6,7 @@ import pytest
 
 NARROW = ["--pyargs", "fpcheck.props", "--fpcheck-format=e4m3", "--fpcheck-activation=tanh"]
 BROKEN = """
-from fpcheck.reference.constructions import builders
+from fpcheck.reference.constructions.flat_tail import builders
 real = builders.gradient_terms
 builders.gradient_terms = lambda d, z, h, g, b: real(d, z, h, [min(it, 1.0) for it in g], b)
 """
@@ -57,9 +57,9 @@ def test_a_bad_option_is_a_usage_error(pytester, option):
 def test_a_seed_draws_the_same_cases_whatever_is_imported_later(pytester):
     program = """
     from hypothesis import strategies as st
-    from fpcheck.props.runner import Runner
+    from fpcheck.harness.runner import Runner
     first = Runner(7, 1, print).examples(st.integers(0, 2**32), 200)
-    import fpcheck.props.test_fuzz, fpcheck.props.conftest, fpcheck.audit, fpcheck.nights.hooks
+    import fpcheck.props.test_theorems, fpcheck.props.conftest, fpcheck.audit, fpcheck.reports
     assert Runner(7, 1, print).examples(st.integers(0, 2**32), 200) == first
     """
     assert pytester.runpython(pytester.makepyfile(program)).ret == 0

@@ -19,6 +19,7 @@ from fpcheck.conformance.portability import survival
 from fpcheck.conformance.trials import plans
 from fpcheck.conformance.trials.trial import Trial
 from fpcheck.harness.documents import write_document
+from fpcheck.harness.saved_cases import SavedFile
 
 
 @pytest.fixture(autouse=True)
@@ -54,9 +55,9 @@ def test_there_are_enough_broken_engines():
 
 
 def assert_replays(engine, result, failure, folder):
-    name, content = conformance.case_file("it", failure, result.note)
+    name, content = conformance.case_file("it", conformance.Outcome(result, failure))
     write_document(folder / name, content)
-    saved = conformance.load_case(folder / name)
+    saved = conformance.trial_from(SavedFile.open(folder / name).cases[0])
     assert isinstance(check(*rig(engine, engine.broken_in)[:2], saved), Failure)
 
 

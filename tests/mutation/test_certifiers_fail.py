@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import strategies as st
+from property_runs import cell_of, failure_of, properties_in
 
 from fpcheck.harness.claims import Refuted
-from fpcheck.harness.runner import Runner, Setting
-from fpcheck.props import iterates, robustness, test_iterates, test_robustness
+from fpcheck.props import test_iterates, test_robustness
 from fpcheck.reference import Arithmetic, Certifier, Layer, Network, get_activation
 from fpcheck.reference.robustness import binades, certificates, layers, runs
 from fpcheck.reference.robustness.upward import Bound, row_norms
@@ -71,12 +70,12 @@ def halves_the_ulp_of_a_tie(patch):
 
 
 def plain_svd(patch):
-    patch.setattr(robustness, "spectral_norm", lambda matrix: float(np.linalg.norm(matrix, 2)))
+    patch.setattr(test_robustness, "spectral_norm", lambda matrix: float(np.linalg.norm(matrix, 2)))
 
 
 def change_result(patch, function_name, change):
-    real = getattr(iterates, function_name)
-    patch.setattr(iterates, function_name, lambda *arguments: change(real(*arguments)))
+    real = getattr(test_iterates, function_name)
+    patch.setattr(test_iterates, function_name, lambda *arguments: change(real(*arguments)))
 
 
 def every_tail_is_one_step(patch):
@@ -123,7 +122,6 @@ FAULTS = [
 
 @pytest.mark.parametrize(("test", "fault"), FAULTS, ids=lambda function: function.__name__)
 def test_the_property_is_refuted(test, fault, monkeypatch):
-    results, relu = [], get_activation("relu", "e4m3")
     fault(monkeypatch)
     with pytest.raises(pytest.fail.Exception, match="ready to paste"):
         test(Runner(0, 20, results.append), Setting(relu.format.name, "relu", st.just(relu)))
@@ -137,7 +135,7 @@ def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
     assert robustness.deviation_bound(*case, [1.75], 0.125, [[1.875]]) == 2
     stays_in_its_binade(monkeypatch)
     with pytest.raises(Refuted):
-        robustness.deviation_bound(*case, [1.75], 0.125, [[1.875]])
+        test_robustness.test_deviation_bound(*case, [1.75], 0.125, [[1.875]])
 
 
 def test_every_property_has_a_fault():

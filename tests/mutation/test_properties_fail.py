@@ -4,19 +4,11 @@ import dataclasses
 
 import numpy as np
 import pytest
-from hypothesis import strategies as st
+from property_runs import cell_of, failure_of, properties_in
 
-from fpcheck.harness import claims
-from fpcheck.harness.runner import Runner, Setting
-from fpcheck.props import (
-    conditions,
-    gadgets,
-    test_conditions,
-    test_gadgets,
-    test_theorems,
-    theorems,
-)
+from fpcheck.props import test_conditions, test_gadgets, test_networks, test_theorems
 from fpcheck.reference import Layer, Network, NotCovered, get_activation
+from fpcheck.reference.constructions import first_units
 from fpcheck.reference.constructions.flat_tail import (
     builders,
     circuit,
@@ -29,7 +21,6 @@ from fpcheck.reference.networks import dense_engine, kernels, skipping
 
 ELU = get_activation("elu", "e4m3")
 REAL_BOUND = skipping.Skipper._bound
-SETTING = Setting(ELU.format.name, "elu", st.just(ELU))
 
 
 def wrap(target, name, change):
@@ -54,7 +45,7 @@ def leaky(network, *_):
     unit = Layer.from_dense([[2.0**-9]], [0.0])
     first = Layer.from_dense([[1.0] * network.inputs], [0.0])
     passing = [first, *[Layer.from_dense([[1.0]], [0.0])] * (network.depth - 2), unit]
-    return theorems.compose(Network(network.activation, passing), network)
+    return test_theorems.compose(Network(network.activation, passing), network)
 
 
 def reversed_sums(monkeypatch):
@@ -92,7 +83,7 @@ unwiped = wrap(
     "sign_stages",
     lambda it, *_: [*it[:3], [it[3][0][2::3], *it[3][1:]]],
 )
-swapped = wrap(theorems, "compose", lambda _, first, second: first)
+swapped = wrap(test_theorems, "compose", lambda _, first, second: first)
 
 FAULTS = [
     (test_theorems.test_theorem_3_1, no_gradients),
@@ -100,7 +91,9 @@ FAULTS = [
     (test_theorems.test_theorem_3_1, weak_gates),
     (
         test_theorems.test_theorem_3_1,
-        wrap(theorems, "build_network", lambda _, p, depth: builders.build_network(p, depth + 1)),
+        wrap(
+            test_theorems, "build_network", lambda _, p, depth: builders.build_network(p, depth + 1)
+        ),
     ),
     (test_theorems.test_theorem_3_1_on_the_whole_line, no_gradients),
     (test_theorems.test_theorem_3_1_on_the_whole_square, halved_values),
@@ -116,41 +109,43 @@ FAULTS = [
     ),
     (test_theorems.test_least_depth_of_a_grid, wrap(detectors, "place_step", lambda *_: None)),
     (
-        test_theorems.test_skipping,
+        test_networks.test_skipping,
         wrap(skipping.Skipper, "_bound", lambda _, self, x: REAL_BOUND(self, x[:1])),
     ),
-    (test_theorems.test_skipping, wrap(skipping.Skipper, "_bound_gradients", lambda *_: np.True_)),
+    (test_networks.test_skipping, wrap(skipping.Skipper, "_bound_gradients", lambda *_: np.True_)),
     (test_theorems.test_theorem_3_2, one_loss),
     (test_theorems.test_theorem_3_2, unwiped),
     (test_theorems.test_theorem_3_2_on_every_gradient, one_loss),
     (test_gadgets.test_selector, unwiped),
-    (test_theorems.test_lemma_3_4, wrap(theorems, "build_value_network", leaky)),
+    (test_theorems.test_lemma_3_4, wrap(test_theorems, "build_value_network", leaky)),
     (test_theorems.test_lemma_3_4_on_the_whole_line, halved_values),
     (
         test_theorems.test_lemma_3_5,
-        wrap(theorems, "build_gradient_network", lambda it, *_: with_output(it, bias=[2.0**-9])),
+        wrap(
+            test_theorems, "build_gradient_network", lambda it, *_: with_output(it, bias=[2.0**-9])
+        ),
     ),
     (test_theorems.test_lemma_3_5_on_the_whole_line, no_gradients),
     (test_theorems.test_composition, swapped),
     (test_theorems.test_composition_on_the_whole_line, swapped),
-    (test_theorems.test_necessity, unsigned_products),
+    (test_networks.test_necessity, unsigned_products),
     (
-        test_theorems.test_necessity,
-        wrap(theorems, "backward", lambda g, n, x, y: np.where(np.any(y), g, 1.0)),
+        test_networks.test_necessity,
+        wrap(test_networks, "backward", lambda g, n, x, y: np.where(np.any(y), g, 1.0)),
     ),
     (
-        test_theorems.test_distinguishability,
-        wrap(theorems, "forward", lambda f, n, x: f + np.sum(x, 1)[:, None]),
+        test_networks.test_distinguishability,
+        wrap(test_networks, "forward", lambda f, n, x: f + np.sum(x, 1)[:, None]),
     ),
-    (test_theorems.test_engines_agree, reversed_sums),
+    (test_networks.test_engines_agree, reversed_sums),
     (test_conditions.test_separation, flattened),
     (test_conditions.test_gain, flattened),
     (test_conditions.test_delivery, flattened),
     (
         test_gadgets.test_flat_tail,
-        wrap(gadgets, "operating_points", lambda it, _: dataclasses.replace(it, dead=-4.0)),
+        wrap(test_gadgets, "operating_points", lambda it, _: dataclasses.replace(it, dead=-4.0)),
     ),
-    (test_gadgets.test_twin, wrap(gadgets, "twinned", lambda terms, *_: terms[:1])),
+    (test_gadgets.test_twin, wrap(test_gadgets, "twinned", lambda terms, *_: terms[:1])),
     (test_gadgets.test_nor, weak_gates),
     (
         test_gadgets.test_threshold,
@@ -179,37 +174,33 @@ def _forget_faulty_plans():
     detectors.signal_level.cache_clear()
 
 
-def outcome(test, argument, effort=10):
-    results = []
-    with pytest.raises(pytest.fail.Exception) as failure:
-        test(Runner(0, effort, results.append), argument)
-    (result,) = results
-    assert not result.passed
-    return result, str(failure.value)
+IN_FLOAT32 = [test_theorems.test_least_depth_of_a_grid]
+# These fail in the same way on a smaller domain.
+ON_A_SMALLER_DOMAIN = [
+    test_theorems.test_theorem_3_1_on_the_whole_square,
+    test_theorems.test_theorem_3_2_on_every_gradient,
+]
+
+
+def outcome(test):
+    activation = get_activation("elu", "float32") if test in IN_FLOAT32 else ELU
+    return failure_of(test, cell_of(test, activation), effort=10)
 
 
 @pytest.mark.parametrize(("test", "fault"), FAULTS, ids=[test.__name__ for test, _ in FAULTS])
 def test_the_property_is_refuted(test, fault, monkeypatch):
-    argument = SETTING
-    if "grid" in test.__name__:
-        argument = Setting("float32", "elu", st.just(get_activation("elu", "float32")))
-    if "_on_" in test.__name__:
-        argument = ELU
-        if "line" not in test.__name__:  # a smaller domain, which fails the same way
-            monkeypatch.setattr(test_theorems, "input_bound", lambda _: 2.0**-7)
+    if test in ON_A_SMALLER_DOMAIN:
+        monkeypatch.setattr(test_theorems, "input_bound", lambda _: 2.0**-7)
     with monkeypatch.context() as broken:
         fault(broken)
-        result, message = outcome(test, argument)
+        result, message = outcome(test)
     assert result.verdict == "refuted", message
     assert "ready to paste" in message
     assert len(message) < 4000
 
 
 def test_every_property_has_a_fault():
-    modules = (test_theorems, test_gadgets, test_conditions)
-    properties = {
-        getattr(it, name) for it in modules for name in dir(it) if name.startswith("test_")
-    }
+    properties = properties_in(test_theorems, test_networks, test_gadgets, test_conditions)
     assert properties == {test for test, _ in FAULTS}
 
 
@@ -217,23 +208,13 @@ def test_a_refusal_by_the_builder_fails_as_unknown(monkeypatch):
     def refuse(*_):
         raise NotCovered("too hard")
 
-    monkeypatch.setattr(theorems, "build_network", refuse)
-    result, message = outcome(test_theorems.test_theorem_3_1, SETTING)
+    monkeypatch.setattr(test_theorems, "build_network", refuse)
+    result, message = outcome(test_theorems.test_theorem_3_1)
     assert (result.verdict, "too hard" in message) == ("unknown", True)
 
 
 @pytest.mark.parametrize("test", [test_conditions.test_separation, test_conditions.test_delivery])
 def test_a_search_that_finds_no_unit_fails_as_unknown(test, monkeypatch):
-    monkeypatch.setattr(conditions, "_is_tame", lambda _, w, b: np.zeros(len(w), bool))
-    result, message = outcome(test, SETTING)
+    monkeypatch.setattr(first_units, "is_tame", lambda _, bound, w, b: np.zeros(len(w), bool))
+    result, message = outcome(test)
     assert (result.verdict, "no unit was found" in message) == ("unknown", True)
-
-
-def test_an_empty_run_fails_as_unknown(monkeypatch):
-    def vacuous():
-        return 0
-
-    monkeypatch.setitem(claims.STATEMENTS, vacuous, "vacuous")
-    for cases in ([], [{}]):
-        result, _ = outcome(lambda runner, cases: runner.exhaust(vacuous, ELU, cases, ""), cases)
-        assert (result.verdict, result.cases) == ("unknown", 0)

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from fpcheck.audit import inputs
-from fpcheck.harness.claims import STATEMENTS, Claim, Refuted, require_table
+from fpcheck.harness.assertions import bystanders, require_table
+from fpcheck.harness.claims import Refuted
 from fpcheck.harness.results import Result
-from fpcheck.props import conditions, theorems
+from fpcheck.props import test_conditions as conditions
 from fpcheck.reference import (
     DeclaredEngine,
     Network,
@@ -21,6 +22,7 @@ from fpcheck.reference import (
     upstream_bound,
 )
 from fpcheck.reference.arrays import Floats
+from fpcheck.reference.constructions import first_units
 from fpcheck.reference.constructions.flat_tail.builders import LEAST_DEPTH
 from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
 from fpcheck.reference.constructions.random_tables import random_problem, random_targets
@@ -34,9 +36,9 @@ Evidence = Callable[[], tuple[str, dict[str, float]]]
 
 
 def _decide(
-    claim: Claim, activation: RoundedActivation, whole: bool, run: Callable[[], int], why: Evidence
+    name: str, activation: RoundedActivation, whole: bool, run: Callable[[], int], why: Evidence
 ) -> Result:
-    started, name = time.perf_counter(), STATEMENTS[claim]
+    started = time.perf_counter()
     result = Result(name, activation.format.name, "unknown", 1, 0.0, False, activation.name)
     try:
         compared, (note, letters) = run(), why()
@@ -63,7 +65,7 @@ def _conditions(activation: RoundedActivation, samples: Floats) -> Iterator[Resu
 
     def unit(find: Callable[..., Floats], at: float, words: str) -> Evidence:
         def why() -> tuple[str, dict[str, float]]:
-            w, b = (find(activation, np.array([at]))[:, 0] + 0.0).tolist()
+            w, b = (find(activation, bound, np.array([at]))[:, 0] + 0.0).tolist()
             text = f"σ({shortest(fmt, w)}⊗x ⊕ {shortest(fmt, b)}) {words}"
             return text, {"x": at, "w": w, "b": b}
 
@@ -75,14 +77,26 @@ def _conditions(activation: RoundedActivation, samples: Floats) -> Iterator[Resu
         text = f"σ′ is 0 from {shortest(fmt, dead)} on; units at {relay:g} take any gradient to 1"
         return text, {"dead": dead, "relay": relay}
 
-    separation, gain, delivery = conditions.separation, conditions.gain, conditions.delivery
-    hardest = unit(conditions.separating_units, 0.0, "tells 0 from ω")
-    yield _decide(separation, activation, whole, lambda: separation(activation, x[:-1]), hardest)
-    yield _decide(
-        gain, activation, tiny, lambda: gain(activation, samples, h[h > 0].tolist()), shape
+    separation, gain, delivery = (
+        conditions.test_separation,
+        conditions.test_gain,
+        conditions.test_delivery,
     )
-    furthest = unit(conditions.delivering_units, bound, "has a slope at Mσ")
-    yield _decide(delivery, activation, whole, lambda: delivery(activation, x), furthest)
+    hardest = unit(first_units.separating_units, 0.0, "tells 0 from ω")
+    yield _decide(
+        "condition-separation", activation, whole, lambda: separation(activation, x[:-1]), hardest
+    )
+    yield _decide(
+        "condition-gain",
+        activation,
+        tiny,
+        lambda: gain(activation, samples, h[h > 0].tolist()),
+        shape,
+    )
+    furthest = unit(first_units.delivering_units, bound, "has a slope at Mσ")
+    yield _decide(
+        "condition-delivery", activation, whole, lambda: delivery(activation, x), furthest
+    )
 
 
 def _uncompiled(network: Network, x: Floats, upstream: Floats) -> tuple[Floats, Floats]:
@@ -93,7 +107,7 @@ def _theorem(activation: RoundedActivation, refuted: list[Result]) -> Result:
     fmt, bound = activation.format, input_bound(activation)
     whole = fmt.bits <= _WHOLE_LINE_BITS
     if refuted:
-        return replace(refuted[0], statement=STATEMENTS[theorems.theorem_3_1], seconds=0.0)
+        return replace(refuted[0], statement="theorem-3.1", seconds=0.0)
     if whole:
         x = fmt.values(-bound, bound)
     else:
@@ -102,7 +116,7 @@ def _theorem(activation: RoundedActivation, refuted: list[Result]) -> Result:
 
     def run() -> int:
         problem = random_problem(activation, x[:, None], 0)
-        network, others = build_network(problem, LEAST_DEPTH), theorems.bystanders(problem)
+        network, others = build_network(problem, LEAST_DEPTH), bystanders(problem)
         columns = (problem.h, problem.largest_upstream), (problem.f, 0), (problem.g[:, 0], 0)
         h, f, g = (np.append(column, np.full(len(others), rest)) for column, rest in columns)
         # A few points are done in plain NumPy before the compiled engine would have loaded.
@@ -114,7 +128,7 @@ def _theorem(activation: RoundedActivation, refuted: list[Result]) -> Result:
 
     where = "every x" if whole else f"{len(x)} points"
     note = f"built at depth {LEAST_DEPTH} for full-range targets on {where}, and exact"
-    return _decide(theorems.theorem_3_1, activation, whole, run, lambda: (note, {}))
+    return _decide("theorem-3.1", activation, whole, run, lambda: (note, {}))
 
 
 def check_theory(activation: RoundedActivation, samples: Floats) -> list[Result]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from fpcheck.harness.sessions import HOLD, JOB
+from fpcheck.harness.sessions import HOLD, JOB, UserProperties, task_of
 from fpcheck.support import interrupts
 
 if TYPE_CHECKING:
@@ -33,11 +33,25 @@ def _leave() -> None:
     os._exit(pytest.ExitCode.INTERRUPTED)
 
 
+def _holding(
+    send: Callable[[dict[str, Any]], object],
+) -> Callable[[pytest.Item, UserProperties], None]:
+    def hold(item: pytest.Item, more: UserProperties) -> None:
+        from fpcheck.campaign.reports.task_results import unfinished
+
+        entry = unfinished(item.nodeid, [*item.user_properties, *more], task_of(item).seed)
+        if entry:
+            with interrupts.deferred():
+                send(entry)
+
+    return hold
+
+
 class WorkerEnd:
     def __init__(self, config: pytest.Config) -> None:
         self._channel = config.workerinput[_CHANNEL]  # type: ignore[attr-defined]
         self._channel.setcallback(lambda stop: interrupts.interrupt())
-        config.stash[HOLD] = lambda entry: self._channel.send(json.dumps(entry))
+        config.stash[HOLD] = _holding(lambda entry: self._channel.send(json.dumps(entry)))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -59,7 +73,7 @@ class ControllerEnd:
     ) -> None:
         self._recorder, self._has_report = recorder, has_report
         self._running: list[tuple[Any, threading.Event]] = []  # each channel, and if it has ended
-        config.stash[HOLD] = lambda entry: recorder().hold(entry)
+        config.stash[HOLD] = _holding(lambda entry: recorder().hold(entry))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 from fpcheck.conformance.checks import Mishap, Subject
 from fpcheck.conformance.trials.families import Activations, random, small_problems
 from fpcheck.conformance.trials.trial import Trial
-from fpcheck.harness.claims import Refuted, require_odd, require_rows
+from fpcheck.harness.assertions import require_odd, require_rows
+from fpcheck.harness.claims import Refuted
 from fpcheck.harness.results import Result, Verdict
 from fpcheck.reference import NotCovered, Problem, build_gradient_network, build_network
 from fpcheck.reference import build_value_network as build_values

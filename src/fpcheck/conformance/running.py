@@ -1,14 +1,10 @@
 """Running trials on an engine until one fails; then shrinking and explaining it."""
 
-import hashlib
-import json
 import math
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +15,10 @@ from fpcheck.conformance.pacing import TimedSubject
 from fpcheck.conformance.shrinking import shrink
 from fpcheck.conformance.trials.families import FAMILIES, Activations, small_problems, trial_of
 from fpcheck.conformance.trials.trial import Trial
-from fpcheck.harness.documents import VERSION, read_document
+from fpcheck.harness import saved_cases
 from fpcheck.harness.results import Result
-from fpcheck.reference import Arithmetic, BadInput, Format, FpcheckError
+from fpcheck.harness.saved_cases import ENGINE_CLAIM, CaseFile, Heading, SavedCase
+from fpcheck.reference import Arithmetic, BadInput, Format, Network
 
 PREFIX = "engine-"
 _MOST_SAVED = 2**17  # non-zero numbers
@@ -126,27 +123,24 @@ def is_worth_saving(trial: Trial) -> bool:
     return trial.non_zeros <= _MOST_SAVED
 
 
-def case_file(engine: str, failure: Failure, cause: str) -> tuple[str, dict[str, Any]]:
-    """A name that the trial decides, and the content."""
-    trial = failure.trial.as_json()
-    digest = hashlib.sha256(json.dumps(trial).encode()).hexdigest()[:12]
-    content = {"version": VERSION, "engine": engine, "cause": cause, "trial": trial}
-    return f"{PREFIX}{trial['format']}-{digest}.json", content
+def case_file(engine: str, outcome: Outcome) -> CaseFile:
+    """The failing trial of an outcome, saved as every failing case is."""
+    assert outcome.failure is not None
+    result, trial = outcome.result, outcome.failure.trial
+    heading = Heading(result.statement, result.format)
+    return saved_cases.case_file(
+        ENGINE_CLAIM, trial._asdict(), heading, engine=engine, cause=result.note or ""
+    )
 
 
-def load_case(path: Path) -> Trial:
-    document = read_document(path)
-    try:
-        return Trial.from_json(document.get("trial", {}))
-    except BadInput as error:
-        raise BadInput(f"{path}: {error}") from None
-
-
-def is_case_for(path: Path, activations: Activations) -> bool:
-    """Whether a saved case has that format and needs no other activation. A damaged one counts."""
-    if not path.name.startswith(f"{PREFIX}{activations[0].format}-"):
-        return False
-    with suppress(FpcheckError, OSError):
-        network = load_case(path).network
-        return network.depth == 1 or network.activation in activations
-    return True
+def trial_from(saved: SavedCase) -> Trial:
+    case = saved.arguments()
+    network, x, upstream = (case.get(name) for name in Trial._fields)
+    if not (
+        isinstance(network, Network)
+        and isinstance(x, np.ndarray)
+        and isinstance(upstream, np.ndarray)
+    ):
+        raise BadInput("a trial is malformed: it needs a network, and the arrays x and upstream")
+    inputs = network.as_inputs(x)
+    return Trial(network, inputs, network.as_upstream(upstream, inputs))

@@ -1,86 +1,85 @@
-"""What a claim is: a plain function of one case, which raises `Refuted` or counts its comparisons.
+"""A claim: a plain function of one case, which fails by raising, or counts its comparisons.
 
-Claims know nothing of pytest or Hypothesis, so a failure can be replayed by one call.
+Claims know nothing of pytest or Hypothesis, so one call replays a failure.
 """
 
-import re
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpcheck import reference
-from fpcheck.reference import Network, evaluate
-from fpcheck.reference.arrays import Floats, as_floats
+from fpcheck.reference import BadInput
+from fpcheck.reference.arrays import as_floats
 
-Case = dict[str, Any]
-Claim = Callable[..., int]
-_Claim = TypeVar("_Claim", bound=Claim)
+Case = dict[str, Any]  # a claim's arguments, by name
 
-STATEMENTS: dict[Claim, str] = {}
+_OWN_PACKAGE = "fpcheck.props"
 
 
 class Refuted(AssertionError):
-    """A case on which a claim is false. `witness` maps letters to `float.hex()` strings."""
+    """A case on which a claim is false. `witness` maps variables to `float.hex()` strings."""
 
     def __init__(self, message: str, **witness: ArrayLike) -> None:
         super().__init__(message)
         self.witness: dict[str, str] = {}
-        for letter, values in witness.items():
-            flat = as_floats(values).ravel().tolist()
-            for place, value in enumerate(flat, start=1):
-                self.witness[f"{letter}{place if len(flat) > 1 else ''}"] = value.hex()
+        for variable, values in witness.items():
+            numbers = as_floats(values).ravel().tolist()
+            if len(numbers) == 1:
+                self.witness[variable] = numbers[0].hex()
+                continue
+            for place, number in enumerate(numbers, start=1):
+                self.witness[f"{variable}{place}"] = number.hex()
 
 
-def statement(name: str) -> Callable[[_Claim], _Claim]:
-    """Give a claim the id that results go under."""
-
-    def register(claim: _Claim) -> _Claim:
-        STATEMENTS[claim] = name
-        return claim
-
-    return register
+def summary_of(function: Callable[..., object]) -> str:
+    """The first paragraph of a function's docstring, on one line."""
+    first_paragraph = (inspect.getdoc(function) or "").partition("\n\n")[0]
+    return " ".join(first_paragraph.split())
 
 
-def require_rows(holds: ArrayLike, message: str, **columns: ArrayLike) -> int:
-    """Refute at the first row where `holds` has a False, showing that row of each column."""
-    rows = np.asarray(holds)
-    for place in np.argwhere(~rows)[:1]:
-        witness = {name: as_floats(column)[place[0]] for name, column in columns.items()}
-        shown = ", ".join(f"{name} = {value.tolist()}" for name, value in witness.items())
-        raise Refuted(f"{message}: {shown}", **witness)
-    return len(rows)
+def is_built_in(function: Callable[..., object]) -> bool:
+    """Whether it is defined in props/. In a checkout, pytest gives those modules other names."""
+    package = find_spec(_OWN_PACKAGE)
+    if package is None or package.origin is None:
+        return False
+    return Path(inspect.getfile(function)).resolve().parent == Path(package.origin).resolve().parent
 
 
-def require_odd(x: ArrayLike, y: ArrayLike, plus: Floats, minus: Floats) -> int:
-    """D(x, -y) = -D(x, y) on every row, with NaN on both sides or on neither."""
-    odd = (minus == -plus) | (np.isnan(minus) & np.isnan(plus))
-    return require_rows(odd, "D(x, -y) is not -D(x, y)", x=x, y=y, got=minus, expected=-plus)
+@dataclass(frozen=True)
+class Claim:
+    """`statement` is the id that its results and saved cases go under."""
 
+    statement: str
+    function: Callable[..., object]
 
-def require_table(
-    network: Network,
-    x: ArrayLike,
-    y: ArrayLike,
-    f: ArrayLike,
-    g: ArrayLike,
-    passes: Callable[[Network, Floats, Floats], tuple[Floats, Floats]] = evaluate,
-) -> int:
-    """The network has f(x) = f and D(x, y) = g on every row, exactly: +0 is -0, NaN is nothing."""
-    x = as_floats(x)
-    y, f = (np.broadcast_to(as_floats(column), len(x)) for column in (y, f))
-    g = np.broadcast_to(as_floats(g), x.shape)
-    values, gradients = passes(network, x, y[:, None])
-    require_rows(values[:, 0] == f, "wrong value", x=x, got=values[:, 0], expected=f)
-    return require_rows(gradients == g, "wrong gradient", x=x, y=y, got=gradients, expected=g)
+    @property
+    def name(self) -> str:
+        return self.function.__name__
 
+    @property
+    def module(self) -> str:
+        """Where a program imports it from."""
+        if is_built_in(self.function):
+            return f"{_OWN_PACKAGE}.{Path(inspect.getfile(self.function)).stem}"
+        return self.function.__module__
 
-def reproducer(claim: Claim, case: Mapping[str, Any]) -> str:
-    """A program that runs the claim on that case."""
-    arguments = "".join(f"    {name}={value!r},\n" for name, value in case.items())
-    lines = [f"from {claim.__module__} import {claim.__name__}"]
-    for module, names in (("fpcheck.reference", reference.__all__), ("math", ["inf", "nan"])):
-        if used := [name for name in names if re.search(rf"\b{name}\b", arguments)]:
-            lines.append(f"from {module} import {', '.join(used)}")
-    return "\n".join([*lines, "", f"{claim.__name__}(\n{arguments})"])
+    def __call__(self, case: Case) -> int:
+        """The number of inputs that it compared. 0 means that its premise did not hold."""
+        returned = self.function(**case)
+        if returned is None:
+            return 1
+        if isinstance(returned, bool | np.bool_):
+            if not returned:
+                raise Refuted(f"{self.name} returned False")
+            return 1
+        if isinstance(returned, int | np.integer) and returned >= 0:
+            return int(returned)
+        raise BadInput(
+            f"{self.name} returned {returned!r:.60}; a property asserts, and returns nothing "
+            "or the number of inputs that it compared"
+        )

@@ -1,196 +1,189 @@
-"""A failing case as data, so that a later release replays it. docs/files.md has the layout."""
+"""A failing case in a file, so that any later release replays it. docs/files.md has the layout."""
 
 import hashlib
-import importlib
 import inspect
 import json
-import re
-import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Any, NamedTuple, Union, get_args, get_origin
 
-import numpy as np
-from msgspec import Meta
-
-from fpcheck.conformance.trials.trial import matrix_text, read_matrix, row_text
-from fpcheck.harness.claims import STATEMENTS, Case, Claim, Refuted
-from fpcheck.harness.documents import VERSION, validated
+from fpcheck.harness.case_values import decode_each, encode
+from fpcheck.harness.claims import Case, Claim, is_built_in
+from fpcheck.harness.documents import VERSION, read_document, validated
 from fpcheck.reference import (
     Arithmetic,
     BadInput,
     Format,
-    Layer,
+    FpcheckError,
     Network,
     Problem,
     RoundedActivation,
-    get_activation,
-    get_format,
 )
 
 PREFIX = "find-"
-_CLAIMS = ("theorems", "gadgets", "conditions", "robustness", "iterates", "lemmas.sampling")
-_MALFORMED = "the find is malformed"
-_BUILT = Problem, Network, RoundedActivation, Format, Arithmetic
-
-_Activation = tuple[str, str]  # its name and format
-_Index = Annotated[int, Meta(ge=0, le=2**31)]
+ENGINE_CLAIM = "engine-trial"  # that an engine computes what it declares, on one trial
+_OLD_ENGINE_PREFIX = "engine-"
+_MALFORMED = "the saved case is malformed"
+_OUR_TYPES = Problem, Network, RoundedActivation, Format, Arithmetic
 
 
-@dataclass
-class _StoredProblem:
-    activation: _Activation
-    x: list[str]
-    f: list[str]
-    h: list[str]
-    g: list[str]
+class Heading(NamedTuple):
+    """Where a result stands in a report."""
+
+    statement: str
+    format: str
+    activation: str | None = None
 
 
-@dataclass
-class _StoredNetwork:
-    activation: _Activation
-    layers: list[tuple[_Index, list[_Index], list[_Index], str, str]]
+class CaseFile(NamedTuple):
+    name: str
+    content: dict[str, Any]
 
 
 @dataclass
-class _StoredFind:
+class SavedCase:
+    """`claim` is the id of what it refutes, and `case` has that claim's arguments as JSON.
+
+    `function` names a user's own property. `engine` names the engine that failed.
+    """
+
     statement: str
     format: str
     claim: str
     case: dict[str, Any]
     activation: str | None = None
+    function: str | None = None
+    engine: str | None = None
     others: list[dict[str, Any]] = field(default_factory=list)
 
+    @property
+    def heading(self) -> Heading:
+        return Heading(self.statement, self.format, self.activation)
 
-def _activation(activation: RoundedActivation) -> list[str]:
-    return [activation.name, activation.format.name]
+    def arguments(self) -> Case:
+        try:
+            return decode_each(self.case)
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise BadInput(f"{_MALFORMED}: {error}") from None
 
-
-def encode(value: Any) -> Any:
-    """JSON for one argument of a claim. What JSON has no type for is an object with one key."""
-    if isinstance(value, Problem):
-        columns = {
-            name: matrix_text(getattr(value, name).reshape(len(value), -1)) for name in "xfhg"
-        }
-        return {"problem": {"activation": _activation(value.activation), **columns}}
-    if isinstance(value, Network):
-        layers = [
-            [
-                it.inputs,
-                it.indptr.tolist(),
-                it.indices.tolist(),
-                row_text(it.weights),
-                row_text(it.bias),
-            ]
-            for it in value.layers
-        ]
-        return {"network": {"activation": _activation(value.activation), "layers": layers}}
-    if isinstance(value, RoundedActivation):
-        return {"activation": _activation(value)}
-    if isinstance(value, Format):
-        return {"format": value.name}
-    if isinstance(value, Arithmetic):
-        return {"arithmetic": value.as_dict()}
-    if isinstance(value, Mapping):
-        return {"mapping": {key: encode(it) for key, it in value.items()}}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [encode(it) for it in value]
-    return {"float": value.hex()} if isinstance(value, float) else value
+    def arguments_for(self, claim: Claim) -> Case:
+        """A claim that is given the wrong arguments would fail, and look like a bug."""
+        case, signature = self.arguments(), inspect.signature(claim.function)
+        try:
+            signature.bind(**case)
+        except TypeError as error:
+            raise BadInput(f"{_MALFORMED}: {error}") from None
+        if is_built_in(claim.function):
+            for name, value in case.items():
+                _require_type(name, value, signature.parameters[name].annotation)
+        return case
 
 
-def _problem(stored: _StoredProblem) -> Problem:
-    x, f, h, g = map(read_matrix, (stored.x, stored.f, stored.h, stored.g))
-    return Problem(get_activation(*stored.activation), x, f.ravel(), h.ravel(), g)
-
-
-def _network(stored: _StoredNetwork) -> Network:
-    layers = [
-        Layer(
-            inputs,
-            indptr,
-            indices,
-            read_matrix([weights])[0] if weights else [],
-            read_matrix([bias])[0],
-        )
-        for inputs, indptr, indices, weights, bias in stored.layers
-    ]
-    return Network(get_activation(*stored.activation), layers)
-
-
-# By the one key of a stored object: the schema of its value, and what makes the argument of that.
-_DECODERS: dict[str, tuple[Any, Callable[[Any], Any]]] = {
-    "problem": (_StoredProblem, _problem),
-    "network": (_StoredNetwork, _network),
-    "activation": (_Activation, lambda it: get_activation(*it)),
-    "format": (str, get_format),
-    "arithmetic": (dict[str, Any], lambda it: Arithmetic(**it)),
-    "mapping": (dict[str, Any], lambda it: {key: decode(value) for key, value in it.items()}),
-    "float": (str, float.fromhex),
-}
-
-
-def decode(stored: Any) -> Any:
-    if isinstance(stored, list):
-        return [decode(it) for it in stored]
-    if not isinstance(stored, dict):
-        return stored
-    if len(stored) != 1 or not stored.keys() <= _DECODERS.keys():
-        raise BadInput(f"an object must have one key, out of {', '.join(_DECODERS)}")
-    ((kind, content),) = stored.items()
-    schema, make = _DECODERS[kind]
-    return make(validated(content, schema, kind))
-
-
-def _require_argument(name: str, value: object, annotation: Any) -> None:
-    """A claim that is given the wrong type would fail, and look like a bug."""
-    if isinstance(value, _BUILT):
+def _require_type(name: str, value: object, annotation: Any) -> None:
+    if isinstance(value, _OUR_TYPES):
         if type(value) not in (annotation, *get_args(annotation)):
             raise BadInput(f"{name} cannot be a {type(value).__name__}")
-    elif annotation in _BUILT:
+        return
+    if annotation in _OUR_TYPES:
         raise BadInput(f"{name} must be a {annotation.__name__}")
-    else:
-        is_union = get_origin(annotation) in (Union, UnionType)  # whose first member is plain data
-        validated(value, get_args(annotation)[0] if is_union else annotation, name)
+    if get_origin(annotation) in (Union, UnionType):
+        annotation = get_args(annotation)[0]  # the first member of each union is plain data
+    validated(value, annotation, name)
 
 
-def bug_of(error: BaseException) -> str:
-    """What two failures of one bug share: where they were raised, and what was wrong."""
-    places = [it.name for it in traceback.extract_tb(error.__traceback__)[-2:]]
-    wrong = re.match(r"[^:\d\[(]*", str(error)) if isinstance(error, Refuted) else None
-    return " ".join([type(error).__name__, *places, wrong[0].rstrip(" -") if wrong else ""]).strip()
-
-
-def case_file(
-    claim: Claim, case: Case, name: str, fmt: str, activation: str | None
-) -> tuple[str, dict[str, Any]]:
-    """A name that the content decides, and the content."""
+def case_file(claim: str, case: Case, heading: Heading, **about: str) -> CaseFile:
+    """The content decides the name. `about` is stored beside the case. May raise CannotBeSaved."""
     content = {
         "version": VERSION,
-        "statement": name,
-        "format": fmt,
-        "activation": activation,
-        "claim": STATEMENTS[claim],
-        "case": {key: encode(it) for key, it in case.items()},
+        "statement": heading.statement,
+        "format": heading.format,
+        "activation": heading.activation,
+        "claim": claim,
+        "case": {name: encode(value) for name, value in case.items()},
     }
     digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]
-    return f"{PREFIX}{name}-{digest}.json", content
+    return CaseFile(f"{PREFIX}{heading.statement}-{digest}.json", content | about)
 
 
-def read_case(content: Mapping[str, Any]) -> tuple[Claim, Case, str, str, str | None]:
-    """The arguments that `case_file` had."""
-    for module in _CLAIMS:
-        importlib.import_module(f"fpcheck.props.{module}")
-    stored = validated(content, _StoredFind, _MALFORMED)
-    claims = {name: claim for claim, name in STATEMENTS.items()}
-    if stored.claim not in claims:
-        raise BadInput(f"{_MALFORMED}: there is no claim {stored.claim[:40]!r}")
-    claim, signature = claims[stored.claim], inspect.signature(claims[stored.claim])
-    try:
-        case = {key: decode(it) for key, it in stored.case.items()}
-        signature.bind(**case)
-        for name, value in case.items():
-            _require_argument(name, value, signature.parameters[name].annotation)
-    except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise BadInput(f"{_MALFORMED}: {error}") from None
-    return claim, case, stored.statement, stored.format, stored.activation
+def case_file_of(claim: Claim, case: Case, heading: Heading) -> CaseFile:
+    if is_built_in(claim.function):
+        return case_file(claim.statement, case, heading)
+    return case_file(claim.statement, case, heading, function=claim.name)
+
+
+@dataclass
+class _OldLayer:
+    weights: list[str]
+    bias: str
+
+
+@dataclass
+class _OldTrial:
+    format: str
+    activation: str
+    layers: list[_OldLayer]
+    x: list[str]
+    upstream: list[str]
+
+
+@dataclass
+class _OldEngineCase:
+    trial: _OldTrial
+    engine: str | None = None
+
+
+def _from_old_engine_case(content: Mapping[str, Any]) -> SavedCase:
+    """The first release stored an engine's case as {"engine", "cause", "trial"}."""
+    old = validated(content, _OldEngineCase, _MALFORMED)
+    layers = [[layer.weights, layer.bias] for layer in old.trial.layers]
+    network = {"activation": [old.trial.activation, old.trial.format], "layers": layers}
+    return SavedCase(
+        statement="engine-saved",
+        format=old.trial.format,
+        claim=ENGINE_CLAIM,
+        case={
+            "network": {"dense-network": network},
+            "x": {"matrix": old.trial.x},
+            "upstream": {"matrix": old.trial.upstream},
+        },
+        engine=old.engine,
+    )
+
+
+def cases_in(content: Mapping[str, Any]) -> list[SavedCase]:
+    """A file's own case, and then the others that failed alike."""
+    if "trial" in content:
+        return [_from_old_engine_case(content)]
+    first = validated(content, SavedCase, _MALFORMED)
+    return [first, *(validated(other, SavedCase, _MALFORMED) for other in first.others)]
+
+
+def is_case_file(path: Path) -> bool:
+    return path.name.startswith((PREFIX, _OLD_ENGINE_PREFIX))
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    """A file in the folder of saved cases. If it does not open, `damage` says why."""
+
+    path: Path
+    content: dict[str, Any] = field(default_factory=dict)
+    cases: list[SavedCase] = field(default_factory=list)
+    damage: str | None = None
+
+    @classmethod
+    def open(cls, path: Path) -> "SavedFile":
+        try:
+            content = read_document(path)
+        except (FpcheckError, OSError) as error:
+            return cls(path, damage=str(error))
+        try:
+            return cls(path, content, cases_in(content))
+        except FpcheckError as error:
+            return cls(path, damage=f"{path}: {error}")
+
+    @property
+    def source(self) -> CaseFile:
+        return CaseFile(self.path.name, self.content)

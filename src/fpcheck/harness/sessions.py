@@ -1,45 +1,38 @@
-"""What the plugin, the properties and all workers of one pytest run share. It imports little."""
+"""What the plugin, the checks and all workers of one pytest run share. It imports little."""
 
 import math
 import os
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-if TYPE_CHECKING:
-    from fpcheck.conformance.engine_under_test import Terms
+from fpcheck.harness.jobs import Job, Task
 
-RESULT_PROPERTY, DETAILS_PROPERTY = "fpcheck", "fpcheck-details"
-CROSS_CHECK = "fpcheck_cross_check"
+if TYPE_CHECKING:
+    from fpcheck.harness.scope import Scope
+
+# A test tells of itself through `user_properties`, which xdist passes on, under these names.
+RESULT_PROPERTY = "fpcheck"
+DETAILS_PROPERTY = "fpcheck-details"
+UserProperties = list[tuple[str, Any]]
+
 MAX_SHARDS = 1024
 _MOST_SENT_BYTES = 2**26 + 1  # of one saved case: enough to tell that it is over the limit
 
+# In the stash of a test:
+JOB = pytest.StashKey[Job]()  # every test that takes part has one
+TASK = pytest.StashKey[Task]()  # set by a night, each time that it runs the test
 
-class Job(NamedTuple):
-    """One test. Its kind is replay, once or fuzz; `seconds` is a guess, and 0 if it is quick."""
-
-    test: str
-    kind: str
-    seconds: float
-
-
-class Task(NamedTuple):
-    """How a night runs a test this time. `deadline` is on the clock of `time.monotonic`."""
-
-    seed: int
-    effort: float = 1.0
-    steers: bool = False
-    known_bugs: Collection[str] = ()
-    deadline: float = math.inf
-
-
+# In the stash of the config:
 SHARED = pytest.StashKey[dict[str, Any]]()  # what all workers must agree on
-JOB, TASK = pytest.StashKey[Job](), pytest.StashKey[Task]()
-HOLD = pytest.StashKey[Callable[[dict[str, Any]], object]]()  # takes an unfinished test's entry
+LEFT_OUT = pytest.StashKey[dict[str, str]]()  # why a night leaves a test out, by node id
+# Puts the failure of a test on record before it ends. The properties are added to its own.
+HOLD = pytest.StashKey[Callable[[pytest.Item, UserProperties], object]]()
+_SCOPE = pytest.StashKey["Scope"]()
 _COPIES = pytest.StashKey[Path]()
 
 
@@ -59,7 +52,7 @@ def settle(config: pytest.Config) -> dict[str, Any]:
 
 
 def is_property(report: pytest.TestReport) -> bool:
-    """A property names its chapter as soon as it is set up."""
+    """A test that takes part tells its name and group as soon as it is set up."""
     return any(name == DETAILS_PROPERTY for name, _ in report.user_properties)
 
 
@@ -68,11 +61,15 @@ def run_seed(config: pytest.Config) -> int:
     return int(config.stash[SHARED]["seed"])
 
 
+def task_of(item: pytest.Item) -> Task:
+    return item.stash.get(TASK, Task(run_seed(item.config)))
+
+
 def cases_folder(config: pytest.Config) -> Path:
     return Path(config.invocation_params.dir, config.getoption("fpcheck_cases"))
 
 
-def saved_at_start(config: pytest.Config) -> list[Path]:
+def _saved_at_start(config: pytest.Config) -> list[Path]:
     """A worker on another machine gets copies."""
     paths = []
     for encoded, content in config.stash[SHARED]["cases"].items():
@@ -83,13 +80,38 @@ def saved_at_start(config: pytest.Config) -> list[Path]:
                 folder = tempfile.TemporaryDirectory(prefix="fpcheck-")
                 config.add_cleanup(folder.cleanup)
                 config.stash[_COPIES] = Path(folder.name)
-            (path := config.stash[_COPIES] / name).write_bytes(content)
+            path = config.stash[_COPIES] / name
+            path.write_bytes(content)
         paths.append(path)
     return paths
 
 
-def engine_terms(config: pytest.Config) -> "Terms":
-    from fpcheck.conformance.engine_under_test import Terms
+def _read_scope(config: pytest.Config) -> "Scope":
+    from fpcheck.harness.saved_cases import SavedFile, is_case_file
+    from fpcheck.harness.scope import EngineChoice, Scope
+    from fpcheck.reference import get_format
+    from fpcheck.reference.activations.definitions import define
 
-    asked = (config.getoption(f"fpcheck_{it}") for it in ("format", "activation", "arithmetic"))
-    return Terms(config.stash[SHARED]["engine"], *asked)
+    option = config.getoption
+    return Scope(
+        formats=list(dict.fromkeys(map(get_format, option("fpcheck_format")))),
+        activations=list(dict.fromkeys(define(text).name for text in option("fpcheck_activation"))),
+        effort=math.inf if option("fpcheck_hours") else option("fpcheck_effort"),
+        solver_seconds=option("fpcheck_timeout"),
+        engine=EngineChoice(
+            name=option("fpcheck_engine"),
+            seconds=option("fpcheck_engine_timeout"),
+            facts=config.stash[SHARED]["engine"],
+            declaration=option("fpcheck_arithmetic"),
+        ),
+        saved_files=[
+            SavedFile.open(path) for path in filter(is_case_file, _saved_at_start(config))
+        ],
+    )
+
+
+def scope_of(config: pytest.Config) -> "Scope":
+    if _SCOPE not in config.stash:
+        config.stash[_SCOPE] = _read_scope(config)
+        config.add_cleanup(config.stash[_SCOPE].cleanup.close)
+    return config.stash[_SCOPE]

@@ -9,27 +9,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
-import hypothesis
 import pytest
-from hypothesis import strategies as st
 from locations import DATA
 
 from fpcheck.campaign.night.plans import Plan, carried_over, round_seed
 from fpcheck.campaign.night.scheduler import Desk
 from fpcheck.campaign.reports import folders, views
 from fpcheck.campaign.reports.recording import Recorder
-from fpcheck.harness import saved_cases as finds
-from fpcheck.harness.claims import STATEMENTS, reproducer
 from fpcheck.harness.documents import read_document
-from fpcheck.harness.rounding_events import rarities
-from fpcheck.harness.runner import Runner
 from fpcheck.harness.sessions import Job
-from fpcheck.props import theorems
-from fpcheck.props.settings import Scope, require_wired
-from fpcheck.props.test_fuzz import targets
-from fpcheck.reference import BadInput, get_format
+from fpcheck.reference import BadInput
 from fpcheck.reports import report
-from fpcheck.support.interrupts import OutOfTime
 from fpcheck.targets.loading import describe
 
 NASTY = "<script>document.title = 'x'</script> | *x* \x00 \udce9"
@@ -305,57 +295,3 @@ def test_an_empty_report_does_not_pass(fpcheck):
 def test_a_report_of_version_1_opens_whole():
     stored = read_document(DATA / "report-v1.json")
     assert report([DATA / "report-v1.json"]).as_json() | {"entries": stored["entries"]} == stored
-
-
-@pytest.mark.parametrize("path", sorted(DATA.glob("find-*.json")), ids=lambda it: it.stem)
-def test_a_find_of_version_1_replays(path):
-    claim, case, *place = finds.read_case(read_document(path))
-    assert claim(**case) > 0
-    assert finds.case_file(claim, case, *place) == (path.name, read_document(path))
-
-
-@pytest.mark.parametrize(("name", "calls"), targets(Scope(["e4m3"], ["relu"], 1)).items())
-def test_every_case_survives_its_file(name, calls):
-    @hypothesis.settings(max_examples=3)
-    @hypothesis.given(calls)
-    def check(call):
-        content = json.loads(
-            json.dumps(finds.case_file(*call, name, "e4m3", None)[1], allow_nan=False)
-        )
-        assert reproducer(*finds.read_case(content)[:2]) == reproducer(*call)
-
-    check()
-
-
-def test_a_failure_is_kept_if_the_night_ends_while_it_shrinks(monkeypatch):
-    def claim(x):
-        calls.append(x)
-        if len(calls) > 1:
-            raise OutOfTime
-        raise theorems.Refuted("wrong")
-
-    calls, results = [], []
-    monkeypatch.setitem(STATEMENTS, claim, "it")
-    cases = st.fixed_dictionaries({"x": st.integers()})
-    with pytest.raises(pytest.fail.Exception):
-        Runner(0, 1, results.append).sample_cases(claim, cases, 9, "it", "e4m3", None)
-    assert [it.verdict for it in results] == ["refuted"]
-
-
-@pytest.mark.parametrize(
-    ("a", "b", "rare"),
-    [
-        (1.0, 2.0, set()),
-        (1.0, 2.0**-11, {"tie"}),
-        (2.0**-20, 3 * 2.0**-20, {"underflow"}),
-        (1.0, 2.0**-10 - 1, {"cancellation"}),
-        (256.0, 256.0, {"overflow"}),
-    ],
-)
-def test_what_is_rare(a, b, rare):
-    assert set(+rarities({"fmt": get_format("float16"), "values": {"a": a, "b": b}})) == rare
-
-
-def test_an_activation_with_no_wire_is_listed_as_not_run():
-    with pytest.raises(pytest.skip.Exception, match=r"not covered, .* power of two"):
-        require_wired(Runner(0, 1, print), "hardsigmoid", "float16")

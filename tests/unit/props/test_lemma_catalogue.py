@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.cli import main
+from fpcheck.harness.for_all import property_of
 from fpcheck.harness.runner import Runner
 from fpcheck.props import test_lemmas
 from fpcheck.props.lemmas import BOOK, label, look_up, networks
-from fpcheck.props.settings import Instance
 from fpcheck.props.solver import Clauses, Implication, Number, circuits, exhaust, lemma, prove
 from fpcheck.props.solver.arrays import Arrays
 from fpcheck.reference import (
@@ -144,16 +144,19 @@ def test_limits():
 
 
 @pytest.mark.parametrize("test", ["test_proof", "test_enumeration", "test_sampling"])
-def test_each_lemma_property_fails_on_a_broken_engine(test, monkeypatch, pytestconfig):
+def test_each_lemma_property_fails_on_a_broken_engine(test, monkeypatch):
     def add(fmt, a, b):  # every sum comes out one place too low
         total = np.nan_to_num(engine.add(fmt, a, b))
         return fmt.from_ordinals(fmt.ordinals(total) - 1)
 
     monkeypatch.setattr(Arrays, "add", staticmethod(add))
     results = []
-    arguments = [Runner(0, 1, results.append), Instance(book("twin"), E4M3), pytestconfig]
+    runner, instance = Runner(0, 1, results.append), test_lemmas.Instance(book("twin"), E4M3)
+    run, arguments = getattr(test_lemmas, test), (runner, instance)
+    if property_of(run):
+        run, arguments = property_of(run).run, (runner, test_lemmas.cell_of(instance))
     with pytest.raises(pytest.fail.Exception):
-        getattr(test_lemmas, test)(*arguments[: 3 if test == "test_proof" else 2])
+        run(*arguments)
     assert [result.passed for result in results] == [False]
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from oracles import dtype_passes
 
 from fpcheck import strategies
-from fpcheck.props import theorems
+from fpcheck.props import test_theorems
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
     BadInput,
@@ -67,7 +67,7 @@ def test_the_exact_engine_agrees(name):
 def test_the_shortest_and_longest_mantissa_of_each_exponent_width(name, exponent_bits):
     for mantissa_bits in (2, min(2 ** (exponent_bits - 2), 52)):
         activation = get_activation(name, f"e{exponent_bits}m{mantissa_bits}")
-        assert theorems.theorem_3_1(corners(activation), 7 + exponent_bits % 2) >= 6
+        assert test_theorems.test_theorem_3_1(corners(activation), 7 + exponent_bits % 2) >= 6
 
 
 @six
@@ -77,14 +77,17 @@ def test_every_point_of_the_saturating_8_bit_format(name):
     problem = strategies.random_problem(
         activation, activation.format.values(-bound, bound)[:, None], 0
     )
-    assert (input_bound(activation), theorems.theorem_3_1(problem, 7)) == (bound, len(problem))
-    assert theorems.theorem_3_2(losses(activation), 15) > 6
+    assert (input_bound(activation), test_theorems.test_theorem_3_1(problem, 7)) == (
+        bound,
+        len(problem),
+    )
+    assert test_theorems.test_theorem_3_2(losses(activation), 15) > 6
 
 
 @pytest.mark.parametrize("name", ["gelu", "tanh"])
 @pytest.mark.parametrize("depth", [*range(7, 17), 200, 201])
 def test_every_depth(name, depth):
-    assert theorems.theorem_3_1(corners(get_activation(name, "e4m4")), depth) >= 6
+    assert test_theorems.test_theorem_3_1(corners(get_activation(name, "e4m4")), depth) >= 6
 
 
 def losses(activation):
@@ -118,7 +121,7 @@ def test_dense_numpy_agrees_on_several_losses(name, fmt):
 def test_theorem_3_2_has_one_depth_in_every_format(name, exponent_bits):
     for mantissa_bits in (2, min(2 ** (exponent_bits - 2), 52))[: 2 if exponent_bits < 10 else 1]:
         assert (
-            theorems.theorem_3_2(
+            test_theorems.test_theorem_3_2(
                 losses(get_activation(name, f"e{exponent_bits}m{mantissa_bits}")), 15
             )
             > 6
@@ -129,7 +132,7 @@ def test_theorem_3_2_has_one_depth_in_every_format(name, exponent_bits):
     ("name", "depth"), [("gelu", 16), ("sigmoid", 567), ("selu", 17), ("softplus", 15)]
 )
 def test_theorem_3_2_at_greater_depths_and_for_others(name, depth):
-    assert theorems.theorem_3_2(losses(get_activation(name, "float32")), depth) > 6
+    assert test_theorems.test_theorem_3_2(losses(get_activation(name, "float32")), depth) > 6
 
 
 @pytest.mark.parametrize(
@@ -144,7 +147,7 @@ def test_where_theorem_3_2_is_not_covered(name, depth, words):
 def test_many_dimensions(name):
     activation = get_activation(name, "e4m2")
     points = np.random.default_rng(0).choice(activation.format.values(-32, 32), (3, 100))
-    assert theorems.theorem_3_1(strategies.random_problem(activation, points, 0), 9) >= 3
+    assert test_theorems.test_theorem_3_1(strategies.random_problem(activation, points, 0), 9) >= 3
 
 
 @pytest.mark.parametrize(
@@ -159,7 +162,7 @@ def test_many_dimensions(name):
     ],
 )
 def test_other_activations_need_no_new_code(formula, fmt):
-    assert theorems.theorem_3_1(corners(get_activation(formula, fmt)), 9) >= 6
+    assert test_theorems.test_theorem_3_1(corners(get_activation(formula, fmt)), 9) >= 6
 
 
 @pytest.mark.parametrize("fmt", ["e4m2", "e4m4", "float16", "bfloat16", "float32", "float64"])
@@ -167,7 +170,9 @@ def test_other_activations_need_no_new_code(formula, fmt):
     "name", sorted(BUILT_IN.keys() - {*THEOREM_ACTIVATIONS, "sin", "leaky_relu"})
 )
 def test_every_built_in_with_a_flat_tail_is_covered(name, fmt):
-    assert theorems.theorem_3_1(corners(get_activation(name, fmt)), 7 + len(name) % 2) >= 6
+    assert (
+        test_theorems.test_theorem_3_1(corners(get_activation(name, fmt)), 7 + len(name) % 2) >= 6
+    )
 
 
 @pytest.mark.parametrize(
@@ -225,13 +230,15 @@ def test_the_stated_limit(name, fmt):
         assert limit == fmt.largest
         return
     assert 2**10 <= limit / fmt.largest * bound <= 2**12
-    assert theorems.theorem_3_1(Problem(activation, [1], [-limit], [bound], [1]), 7)
+    assert test_theorems.test_theorem_3_1(Problem(activation, [1], [-limit], [bound], [1]), 7)
     with pytest.raises(NotCovered, match=r"row 0: .* over the limit of 4,096 a value"):
         build_network(Problem(activation, [1], [fmt.next_up(limit)], [bound], [1]))
 
 
 def test_an_all_zero_table_still_has_its_depth():
-    assert theorems.theorem_3_1(Problem(get_activation("elu", "e4m3"), [1], [0], [0], [0]), 11)
+    assert test_theorems.test_theorem_3_1(
+        Problem(get_activation("elu", "e4m3"), [1], [0], [0], [0]), 11
+    )
 
 
 @pytest.mark.parametrize(
@@ -283,7 +290,7 @@ def test_a_uniform_grid_takes_depth_5(name, points):
 def test_a_carrier_far_above_its_relay_is_outweighed_in_the_gate():
     x = [0, 2.0**17, 2.0**18]
     problem = Problem(get_activation("relu", "bfloat16"), x, [0, 0, 0], [0, 1, 0], [0, 1, 0])
-    assert theorems.least_depth(problem, 5) == 3
+    assert test_theorems.test_least_depth(problem, 5) == 3
 
 
 @six
@@ -298,7 +305,7 @@ def test_large_values_of_a_bounded_activation_share_their_units(name):
     x, top, most = np.arange(200.0), activation.format.largest, upstream_bound(activation)
     problem = Problem(activation, x, (top - 32 * x) * (-1) ** x, np.full(200, most), x)
     assert build_network(problem).units < 200 * 60
-    assert theorems.theorem_3_1(problem, 7) > 200
+    assert test_theorems.test_theorem_3_1(problem, 7) > 200
 
 
 @pytest.mark.parametrize("name", ["sigmoid", "tanh", "tanh(3.75*x)"])
@@ -309,4 +316,4 @@ def test_the_largest_values_pass_every_bank_of_the_other_sign(name, fmt, sign):
     top, most = activation.format.largest, upstream_bound(activation)
     for h, share in product((most, most / 2, most / 8), (1, 0.5)):
         problem = Problem(activation, [0, 1], [sign * top * share, -sign * top], [h, h], [0, 0])
-        assert theorems.theorem_3_1(problem, 7)
+        assert test_theorems.test_theorem_3_1(problem, 7)

@@ -10,8 +10,10 @@ from contextlib import suppress
 import pytest
 from hypothesis import strategies as st
 
-from fpcheck.harness.claims import STATEMENTS, Refuted
+from fpcheck.harness import verdicts
+from fpcheck.harness.claims import Claim, Refuted
 from fpcheck.harness.runner import Runner
+from fpcheck.harness.saved_cases import Heading
 from fpcheck.props.solver import lemma, prove
 from fpcheck.support import interrupts
 
@@ -95,10 +97,9 @@ def test_an_interrupt_while_terms_are_built_is_no_fault_of_the_lemma():
 
 
 def sample(claim, monkeypatch, events):
-    monkeypatch.setitem(STATEMENTS, claim, "it")
     runner = Runner(0, 1, events.append, hold=lambda result, find: events.append(find["case"]))
     cases = st.fixed_dictionaries({"x": st.integers(0, 99)})
-    runner.sample_cases(claim, cases, 50, "it", "e4m3", None)
+    verdicts.sample(runner, Claim("it", claim), Heading("it", "e4m3"), cases, 50)
 
 
 def test_an_interrupt_is_no_failing_case(monkeypatch):

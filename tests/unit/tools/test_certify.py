@@ -13,7 +13,7 @@ import pytest
 import safetensors.numpy
 from locations import EXAMPLES
 
-from fpcheck.props import robustness
+from fpcheck.props import test_robustness
 from fpcheck.props.lemmas import look_up
 from fpcheck.props.solver import prove
 from fpcheck.reference import (
@@ -279,7 +279,7 @@ def broken(layers, x, eps, fmt="float32"):
     found = certify(network(layers, fmt), [[x]], eps=eps, format=fmt, attack=True)
     assert (found.certificate.certified_real[0], found.certificate.certified[0]) == (True, False)
     (example,) = found.counterexamples
-    real = robustness.real_logits(network(layers, fmt), example.x)
+    real = test_robustness.real_logits(network(layers, fmt), example.x)
     assert real.index(max(real)) == example.real_class != example.float_class
     assert abs(Fraction(example.x[0]) - Fraction(x)) <= eps
     assert found.as_json()["results"][0]["verdict"] == "refuted"
@@ -306,7 +306,7 @@ def test_a_cancelling_bias_is_refused_and_attacked():
 def test_where_no_ball_breaks_a_boundary_does():
     found = certify(network(LAYERS), X, eps=0, format="float16", attack=True)
     (example,) = [it for it in found.counterexamples if it.radius or not it.in_ball]
-    real = robustness.real_logits(network(LAYERS).cast(found.runs.format), example.x)
+    real = test_robustness.real_logits(network(LAYERS).cast(found.runs.format), example.x)
     assert (real.index(max(real)), example.radius > 1e-6) == (example.real_class, True)
     assert example.logits.argmax() == example.float_class != example.real_class
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fpcheck.campaign.reports.records import Line, Report, Run
 from fpcheck.harness.documents import ENDED_FIRST
-from fpcheck.harness.sessions import Job
+from fpcheck.harness.jobs import Job
 
 UNFIT = "no time left"
 

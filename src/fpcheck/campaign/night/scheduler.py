@@ -8,7 +8,7 @@ from fpcheck.campaign.reports.recording import Recorder
 from fpcheck.campaign.reports.records import FINISHED
 from fpcheck.campaign.reports.task_results import Entry, mishap
 from fpcheck.harness.documents import ENDED_FIRST
-from fpcheck.harness.sessions import Job
+from fpcheck.harness.jobs import Job
 from fpcheck.support import interrupts
 
 Message = dict[str, Any]

@@ -14,7 +14,8 @@ from fpcheck.campaign.night.scheduler import Message
 from fpcheck.campaign.reports import machines
 from fpcheck.campaign.reports import task_results as entries
 from fpcheck.campaign.reports.task_results import Entry, entry_of, mishap
-from fpcheck.harness.sessions import HOLD, JOB, TASK, Task
+from fpcheck.harness.jobs import Task
+from fpcheck.harness.sessions import HOLD, JOB, TASK
 from fpcheck.reference.files import is_disk_failure
 from fpcheck.support import interrupts
 from fpcheck.targets.loading import describe
@@ -53,10 +54,8 @@ def _run(item: pytest.Item, task: Message, give_up: Callable[[], object]) -> Ent
     is_late = time.monotonic() > deadline - 0.1
     if entry and not (is_late and _may_be_a_time_out(entry)):
         return entry
-    if entry is None and (
-        failure := entries.unfinished(item.nodeid, item.user_properties, task["seed"])
-    ):
-        item.config.stash[HOLD](failure)
+    if entry is None:
+        item.config.stash[HOLD](item, [])
     if longest < task["seconds_left"]:
         keep_fixtures: Any = item.session
         item.session._setupstate.teardown_exact(keep_fixtures)
@@ -81,7 +80,7 @@ def _give_memory_back(*, was_long: bool) -> None:
 def work(
     session: pytest.Session, ask: Callable[[Message], Message | None], give_up: Callable[[], object]
 ) -> None:
-    items = {it.name: it for it in session.items if JOB in it.stash}
+    items = {it.stash[JOB].test: it for it in session.items if JOB in it.stash}
     hello = {
         "jobs": [tuple(it.stash[JOB]) for it in items.values()],
         "nodeids": {name: it.nodeid for name, it in items.items()},

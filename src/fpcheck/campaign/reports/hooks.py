@@ -21,9 +21,7 @@ from fpcheck.reference.files import is_disk_failure
 from fpcheck.support import interrupts
 from fpcheck.support.texts import encodable
 
-_CHAPTERS = {name_of(it.name)[0] for it in Path(fpcheck.props.__path__[0]).glob("test_*.py")} - {
-    "fuzz"
-}
+_CHAPTERS = {name_of(it.name)[0] for it in Path(fpcheck.props.__path__[0]).glob("test_*.py")}
 
 
 class Reporting:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from fpcheck.harness.sessions import CROSS_CHECK, DETAILS_PROPERTY, RESULT_PROPERTY
+from fpcheck.harness.sessions import DETAILS_PROPERTY, RESULT_PROPERTY
 
 Entry = dict[str, Any]
 UNWRITTEN = "unwritten"  # the key for a write that failed while the test ran
@@ -74,7 +74,6 @@ def entry_of(reports: Sequence[pytest.TestReport], seed: int) -> Entry:
     last = reports[-1]
     entry = from_properties(last.nodeid, last.user_properties, seed)
     results = entry["results"]
-    entry["cross_check"] = CROSS_CHECK in last.keywords
     for report in reports:
         if report.skipped and isinstance(report.longrepr, tuple):
             entry["not_run"] = report.longrepr[2].removeprefix("Skipped: ")

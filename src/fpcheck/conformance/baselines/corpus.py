@@ -19,8 +19,9 @@ from fpcheck.conformance.engine_under_test import DEFAULT_SECONDS, Engine, Terms
 from fpcheck.conformance.large import SECONDS_OF_A_RUN
 from fpcheck.conformance.probe.experiments import Bench
 from fpcheck.conformance.trials import families
-from fpcheck.conformance.trials.trial import Trial, matrix_text, read_matrix
+from fpcheck.conformance.trials.trial import Trial
 from fpcheck.harness.documents import VERSION, read_document, validated, write_document
+from fpcheck.harness.hex_text import matrix_text, read_matrix
 from fpcheck.reference import BadInput, Format, Problem
 from fpcheck.reference.accumulation.declaration import DIRECTIONS
 from fpcheck.reference.arrays import Floats

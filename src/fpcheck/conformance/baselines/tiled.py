@@ -18,7 +18,8 @@ from fpcheck.conformance.pacing import WARM_UP, NotRun, Pacer, stepping_stone
 from fpcheck.conformance.probe.experiments import EngineFailed
 from fpcheck.conformance.trials import families, fillings
 from fpcheck.conformance.trials.shapes import LONGEST, Shape, on_each_axis
-from fpcheck.conformance.trials.trial import MAX_NUMBERS, Trial
+from fpcheck.conformance.trials.trial import Trial
+from fpcheck.harness.hex_text import MAX_NUMBERS
 from fpcheck.reference import Arithmetic, BadInput, Format, Layer, Network, RoundedActivation
 from fpcheck.reference.accumulation.declaration import DIRECTIONS, Direction
 from fpcheck.reference.arrays import Floats

@@ -9,7 +9,7 @@ from fpcheck.conformance.trials import fillings, shapes
 from fpcheck.conformance.trials.families import Activations
 from fpcheck.conformance.trials.fillings import Filling, Generator
 from fpcheck.conformance.trials.shapes import LONGEST, Shape
-from fpcheck.conformance.trials.trial import MAX_NUMBERS
+from fpcheck.harness.hex_text import MAX_NUMBERS
 from fpcheck.reference import RoundedActivation
 
 FREE = "shapes"

@@ -1,19 +1,16 @@
 """A trial: one network with its inputs and upstream gradients. And its form in a JSON file."""
 
-import re
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from fpcheck.harness.documents import validated
+from fpcheck.harness.hex_text import matrix_text, read_matrix, row_text
 from fpcheck.reference import BadInput, Layer, Network, RoundedActivation, get_activation
 from fpcheck.reference.accumulation.declaration import Direction
 from fpcheck.reference.arrays import Floats
-
-MAX_NUMBERS = 2**22
 
 
 class _StoredLayer(msgspec.Struct):
@@ -103,23 +100,3 @@ class Trial(NamedTuple):
             raise
         except (ValueError, OverflowError) as error:  # of a row's text
             raise BadInput(f"a trial is malformed: {error}") from None
-
-
-def row_text(row: Floats) -> str:
-    """Hex floats without their trailing zeros. A run of equal numbers is written as in 0*12."""
-    texts = (re.sub(r"\.?0+p", "p", it.hex()).replace("0x0p+0", "0") for it in row.tolist())
-    runs = ((text, len(list(run))) for text, run in groupby(texts))
-    return " ".join(text + f"*{count}" * (count > 1) for text, count in runs)
-
-
-def matrix_text(matrix: Floats) -> list[str]:
-    return [row_text(row) for row in matrix]
-
-
-def read_matrix(rows: Sequence[str]) -> Floats:
-    runs = [[it.partition("*") for it in row.split()] for row in rows]
-    counts = [[int(count or 1) for _, _, count in row] for row in runs]
-    if sum(abs(it) for row in counts for it in row) > MAX_NUMBERS:
-        raise BadInput(f"a matrix has over {MAX_NUMBERS:,} numbers")
-    numbers = ([float.fromhex(text) for text, _, _ in row] for row in runs)
-    return np.array([np.repeat(*it) for it in zip(numbers, counts, strict=True)])

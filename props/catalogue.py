@@ -1,0 +1,46 @@
+"""The built-in statements by id: the claim that replays a saved case, and a line for a report."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+import fpcheck.props
+from fpcheck.harness.claims import Claim, summary_of
+from fpcheck.harness.for_all import Property, property_of
+from fpcheck.reference import BadInput
+
+
+@cache
+def built_in_properties() -> list[Property]:
+    """Each `@for_all` in props/, in the order of its file."""
+    found = []
+    for listed in pkgutil.iter_modules(fpcheck.props.__path__, "fpcheck.props."):
+        for member in vars(importlib.import_module(listed.name)).values():
+            declared = property_of(member)
+            if declared is not None and member.__module__ == listed.name:
+                found.append(declared)
+    return found
+
+
+def built_in_claim(statement: str) -> Claim:
+    """The first with that id. Any others run the same claim over another range."""
+    for declared in built_in_properties():
+        if declared.claim.statement == statement:
+            return declared.claim
+    raise BadInput(f"the saved case is malformed: there is no claim {statement[:40]!r}")
+
+
+@cache
+def _lines() -> dict[str, str]:
+    from fpcheck.conformance.suite import CLAIMS
+    from fpcheck.props.lemmas import BOOK
+
+    lines = {lemma.name: summary_of(lemma.body) for lemma in BOOK}
+    for declared in reversed(built_in_properties()):
+        lines[declared.claim.statement] = summary_of(declared.claim.function)
+    return lines | CLAIMS
+
+
+def claim_of(statement: str) -> str | None:
+    """What a built-in statement claims, in a line. None for any other id."""
+    return _lines().get(statement)

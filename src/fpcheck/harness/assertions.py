@@ -1,0 +1,70 @@
+"""Exact comparisons that refute a claim at the first row that fails, with that row as witness."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpcheck.harness.claims import Refuted
+from fpcheck.reference import Network, Problem, evaluate, input_bound
+from fpcheck.reference.arrays import Floats, as_floats
+
+Passes = Callable[[Network, Floats, Floats], tuple[Floats, Floats]]
+
+
+def require_rows(holds: ArrayLike, message: str, **columns: ArrayLike) -> int:
+    """Refute at the first row where `holds` has a False, showing that row of each column.
+
+    Returns the number of rows.
+    """
+    rows = np.atleast_1d(holds)
+    if rows.dtype != np.bool_ and rows.size:
+        raise TypeError(f"require_rows takes an array of conditions, and not one of {rows.dtype}")
+    if rows.all():
+        return len(rows)
+    first_wrong = np.argwhere(~rows)[0][0]
+    witness = {}
+    for name, column in columns.items():
+        witness[name] = np.atleast_1d(as_floats(column))[first_wrong]
+    shown = ", ".join(f"{name} = {value.tolist()}" for name, value in witness.items())
+    raise Refuted(f"{message}: {shown}", **witness)
+
+
+def require_odd(x: ArrayLike, y: ArrayLike, plus: Floats, minus: Floats) -> int:
+    """D(x, -y) = -D(x, y) on every row, with NaN on both sides or on neither."""
+    odd = (minus == -plus) | (np.isnan(minus) & np.isnan(plus))
+    return require_rows(odd, "D(x, -y) is not -D(x, y)", x=x, y=y, got=minus, expected=-plus)
+
+
+def require_table(
+    network: Network,
+    x: ArrayLike,
+    y: ArrayLike,
+    f: ArrayLike,
+    g: ArrayLike,
+    passes: Passes = evaluate,
+) -> int:
+    """The network has f(x) = f and D(x, y) = g on every row, exactly: +0 is -0, NaN is nothing."""
+    x = as_floats(x)
+    y = np.broadcast_to(as_floats(y), len(x))
+    f = np.broadcast_to(as_floats(f), len(x))
+    g = np.broadcast_to(as_floats(g), x.shape)
+    values, gradients = passes(network, x, y[:, None])
+    require_rows(values[:, 0] == f, "wrong value", x=x, got=values[:, 0], expected=f)
+    return require_rows(gradients == g, "wrong gradient", x=x, y=y, got=gradients, expected=g)
+
+
+def bystanders(problem: Problem) -> Floats:
+    """Points of the domain that are not in the table: each point's neighbours, two corners and 0.
+
+    The targets there are 0, which makes a small table a problem on the whole domain.
+    """
+    fmt, bound = problem.format, input_bound(problem.activation)
+    places = fmt.ordinals(problem.x[problem.leading_rows])
+    steps = np.concatenate([np.eye(problem.inputs), -np.eye(problem.inputs)]).astype(np.int64)
+    near = fmt.from_ordinals(places[:, None] + steps).reshape(-1, problem.inputs)
+    far = np.outer([0.0, bound, -bound], np.ones(problem.inputs))
+    taken = set(map(tuple, problem.x.tolist()))
+    points = dict.fromkeys(map(tuple, np.concatenate([near, far]).tolist()))
+    free = [point for point in points if point not in taken and max(map(abs, point)) <= bound]
+    return np.array(free, dtype=np.float64).reshape(-1, problem.inputs)

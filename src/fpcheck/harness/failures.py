@@ -1,0 +1,37 @@
+"""A claim's failure, as a report takes it."""
+
+import re
+import traceback
+
+from fpcheck.harness.case_values import CannotBeSaved
+from fpcheck.harness.claims import Case, Claim, Refuted, is_built_in
+from fpcheck.harness.reproducers import reproducer
+from fpcheck.harness.runner import Failure
+from fpcheck.harness.saved_cases import Heading, case_file_of
+
+_MOST_PRINTED = 20_000  # characters of a case
+
+
+def bug_of(claim: Claim, error: BaseException) -> str:
+    """What two failures of one bug share: where they were raised, and what was wrong.
+
+    This only groups failures in a report. The numbers in a message are left out.
+    """
+    frames = traceback.extract_tb(error.__traceback__)[-2:]
+    words = [type(error).__name__, *(frame.name for frame in frames)]
+    if isinstance(error, Refuted):
+        before_any_number = re.split(r"[:\d\[(]", str(error), maxsplit=1)[0]
+        words.append(before_any_number.rstrip(" -"))
+    if not is_built_in(claim.function):  # each of a user's cases is replayed by its own property
+        words.append(f"in {claim.statement} {claim.name}")
+    return " ".join(words).strip()
+
+
+def with_case(claim: Claim, case: Case, heading: Heading) -> Failure:
+    """The program that replays a case, and its file if every argument has a form in JSON."""
+    failure: Failure = {"reproducer": reproducer(claim, case)[:_MOST_PRINTED]}
+    try:
+        failure["file"], failure["case"] = case_file_of(claim, case, heading)
+    except CannotBeSaved as value:
+        failure["reproducer"] += f"\n# This case is not saved, because it holds {value}."
+    return failure

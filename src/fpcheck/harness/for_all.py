@@ -1,0 +1,177 @@
+"""`@for_all`: a property in one piece, for pytest, the night, the fuzzer and replay."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hypothesis import strategies as st
+
+from fpcheck.harness import verdicts
+from fpcheck.harness.checks import Cell, Check, Function, Range, attach
+from fpcheck.harness.claims import Case, Claim, summary_of
+from fpcheck.harness.jobs import CHECK_ATTRIBUTE, JobKind
+from fpcheck.harness.runner import Runner
+from fpcheck.harness.saved_cases import Heading
+from fpcheck.harness.scope import Scope
+from fpcheck.reference import BadInput, Format, RoundedActivation
+
+Strategy = st.SearchStrategy[Any] | Callable[[Any], st.SearchStrategy[Any]]
+
+_STATEMENT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}")  # it is part of file names
+_FROM_THE_RANGE = ("fmt", "activation")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Cases that each cover every input, and a few words that say of what."""
+
+    cases: Iterable[Case]
+    covers: str
+
+
+def _given_by_the_range(subject: object) -> Case:
+    if isinstance(subject, RoundedActivation):
+        return {"activation": subject, "fmt": subject.format}
+    if isinstance(subject, Format):
+        return {"fmt": subject}
+    return {}
+
+
+def _strategy_for(subject: object, strategy: Strategy) -> st.SearchStrategy[Any]:
+    if isinstance(strategy, st.SearchStrategy):
+        return strategy
+    return strategy(subject)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Property:
+    """What `@for_all` declares, which describes the fields."""
+
+    claim: Claim
+    over: Range
+    examples: int
+    strategies: Mapping[str, Strategy]
+    cases: Strategy | None
+    every: Callable[[Runner, Any], Listing] | None
+    cross_check: bool
+
+    def cases_in(self, cell: Cell) -> st.SearchStrategy[Case]:
+        parameters = list(inspect.signature(self.claim.function).parameters)
+
+        @st.composite
+        def drawn_cases(draw: st.DrawFn) -> Case:
+            subject = cell.subject
+            if isinstance(subject, st.SearchStrategy):
+                subject = draw(subject)
+            offered = _given_by_the_range(subject)
+            case = {name: offered[name] for name in parameters if name in offered}
+            if self.cases is not None:
+                case |= draw(_strategy_for(subject, self.cases))
+            for name, strategy in self.strategies.items():
+                case[name] = draw(_strategy_for(subject, strategy))
+            return case
+
+        return drawn_cases()
+
+    def heading(self, cell: Cell) -> Heading:
+        return Heading(cell.statement or self.claim.statement, cell.format, cell.activation)
+
+    def run(self, runner: Runner, cell: Cell) -> None:
+        heading = self.heading(cell)
+        if self.every is None:
+            verdicts.sample(runner, self.claim, heading, self.cases_in(cell), self.examples)
+        else:
+            listing = self.every(runner, cell.subject)
+            verdicts.exhaust(runner, self.claim, heading, listing.cases, listing.covers)
+
+    def as_check(self) -> Check:
+        return Check(
+            over=self.over,
+            run=self.run,
+            kind=JobKind.ONCE if self.every else JobKind.FUZZ,
+            summary=summary_of(self.claim.function),
+            cross_check=self.cross_check,
+        )
+
+
+def property_of(function: object) -> Property | None:
+    declared = getattr(function, CHECK_ATTRIBUTE, None)
+    return declared if isinstance(declared, Property) else None
+
+
+def _one_cell(scope: Scope) -> list[Cell]:
+    return [Cell(label="", subject=None)]
+
+
+def _require_strategies(declared: Property) -> None:
+    name = declared.claim.name
+    parameters = inspect.signature(declared.claim.function).parameters
+    has_range = declared.over is not _one_cell
+    for argument, strategy in declared.strategies.items():
+        if argument not in parameters:
+            raise BadInput(f"{name} has no argument {argument}")
+        if isinstance(strategy, st.SearchStrategy):
+            continue
+        if not callable(strategy):
+            raise BadInput(
+                f"{name}: {argument} is neither a strategy nor a function that gives one"
+            )
+        if not has_range:
+            raise BadInput(f"{name}: {argument} is a function; call it, or give a range with over=")
+    if declared.cases is not None or declared.every is not None:
+        return
+    for argument, parameter in parameters.items():
+        is_drawn = argument in declared.strategies or (has_range and argument in _FROM_THE_RANGE)
+        if not is_drawn and parameter.default is inspect.Parameter.empty:
+            raise BadInput(f"{name} has no strategy for {argument}; a property takes no fixture")
+
+
+def for_all(
+    statement: str,
+    /,
+    *,
+    over: Range = _one_cell,
+    examples: int = 100,
+    cases: Strategy | None = None,
+    every: Callable[[Runner, Any], Listing] | None = None,
+    cross_check: bool = False,
+    **strategies: Strategy,
+) -> Callable[[Function], Function]:
+    """Declare that a function holds for all of its arguments. docs/properties.md has examples.
+
+    The function asserts. It may return how many inputs it compared, and 0 where its premise does
+    not hold. Its docstring's first paragraph is the line that reports show.
+
+    statement: the id of its results.
+    over: its range, such as `in_formats("float16")`. Each cell of that is one test, and gives the
+        arguments `fmt` and `activation`, where the function has them.
+    strategies: one for each other argument, or a function that makes one from the cell's format
+        or activation.
+    cases: likewise, for arguments that depend on each other. It draws a dict of them.
+    examples: about how many cases a cell draws, at an effort of 1.
+    every, cross_check: for the built-in properties. `every` lists the cases of a whole domain, in
+        place of drawing any.
+    """
+    if not (isinstance(statement, str) and _STATEMENT_ID.fullmatch(statement)):
+        raise BadInput('for_all takes an id first, of letters, digits and "-._", such as "my-law"')
+    if not (isinstance(examples, int) and examples >= 1):
+        raise BadInput(f"{statement}: examples must be a whole number from 1")
+    if not callable(over):
+        raise BadInput(f'{statement}: over must be a range, such as in_formats("float16")')
+
+    def declare(function: Function) -> Function:
+        declared = Property(
+            claim=Claim(statement, function),
+            over=over,
+            examples=examples,
+            strategies=strategies,
+            cases=cases,
+            every=every,
+            cross_check=cross_check,
+        )
+        _require_strategies(declared)
+        return attach(function, declared)
+
+    return declare

@@ -1,0 +1,161 @@
+"""The ranges that properties are stated over. Each turns a run's scope into cells.
+
+`--fpcheck-format` and `--fpcheck-activation` replace a range's own formats and activations.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from hypothesis import strategies as st
+
+from fpcheck import strategies
+from fpcheck.harness.checks import Cell, Range
+from fpcheck.harness.scope import Scope
+from fpcheck.reference import (
+    THEOREM_ACTIVATIONS,
+    BadInput,
+    Format,
+    NotCovered,
+    RoundedActivation,
+    get_activation,
+    get_format,
+    upstream_bound,
+)
+from fpcheck.reference.activations.definitions import define
+from fpcheck.reference.arithmetic.formats import NAMED_FORMATS
+from fpcheck.reference.constructions.flat_tail.selectors import require_wire
+from fpcheck.reference.constructions.flat_tail.support import operating_points
+
+THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
+
+Formats = dict[str, st.SearchStrategy[Format]]  # by the label of each
+Names = dict[str, st.SearchStrategy[str]]  # of activations, likewise
+
+
+def activation_cell(
+    fmt: str, activation: str, subject: RoundedActivation | st.SearchStrategy[RoundedActivation]
+) -> Cell:
+    return Cell(label=f"{fmt}-{activation}", subject=subject, format=fmt, activation=activation)
+
+
+def _each_format(formats: Sequence[Format]) -> Formats:
+    return {fmt.name: st.just(fmt) for fmt in formats}
+
+
+def _each_name(names: Sequence[str]) -> Names:
+    return {name: st.just(name) for name in names}
+
+
+def _each_pair(formats: Formats, names: Names) -> list[Cell]:
+    return [
+        activation_cell(format_label, label, st.builds(get_activation, name, fmt))
+        for format_label, fmt in formats.items()
+        for label, name in names.items()
+    ]
+
+
+def _theorem_formats(scope: Scope) -> Formats:
+    if scope.formats:
+        return _each_format(scope.formats)
+    generic = strategies.theorem_formats(named=False)
+    return _each_format(scope.formats_or(THEOREM_FORMATS)) | {"generic": generic}
+
+
+def _drawn_activations(scope: Scope, formats: Formats) -> list[Cell]:
+    if scope.activations:
+        return _each_pair(formats, _each_name(scope.activations))
+    return [
+        activation_cell(label, "drawn", strategies.activations(fmt))
+        for label, fmt in formats.items()
+    ]
+
+
+def in_formats(*formats: str | Format) -> Range:
+    """A cell for each format, which gives the property `fmt`."""
+    if not formats:
+        raise BadInput("in_formats takes at least one format")
+    default = list(dict.fromkeys(map(get_format, formats)))
+
+    def cells(scope: Scope) -> list[Cell]:
+        chosen = scope.formats_or(default)
+        return [Cell(label=fmt.name, subject=fmt, format=fmt.name) for fmt in chosen]
+
+    return cells
+
+
+def with_activations(*activations: str, formats: Sequence[str | Format] = THEOREM_FORMATS) -> Range:
+    """A cell for each activation in each format, which gives the property `activation` and `fmt`.
+
+    With no activation named, they are the six of the theorems.
+    """
+    if isinstance(formats, str) or not formats:
+        raise BadInput("with_activations takes a list of at least one format")
+    names = [define(text).name for text in activations or THEOREM_ACTIVATIONS]
+    default = list(dict.fromkeys(map(get_format, formats)))
+
+    def cells(scope: Scope) -> list[Cell]:
+        chosen = _each_format(scope.formats_or(default))
+        return _each_pair(chosen, _each_name(scope.activations or names))
+
+    return cells
+
+
+def theorem_settings(scope: Scope) -> list[Cell]:
+    """Each of the six activations, and their families as one more, in each theorem format."""
+    names = _each_name(scope.activations or THEOREM_ACTIVATIONS)
+    if not scope.activations:
+        names["families"] = strategies.activation_families()
+    return _each_pair(_theorem_formats(scope), names)
+
+
+def each_theorem_format(scope: Scope) -> list[Cell]:
+    """One cell for each theorem format, which draws among the activations."""
+    return _drawn_activations(scope, _theorem_formats(scope))
+
+
+def every_format(scope: Scope) -> list[Cell]:
+    """The same for each named format, and one more for all others."""
+    formats = _each_format(scope.formats_or(NAMED_FORMATS))
+    if not scope.formats:
+        formats["generic"] = strategies.formats()
+    return _drawn_activations(scope, formats)
+
+
+def relu_in(formats: Sequence[str], *, most_bits: int) -> Range:
+    """For what is stated of ReLU alone, in formats of at most so many bits."""
+
+    def cells(scope: Scope) -> list[Cell]:
+        if scope.activations and "relu" not in scope.activations:
+            return []
+        return [
+            activation_cell(fmt.name, "relu", get_activation("relu", fmt))
+            for fmt in scope.formats_or(formats)
+            if fmt.bits <= most_bits
+        ]
+
+    return cells
+
+
+def _why_outside_theorem_3_2(cell: Cell) -> str | None:
+    if cell.activation is None or cell.activation in THEOREM_ACTIVATIONS:
+        return None
+    if cell.format == "generic":
+        return "Theorem 3.2 in generic formats is for the six activations"
+    try:
+        activation = get_activation(cell.activation, cell.format)
+        require_wire(operating_points(activation), upstream_bound(activation))
+    except NotCovered as refusal:
+        return f"not covered, as {str(refusal).partition(': ')[2]}"
+    return None
+
+
+def where_theorem_3_2_applies(cells: Sequence[Cell]) -> list[Cell]:
+    """An activation of the user's is listed as not run if it lacks the slope that is needed."""
+    return [replace(cell, why_not_run=partial(_why_outside_theorem_3_2, cell)) for cell in cells]
+
+
+def theorem_3_2_settings(scope: Scope) -> list[Cell]:
+    """As `theorem_settings`, without the families."""
+    names = _each_name(scope.activations or THEOREM_ACTIVATIONS)
+    return where_theorem_3_2_applies(_each_pair(_theorem_formats(scope), names))

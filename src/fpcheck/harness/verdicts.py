@@ -1,0 +1,238 @@
+"""Running a claim over drawn, listed or saved cases, and saying truthfully what happened."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NoReturn
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.errors import UnsatisfiedAssumption
+
+from fpcheck.harness import failures
+from fpcheck.harness.claims import Case, Claim, Refuted, is_built_in
+from fpcheck.harness.results import Result, Verdict
+from fpcheck.harness.rounding_events import ROUNDING_EVENTS, rounding_events
+from fpcheck.harness.runner import Failure, Runner
+from fpcheck.harness.saved_cases import CaseFile, Heading
+from fpcheck.harness.table_shrinking import shrink_rows
+from fpcheck.reference import FpcheckError, Problem
+from fpcheck.reference.files import is_disk_failure
+from fpcheck.support import interrupts
+
+_MOST_CHARACTERS = 400  # of a failure's message
+
+
+class _NoShrinking(BaseException):
+    """The failure is not worth shrinking: its bug has been reported, or the disk is at fault."""
+
+
+def _call(claim: Claim, case: Case) -> int:
+    """`pytest.fail` and `pytest.raises` fail with an error that is no `Exception`."""
+    import pytest  # an audit imports the properties, and has no use for pytest
+
+    try:
+        return claim(case)
+    except pytest.fail.Exception as failed:
+        raise AssertionError(str(failed)) from failed
+
+
+class _Tally:
+    """One claim in one cell: the cases that have passed, and the last one that failed.
+
+    Once a case has failed, the later ones are steps in shrinking it, and are not counted.
+    `source` is the file that the case came from, if it is a saved one.
+    """
+
+    def __init__(
+        self, runner: Runner, claim: Claim, heading: Heading, source: CaseFile | None = None
+    ) -> None:
+        self.runner, self.claim, self.heading, self.source = runner, claim, heading, source
+        self.started = time.perf_counter()
+        self.cases = 0
+        self.inputs = 0
+        self.failing_case: Case | None = None
+        self.error: Exception | None = None
+        self.reached: Counter[str] = Counter()
+
+    def try_case(self, case: Case) -> None:
+        try:
+            compared = _call(self.claim, case)
+        except UnsatisfiedAssumption:
+            raise
+        except Exception as error:
+            interrupts.raise_if_stopped(error)
+            self._note_failure(case, error)
+            raise
+        if self.error is None and compared:
+            self.cases += 1
+            self.inputs += compared
+
+    def _note_failure(self, case: Case, error: Exception) -> None:
+        is_first = self.error is None
+        if is_disk_failure(error):
+            if is_first:
+                self.error = error
+            raise _NoShrinking from None
+        self.failing_case, self.error = case, error
+        if not is_first:
+            return
+        if failures.bug_of(self.claim, error) in self.runner.known_bugs:
+            raise _NoShrinking from None
+        if self.source is None:
+            with interrupts.deferred():
+                result = self.failed_result()
+                self.runner.hold(result, self.failure(result))
+
+    def fails(self, case: Case) -> bool:
+        try:
+            self.try_case(case)
+        except UnsatisfiedAssumption:
+            return False
+        except Exception:
+            return True
+        return False
+
+    def count_rounding_events(self, case: Case) -> None:
+        """In a night's later rounds, Hypothesis is also steered toward more of them."""
+        events = rounding_events(case)
+        if events is None:
+            return
+        self.reached["watched"] += 1
+        for name in ROUNDING_EVENTS:
+            self.reached[name] += events[name] > 0
+            if self.runner.steers:
+                hypothesis.target(events[name], label=name)
+
+    def result(self, verdict: Verdict, note: str | None, *, passed: bool) -> Result:
+        return Result(
+            statement=self.heading.statement,
+            format=self.heading.format,
+            verdict=verdict,
+            cases=self.cases if self.failing_case is None else self.cases + 1,
+            seconds=time.perf_counter() - self.started,
+            passed=passed,
+            activation=self.heading.activation,
+            inputs=self.inputs,
+            witness=self.error.witness if isinstance(self.error, Refuted) else None,
+            note=note,
+        )
+
+    def failed_result(self) -> Result:
+        """Only an assertion that fails on a case refutes. Any other error decides nothing."""
+        if self.error is None:
+            return self.result("unknown", "nothing was compared", passed=False)
+        if isinstance(self.error, AssertionError) and self.failing_case is not None:
+            return self.result("refuted", str(self.error) or "an assertion failed", passed=False)
+        return self.result("unknown", f"{type(self.error).__name__}: {self.error}", passed=False)
+
+    def failure(self, result: Result) -> Failure:
+        if self.error is None:
+            bug = f"{result.statement} {result.note}"
+        else:
+            bug = failures.bug_of(self.claim, self.error)
+        failure: Failure = {"bug": bug, "message": str(result.note)[:_MOST_CHARACTERS]}
+        if self.failing_case is not None:
+            failure |= failures.with_case(self.claim, self.failing_case, self.heading)
+            if self.source is not None:
+                failure |= {"file": self.source.name, "case": self.source.content}
+        return failure
+
+
+def _run_to_the_end(tally: _Tally, try_cases: Callable[[], None]) -> BaseException | None:
+    """Leave any error in the tally. Returns what ended the run while a failure was being shrunk."""
+    try:
+        with suppress(_NoShrinking):
+            try_cases()
+    except Exception as error:
+        if tally.error is None:  # of a strategy, or of Hypothesis itself
+            interrupts.raise_if_stopped(error)
+            tally.error = error
+    except BaseException as ending:
+        if tally.error is None:
+            raise
+        return ending
+    return None
+
+
+def _conclude(
+    tally: _Tally, try_cases: Callable[[], None], success: Verdict, note: str | None = None
+) -> None:
+    runner = tally.runner
+    ending = _run_to_the_end(tally, try_cases)
+    if tally.error is not None and is_disk_failure(tally.error):
+        raise tally.error
+    if tally.reached:
+        runner.detail({"reached": dict(tally.reached)})
+    if tally.error is None and tally.cases:
+        runner.record(tally.result(success, note, passed=True))
+        return
+    if tally.error is None and tally.source is not None:
+        runner.leave_out("a saved case whose premise no longer holds")
+    with interrupts.deferred():
+        result = tally.failed_result()
+        failure = tally.failure(result)
+        runner.record(result)
+        runner.detail({"find": failure})
+    if isinstance(ending, KeyboardInterrupt):
+        raise ending
+    _fail(runner, result, failure, tally.error)
+
+
+def _fail(runner: Runner, result: Result, failure: Failure, error: Exception | None) -> NoReturn:
+    """An error that fpcheck does not raise on purpose is shown with its traceback."""
+    title = result.statement
+    if result.format != "-":
+        title += f" in {result.format}"
+    if result.activation:
+        title += f" with {result.activation}"
+    text = f"{title}: {result.verdict}\n{result.note}"
+    if "reproducer" in failure:
+        text += f"\n\nThe shrunk case, ready to paste:\n\n{failure['reproducer']}\n"
+    if isinstance(error, Refuted | FpcheckError):
+        runner.fail(text)
+    runner.fail(text, cause=error)
+
+
+def sample(
+    runner: Runner, claim: Claim, heading: Heading, cases: st.SearchStrategy[Case], count: int
+) -> None:
+    """Try about `count` cases that Hypothesis draws, and shrink a failure."""
+    tally = _Tally(runner, claim, heading)
+    is_instrumented = is_built_in(claim.function)
+
+    def try_case(case: Case) -> None:
+        tally.try_case(case)
+        if is_instrumented and tally.error is None:
+            tally.count_rounding_events(case)
+
+    _conclude(tally, lambda: runner.try_examples(cases, count, heading, try_case), "sampled")
+
+
+def exhaust(
+    runner: Runner, claim: Claim, heading: Heading, cases: Iterable[Case], covers: str
+) -> None:
+    """Try listed cases, each of which covers every input. A failing table loses rows."""
+    tally = _Tally(runner, claim, heading)
+
+    def shrink_table(case: Case, name: str) -> None:
+        shrink_rows(case[name], lambda smaller: tally.fails(case | {name: smaller}))
+
+    def try_cases() -> None:
+        failing = next((case for case in cases if tally.fails(case)), {})
+        for name, value in failing.items():
+            if isinstance(value, Problem):
+                shrink_table(failing, name)
+
+    _conclude(tally, try_cases, "exhausted", covers)
+
+
+def replay(runner: Runner, claim: Claim, heading: Heading, case: Case, source: CaseFile) -> None:
+    """Try a case from a file. Hypothesis runs it, since the claim may call `assume` or `note`."""
+    tally = _Tally(runner, claim, heading, source)
+
+    def try_case(case: Case) -> None:
+        tally.fails(case)  # the tally keeps the error, and there is nothing to shrink
+
+    _conclude(tally, lambda: runner.try_examples(st.just(case), 1, (), try_case), "sampled")

@@ -47,21 +47,34 @@ def _gelu_tanh(x):
     return x * gate, gate * (1 + x * (1 - gate) * scale * (1 + 3 * cubic * x * x))
 
 
-# Derivatives as textbooks give them, not as fpcheck derives them.
+def _elu(x):
+    return (x, mpfr(1)) if x > 0 else (gmpy2.expm1(x), gmpy2.exp(x))
+
+
+def _selu(x):
+    scale = mpfr("1.0507009873554804934193349852946")
+    alpha = 1 if x > 0 else mpfr("1.6732632423543772848170429916717")
+    value, slope = _elu(x)
+    return value * scale * alpha, slope * scale * alpha
+
+
+def _hardswish(x):
+    if abs(x) < 3:
+        return x * (x + 3) / 6, (2 * x + 3) / 6
+    return (x, 1) if x > 0 else (0, 0)
+
+
+# Each gives the value and the derivative at x.
+# Derivatives are as textbooks give them, not as fpcheck derives them.
 DEFINITIONS = {
     "relu": lambda x: (x, mpfr(1)) if x > 0 else (mpfr(0), mpfr(0)),
-    "elu": lambda x: (x, mpfr(1)) if x > 0 else (gmpy2.expm1(x), gmpy2.exp(x)),
+    "elu": _elu,
     "gelu": lambda x: (x * _normal(x), _normal(x) + x * _density(x)),
     "swish": lambda x: (x * _sigmoid(x), _sigmoid(x) * (1 + x * _sigmoid(-x))),
     "sigmoid": lambda x: (_sigmoid(x), _sigmoid(x) * _sigmoid(-x)),
     "tanh": lambda x: (gmpy2.tanh(x), gmpy2.sech(x) ** 2),
-    "selu": lambda x: tuple(
-        it
-        * mpfr("1.0507009873554804934193349852946")
-        * (1 if x > 0 else mpfr("1.6732632423543772848170429916717"))
-        for it in DEFINITIONS["elu"](x)
-    ),
-    "celu": lambda x: DEFINITIONS["elu"](x),
+    "selu": _selu,
+    "celu": _elu,
     "softplus": lambda x: (_softplus(x), _sigmoid(x)),
     "mish": _mish,
     "gelu_tanh": _gelu_tanh,
@@ -74,9 +87,7 @@ RATIONAL = {
     "squared_relu": lambda x: (x * x, 2 * x) if x > 0 else (0, 0),
     "softsign": lambda x: (x / (1 + abs(x)), 1 / (1 + abs(x)) ** 2),
     "hardsigmoid": lambda x: (x / 6 + mpq(1, 2), mpq(1, 6)) if abs(x) < 3 else (int(x > 0), 0),
-    "hardswish": lambda x: (
-        (x * (x + 3) / 6, (2 * x + 3) / 6) if abs(x) < 3 else (x, 1) if x > 0 else (0, 0)
-    ),
+    "hardswish": _hardswish,
 }
 
 
@@ -84,12 +95,13 @@ def mpfr_activation(name, fmt, x):
     """(σ, σ′) at a finite x. Past ±4096 every tail has underflowed, and MPFR's exponents would."""
     if name in RATIONAL:
         with ieee(fmt):
-            return tuple(float(mpfr(mpq(it))) for it in RATIONAL[name](mpq(x)))
+            return tuple(float(mpfr(mpq(number))) for number in RATIONAL[name](mpq(x)))
     if x > 4096 and name not in ("sigmoid", "tanh", "sin", "selu"):
         return x, 1.0
-    if name != "sin" and (x < 0 or name != "selu"):
-        x = max(-4096.0, min(x, 4096.0))
-    x = max(-512.0, x) if name == "gelu_tanh" else x
+    if name != "sin":
+        x = max(x, -512.0 if name == "gelu_tanh" else -4096.0)
+    if name in ("sigmoid", "tanh"):
+        x = min(x, 4096.0)
     with gmpy2.context(precision=160 + max(0, -math.frexp(x)[1])):
         pair = DEFINITIONS[name](mpfr(x + 0.0))
     return tuple(mpfr_round(fmt, number) for number in pair)
@@ -101,6 +113,7 @@ def every_pattern(dtype):
 
 
 def widen(array):
+    """As float64. A signalling NaN is no cause for a warning."""
     with np.errstate(invalid="ignore"):
         return np.asarray(array).astype(np.float64)
 
@@ -132,6 +145,7 @@ def dtype_passes(network, x, upstream):
 
 
 def assert_bits(got, expected):
+    """+0 differs from -0, every NaN is the same NaN, and there must be something to compare."""
     got, expected = np.broadcast_arrays(widen(got), widen(expected))
     agree = (got.view(np.uint64) == expected.view(np.uint64)) | (np.isnan(got) & np.isnan(expected))
     assert agree.size

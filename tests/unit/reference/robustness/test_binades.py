@@ -13,13 +13,27 @@ from fpcheck.reference.robustness.binades import floor_length, floors
 from fpcheck.reference.robustness.runs import Runs
 from fpcheck.reference.robustness.upward import Bound
 
-POWERS = [Fraction(0), *(Fraction(2) ** it for it in range(-5, 6))]
-sizes = st.integers(0, 256).map(lambda it: it / 64)
+POWERS = [Fraction(0), *(Fraction(2) ** exponent for exponent in range(-5, 6))]
+sizes = st.integers(0, 256).map(lambda steps: steps / 64)
 
 
 def test_floors():
-    given = [0, 5e-324, 1.5e-323, 0.75, 1, np.nextafter(2, 0), 1.7e308, np.inf]
-    assert floors(np.array(given)).tolist() == [0, 5e-324, 1e-323, 0.5, 1, 1, 2.0**1023, np.inf]
+    numbers = [0, 5e-324, 1.5e-323, 0.75, 1, np.nextafter(2, 0), 1.7e308, np.inf]
+    assert floors(np.array(numbers)).tolist() == [0, 5e-324, 1e-323, 0.5, 1, 1, 2.0**1023, np.inf]
+
+
+def longest_squared_floors(centre, reach):
+    """By trying every vector of powers of two that some point within `reach` is at or above."""
+    choices = []
+    for entry in centre:
+        squared_costs = [max(power - entry, 0) ** 2 if power else 0 for power in POWERS]
+        affordable = zip(POWERS, squared_costs, strict=True)
+        choices.append([(power**2, cost) for power, cost in affordable if cost <= reach**2])
+    return max(
+        sum(square for square, _ in vector)
+        for vector in product(*choices)
+        if sum(cost for _, cost in vector) <= reach**2
+    )
 
 
 @given(
@@ -31,21 +45,14 @@ def test_floors():
 @example([1.75, 1.75], (0.0, 1.0, 0.25), 1.0, 1.0)
 @example([0.0], (0.5, 0.0, 0.0), 0.0, 1.0)
 def test_no_point_of_the_ball_has_longer_floors(centre, ball, share, scale):
-    (fixed, rate, horizon), row = ball, np.array([centre]) * scale
+    fixed, rate, horizon = ball
+    radius, row = horizon * share, np.array([centre]) * scale
     with np.errstate(all="ignore"):
         bound = floor_length(row, Bound(fixed * scale, rate * scale), np.array([[horizon]]))
-    reach, exact = Fraction(fixed + rate * horizon * share), Fraction(scale)
-    longest = max(
-        sum(it**2 for it in powers)
-        for powers in product(POWERS, repeat=len(centre))
-        if reach**2
-        >= sum(
-            max(power - Fraction(it) / exact, 0) ** 2
-            for power, it in zip(powers, row[0], strict=True)
-            if power
-        )
-    )
-    assert (Fraction(bound.at(horizon * share).item()) / exact) ** 2 >= longest
+    unscaled_row = [Fraction(entry) / Fraction(scale) for entry in row[0]]
+    unscaled_bound = Fraction(bound.at(radius).item()) / Fraction(scale)
+    reach = Fraction(fixed + rate * radius)
+    assert unscaled_bound**2 >= longest_squared_floors(unscaled_row, reach)
 
 
 @pytest.mark.parametrize("name", ["e4m3", "e5m2"])

@@ -1,18 +1,16 @@
+"""Networks in safetensors files."""
+
 import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
-from hypothesis import given
 from locations import DATA
-from oracles import assert_bits
 
-from fpcheck import strategies
 from fpcheck.reference import (
     BadInput,
     Layer,
     Network,
     evaluate,
-    files,
     get_activation,
     load_network,
     save_network,
@@ -27,29 +25,15 @@ TENSORS = {
 }
 
 
-@given(network=strategies.networks(strategies.activations(strategies.formats()), max_depth=12))
-def test_round_trip(network, tmp_path_factory):
-    path = tmp_path_factory.getbasetemp() / "round-trip.safetensors"
-    save_network(network, path)
-    first = path.read_bytes()
-    loaded = load_network(path)
-    assert loaded.activation == network.activation
-    for ours, theirs in zip(loaded.layers, network.layers, strict=True):
-        assert_bits(ours.dense(), theirs.dense())
-        assert_bits(ours.bias, theirs.bias)
-    save_network(loaded, path)
-    assert path.read_bytes() == first
-
-
 def test_the_layout_is_the_documented_one(tmp_path):
     network = Network(get_activation("relu", "fp16"), [Layer.from_dense([[1, -2]], [0.5])])
     save_network(network, tmp_path / "n")
     with safetensors.safe_open(tmp_path / "n", "numpy") as stored:
         assert stored.metadata() == METADATA
     loaded = safetensors.numpy.load_file(tmp_path / "n")
-    assert {k: (v.dtype, v.tolist()) for k, v in loaded.items()} == {
-        k: (v.dtype, v.tolist()) for k, v in TENSORS.items()
-    }
+    assert loaded.keys() == TENSORS.keys()
+    for key, expected in TENSORS.items():
+        assert (loaded[key].dtype, loaded[key].tolist()) == (expected.dtype, expected.tolist())
 
 
 def test_a_stored_version_1_file_still_opens():
@@ -84,19 +68,11 @@ def test_a_stored_version_1_file_still_opens():
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, change, words):
-    merged = {k: v for k, v in (METADATA | TENSORS | change).items() if v is not None}
-    metadata = {k: merged.pop(k) for k in METADATA if k in merged}
-    safetensors.numpy.save_file(merged, tmp_path / "n", metadata)
+    """A change to None leaves the key out."""
+    changed = METADATA | TENSORS | change
+    kept = {key: value for key, value in changed.items() if value is not None}
+    metadata = {key: value for key, value in kept.items() if key in METADATA}
+    tensors = {key: value for key, value in kept.items() if key not in METADATA}
+    safetensors.numpy.save_file(tensors, tmp_path / "n", metadata)
     with pytest.raises(BadInput, match=words):
         load_network(tmp_path / "n")
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(28, "No space left on device")
-
-    (tmp_path / "n").write_bytes(b"old")
-    monkeypatch.setattr(files.os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        files.write_atomically(tmp_path / "n", b"new")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

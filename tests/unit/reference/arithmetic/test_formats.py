@@ -1,3 +1,5 @@
+"""Formats: their names, their values, and rounding into them."""
+
 import math
 from fractions import Fraction
 
@@ -40,15 +42,17 @@ def test_rounding_at_and_beside_every_tie_is_that_of_the_dtype(fmt):
         expected = widen(x.astype(fmt.dtype))
     assert_bits(fmt.round(x), expected)
     nonzero = x != 0
-    assert_bits([fmt.round_exact(Fraction(it)) for it in x[nonzero][::7]], expected[nonzero][::7])
+    assert_bits(
+        [fmt.round_exact(Fraction(value)) for value in x[nonzero][::7]], expected[nonzero][::7]
+    )
 
 
 @given(strategies.formats().filter(lambda fmt: fmt.has_infinity), st.data())
 def test_rounding_a_rational_is_that_of_mpfr(fmt, data):
     a = data.draw(strategies.floats(fmt))
     share = data.draw(st.sampled_from([Fraction(1, 2), Fraction(-1, 4)]) | st.fractions(-1, 1))
-    hair = data.draw(st.sampled_from([0, 1, -1])) * Fraction(1, 3**99)
-    number = Fraction(a) + (share + hair) * Fraction(fmt.ulp(a))
+    nudge = data.draw(st.sampled_from([0, 1, -1])) * Fraction(1, 3**99)
+    number = Fraction(a) + (share + nudge) * Fraction(fmt.ulp(a))
     with gmpy2.context(precision=5000):
         assert_bits(fmt.round_exact(number), mpfr_round(fmt, gmpy2.mpfr(gmpy2.mpq(number))))
 
@@ -84,7 +88,7 @@ def test_known_hard_roundings():
         ("E6M9", "e6m9"),
     ],
 )
-def test_names(text, name):
+def test_each_spelling_gives_the_standard_name(text, name):
     assert get_format(text).name == name
 
 
@@ -96,7 +100,7 @@ def test_bad_names_are_refused(text):
         get_format(text)
 
 
-def test_limits():
+def test_what_is_too_wide_to_hold_or_to_list_is_not_covered():
     with pytest.raises(NotCovered, match="wider than float64"):
         get_format("e15m112")
     with pytest.raises(NotCovered, match="at most"):
@@ -112,13 +116,15 @@ def test_a_range_need_not_end_on_values():
 @pytest.mark.parametrize("name", ["e4m3", "e4m3fn", "e5m2fnuz", "e3m2"])
 def test_what_a_format_holds(name):
     fmt = get_format(name)
-    x, one = fmt.values(), np.float64(1).view(np.uint64)
-    near = [
-        (x[1:] + x[:-1]) / 2,
-        [(one + np.uint64(1 << k)).view(np.float64) for k in range(52 - fmt.mantissa_bits)],
-    ]
-    foreign = np.concatenate([*near, [2 * fmt.largest], [] if fmt.has_infinity else [np.inf]])
-    assert (fmt.contains(x).all(), fmt.contains(foreign).any()) == (True, False)
+    x, bits_of_one = fmt.values(), np.float64(1).view(np.uint64)
+    ties = (x[1:] + x[:-1]) / 2
+    extra_bits = [np.uint64(1 << k) for k in range(52 - fmt.mantissa_bits)]
+    too_precise = [(bits_of_one + bit).view(np.float64) for bit in extra_bits]
+    foreign = [*ties, *too_precise, 2 * fmt.largest]
+    if not fmt.has_infinity:
+        foreign.append(np.inf)
+    assert fmt.contains(x).all()
+    assert not fmt.contains(foreign).any()
     assert_bits(fmt.require([*x, -0.0], "x"), [*x, -0.0 if fmt.has_negative_zero else 0.0])
     for value in foreign:
         with pytest.raises(BadInput, match="round it first"):

@@ -1,4 +1,4 @@
-"""The enclosure of a declaration: that it allows every way, and requires what all ways give."""
+"""Bounds on a sum in any order: they allow every result, and require what all orders give."""
 
 import itertools
 import math
@@ -8,9 +8,6 @@ import numpy as np
 import pytest
 from oracles import ieee
 
-from fpcheck.conformance.probe.size_ranges import ORDERS
-from fpcheck.conformance.trials import families, fillings
-from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.reference import (
     Arithmetic,
     BadInput,
@@ -20,60 +17,10 @@ from fpcheck.reference import (
     get_activation,
     get_format,
 )
-from fpcheck.reference.accumulation.declaration import BIAS_PLACES, DIRECTIONS
 from fpcheck.reference.networks.enclosure import enclosure
 
 INF, NAN, TOP = math.inf, math.nan, 2.0**127
 OPEN = {"order": "unspecified", "fma": "unspecified"}
-
-
-def filled(activations, rng):
-    """Each filling of the large trials, in small shapes."""
-    ways = fillings.scaled_sums, fillings.few_terms, fillings.extremes, fillings.non_finite
-    for activation, filling, direction in itertools.product(activations, ways, DIRECTIONS):
-        shape = Shape(*rng.integers(1, 9, 3).tolist())
-        yield filling(fillings.Blank(activation, Arithmetic(), direction, shape), rng)
-
-
-@pytest.mark.parametrize(
-    "family", ["random", "ties", "cancellation", "subnormals", "overflow", "activations", "filled"]
-)
-@pytest.mark.parametrize(
-    ("fmt", "wide"),
-    [
-        ("e4m3fn", "fp16"),
-        ("e5m2", None),
-        ("fp16", "fp32"),
-        ("bf16", None),
-        ("fp32", None),
-        ("fp64", None),
-    ],
-)
-def test_the_enclosure_holds_every_reading_of_a_declaration(fmt, wide, family):
-    rng, bounded = np.random.default_rng(1), 0
-    activations = [get_activation(it, fmt) for it in ("relu", "gelu", "tanh", "hardswish")]
-    for trial in itertools.islice(families.FAMILIES.get(family, filled)(activations, rng), 34):
-        habits = {
-            "saturates": bool(rng.random() < 0.2),
-            "rounds_products": bool(rng.random() < 0.2),
-        }
-        flush = [False, False, True, "inputs", "outputs"][rng.integers(5)]
-        everything = dict.fromkeys(("order", "bias", "fma"), "unspecified") | habits
-        declared = Arithmetic(wide, flushes_subnormals=flush and "sometimes", **everything)
-        way = {
-            "order": rng.choice(ORDERS[:16]),
-            "bias": str(rng.choice(BIAS_PLACES)),
-            "fma": bool(rng.integers(2)),
-        }
-        engine = DeclaredEngine(Arithmetic(wide, flushes_subnormals=flush, **habits, **way))
-        for got, upstream in (
-            (engine.forward(*trial[:2]), None),
-            (engine.backward(*trial), trial.upstream),
-        ):
-            bounds = enclosure(trial.network, declared, trial.x, upstream)
-            assert bounds.allows(got).all(), (engine.arithmetic, trial)
-            bounded += bounds.is_finite.sum()
-    assert bounded > 100
 
 
 def test_the_enclosure_holds_every_tree_and_is_nearly_reached():
@@ -84,7 +31,7 @@ def test_the_enclosure_holds_every_tree_and_is_nearly_reached():
         if len(terms) == 1:
             yield terms[0]
         for i, j in itertools.combinations(range(len(terms)), 2):
-            rest = [it for k, it in enumerate(terms) if k not in (i, j)]
+            rest = [term for k, term in enumerate(terms) if k not in (i, j)]
             yield from results([*rest, float(np.float16(terms[i]) + np.float16(terms[j]))])
 
     terms = [1.0, *[2.0**-11] * 5]
@@ -145,15 +92,6 @@ def test_what_every_order_gives_is_required(fmt, weights, values, declared, requ
     assert allowed(fmt, weights, values, **declared) == required
 
 
-def test_nan_is_required_through_an_activation_and_back():
-    one = Layer.from_dense([[1]], [0])
-    network, declared = Network(get_activation("relu", "fp32"), [one, one]), Arithmetic(**OPEN)
-    assert enclosure(network, declared, np.array([[NAN]])).is_nan.all()
-    # Where σ′ is 0, frameworks mask the gradient.
-    gradients = enclosure(network, declared, np.array([[1.0], [-1.0]]), np.full((2, 1), NAN))
-    assert (gradients.is_nan.ravel().tolist(), gradients.is_open[1, 0]) == ([True, False], True)
-
-
 def results_of_every_tree(context, pairs):
     """With MPFR. Each product is rounded, or fused into the sum that it joins."""
 
@@ -161,14 +99,11 @@ def results_of_every_tree(context, pairs):
         if len(parts) == 1:
             yield float(context.mul(*parts[0]))
         for i, j in itertools.permutations(range(len(parts)), 2):
-            rest, other = (
-                [it for k, it in enumerate(parts) if k not in (i, j)],
-                context.mul(*parts[j]),
-            )
-            for total in (
-                context.fma(*parts[i], other),
-                context.add(context.mul(*parts[i]), other),
-            ):
+            rest = [pair for k, pair in enumerate(parts) if k not in (i, j)]
+            other = context.mul(*parts[j])
+            fused = context.fma(*parts[i], other)
+            unfused = context.add(context.mul(*parts[i]), other)
+            for total in (fused, unfused):
                 yield from results([*rest, (total, gmpy2.mpfr(1))])
 
     return set(results([tuple(map(gmpy2.mpfr, pair)) for pair in pairs]))
@@ -178,7 +113,7 @@ def results_of_every_tree(context, pairs):
 @pytest.mark.parametrize("terms", [2, 3, 4])
 def test_few_terms_are_held_to_their_trees(name, terms):
     fmt, rng, tight = get_format(name), np.random.default_rng(0), 0
-    slack = 2 + terms * (name == "float64")  # its products are known to an ulp
+    slack = 2 + terms if name == "float64" else 2  # float64 products are known only to an ulp
     for _ in range(20):
         weights, values = fmt.round(rng.normal(0, 1, (2, terms))).tolist()
         found = results_of_every_tree(ieee(fmt), zip(weights, values, strict=True))

@@ -1,4 +1,4 @@
-"""The engine that skips work gives the plain engine's bits, and does skip."""
+"""The engine that skips work gives the dense engine's bits, and does skip."""
 
 import numpy as np
 import pytest
@@ -19,16 +19,16 @@ from fpcheck.reference.networks.skipping import Skipper
 
 
 @pytest.mark.parametrize("name", THEOREM_ACTIVATIONS)
-def test_a_whole_line_needs_no_plain_block(name, monkeypatch):
+def test_a_whole_line_needs_no_dense_block(name, monkeypatch):
     activation = get_activation(name, "e5m2")
     bound = input_bound(activation)
     problem = random_problem(activation, activation.format.values(-bound, bound)[:, None], 3)
     arguments = build_network(problem), problem.x, problem.h[:, None]
-    plain = evaluate(*arguments, skip=False)
+    dense = evaluate(*arguments, skip=False)
     monkeypatch.setattr(engine, "_SKIPPING_BLOCK", 16)
     monkeypatch.setattr(engine, "_WORTH_SKIPPING", 0)
     monkeypatch.delattr(dense_engine.DenseEngine, "forward")
-    assert same_bits(evaluate(*arguments), plain).all()
+    assert same_bits(evaluate(*arguments), dense).all()
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,9 @@ def test_a_whole_line_needs_no_plain_block(name, monkeypatch):
     ],
 )
 def test_what_cannot_be_proved_is_declined(weights, x, y):
-    layers = [Layer.from_dense(it, np.zeros(len(it))) for it in weights]
-    network, x, y = Network(get_activation("relu", "float16"), layers), np.c_[[x]], np.c_[[y]]
-    plain = np.hstack(evaluate(network, x, y))
-    assert np.isnan(plain).any() or same_bits(plain, -0.0).any()
-    assert Skipper(network).run(x * 1.0, y * 1.0, 100) is None
+    layers = [Layer.from_dense(matrix, np.zeros(len(matrix))) for matrix in weights]
+    network = Network(get_activation("relu", "float16"), layers)
+    x, y = np.array([[x]], float), np.array([[y]], float)
+    dense = np.hstack(evaluate(network, x, y))
+    assert np.isnan(dense).any() or same_bits(dense, -0.0).any()
+    assert Skipper(network).run(x, y, most_active=100) is None

@@ -35,7 +35,7 @@ def _lines() -> dict[str, str]:
     from fpcheck.conformance.suite import CLAIMS
     from fpcheck.props.lemmas import BOOK
 
-    lines = {lemma.name: summary_of(lemma.body) for lemma in BOOK}
+    lines = {lemma.name: lemma.summary for lemma in BOOK}
     for declared in reversed(built_in_properties()):
         lines[declared.claim.statement] = summary_of(declared.claim.function)
     return lines | CLAIMS

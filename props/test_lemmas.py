@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fpcheck.harness import failures
 from fpcheck.harness.checks import Cell, check
-from fpcheck.harness.claims import Case, Claim, Refuted, summary_of
+from fpcheck.harness.claims import Case, Claim, Refuted
 from fpcheck.harness.for_all import for_all
 from fpcheck.harness.jobs import JobKind
 from fpcheck.harness.results import Result
@@ -57,7 +57,7 @@ def cell_of(instance: Instance, seconds: float = 0) -> Cell:
         activation=lemma.activation,
         seconds=seconds,
         statement=lemma.name,
-        summary=summary_of(lemma.body),
+        summary=lemma.summary,
     )
 
 

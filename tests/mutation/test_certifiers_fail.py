@@ -123,27 +123,19 @@ FAULTS = [
 @pytest.mark.parametrize(("test", "fault"), FAULTS, ids=lambda function: function.__name__)
 def test_the_property_is_refuted(test, fault, monkeypatch):
     fault(monkeypatch)
-    with pytest.raises(pytest.fail.Exception, match="ready to paste"):
-        test(Runner(0, 20, results.append), Setting(relu.format.name, "relu", st.just(relu)))
-    assert [result.verdict for result in results] == ["refuted"]
+    result, message = failure_of(test, cell_of(test, get_activation("relu", "e4m3")), effort=20)
+    assert (result.verdict, "ready to paste" in message) == ("refuted", True)
 
 
 def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
     """1.125 · 1.75 is under 2, and 1.125 · 1.875 rounds down to 2 by nearly half an ulp."""
     hidden, last = Layer.from_dense([[1.125]], [0]), Layer.from_dense([[1], [0]], [-2, -1])
     case = Network(get_activation("relu", "e4m3"), [hidden, last]), Arithmetic("float32")
-    assert robustness.deviation_bound(*case, [1.75], 0.125, [[1.875]]) == 2
+    assert test_robustness.test_deviation_bound(*case, [1.75], 0.125, [[1.875]]) == 2
     stays_in_its_binade(monkeypatch)
     with pytest.raises(Refuted):
         test_robustness.test_deviation_bound(*case, [1.75], 0.125, [[1.875]])
 
 
 def test_every_property_has_a_fault():
-    modules = (test_robustness, test_iterates)
-    tests = {
-        getattr(module, name)
-        for module in modules
-        for name in dir(module)
-        if name.startswith("test_")
-    }
-    assert tests == {test for test, _ in FAULTS}
+    assert properties_in(test_robustness, test_iterates) == {test for test, _ in FAULTS}

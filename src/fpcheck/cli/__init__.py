@@ -5,30 +5,25 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 from fpcheck import __version__
 from fpcheck.cli import kernels, models, reports, theorems
-from fpcheck.cli.arguments import BAD_INPUT, FINDING, UNDECIDED, say
+from fpcheck.cli.parsing import Commands, Options, Parser
+from fpcheck.cli.printing import say
+from fpcheck.harness.exit_status import ExitStatus
 from fpcheck.support import interrupts
-
-_INTERRUPTED = 130
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(BAD_INPUT, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = Parser(
         prog="fpcheck",
         description="Exact checks of floating-point networks and their gradients.",
-        epilog="Exit status: 0 as expected, 1 a finding, 2 bad input, 3 undecided or past a limit. "
-        "The suite runs with: pytest -n auto --pyargs fpcheck.props",
+        epilog="The exit status is 0 if all is as expected, 1 if a check found something wrong, "
+        "2 for bad input, and 3 if something is undecided or past a limit. "
+        "The test suite runs with: pytest -n auto --pyargs fpcheck.props",
     )
     parser.add_argument("--version", action="version", version=f"fpcheck {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = Commands(parser)
     for group in (theorems, kernels, models, reports):
         group.declare(commands)
     return parser
@@ -41,24 +36,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         with interrupts.heeded(give_up=_leave_native_code):
-            return _dispatch(options)
+            return _run_command(options)
     except KeyboardInterrupt:
         say("interrupted")
-        return _INTERRUPTED
+        return ExitStatus.INTERRUPTED
 
 
 def _leave_native_code() -> None:
     say("interrupted")
-    os._exit(_INTERRUPTED)
+    os._exit(ExitStatus.INTERRUPTED)
 
 
-def _drop_output() -> None:
-    """Python flushes standard output as it exits, and would fail there again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _dispatch(options: argparse.Namespace) -> int:
-    from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered
+def _run_command(options: Options) -> int:
+    """Every error that a user can cause becomes one line and an exit status."""
+    from fpcheck.reference.errors import FpcheckError
     from fpcheck.reference.files import is_disk_failure
 
     try:
@@ -67,18 +58,37 @@ def _dispatch(options: argparse.Namespace) -> int:
     except FpcheckError as error:
         interrupts.raise_if_stopped()
         say(str(error))
-        return {BadInput: BAD_INPUT, NotCovered: UNDECIDED}.get(type(error), FINDING)
+        return _status_of_error(error)
     except BrokenPipeError:  # the reader left, as `head` does
         _drop_output()
-        return 141
+        return ExitStatus.BROKEN_PIPE
     except OSError as error:
         say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        try:
-            sys.stdout.flush()
-        except OSError:
-            _drop_output()
-        return UNDECIDED if is_disk_failure(error) else BAD_INPUT
+        _flush_or_drop_output()
+        return ExitStatus.UNDECIDED if is_disk_failure(error) else ExitStatus.BAD_INPUT
     except MemoryError:
         say("out of memory")
-        return UNDECIDED
+        return ExitStatus.UNDECIDED
     return status
+
+
+def _status_of_error(error: Exception) -> ExitStatus:
+    from fpcheck.reference.errors import BadInput, NotCovered
+
+    if isinstance(error, BadInput):
+        return ExitStatus.BAD_INPUT
+    if isinstance(error, NotCovered):
+        return ExitStatus.UNDECIDED
+    return ExitStatus.FINDING  # a kernel, an engine or a built network failed
+
+
+def _flush_or_drop_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _drop_output()
+
+
+def _drop_output() -> None:
+    """Python flushes standard output as it exits, and would fail there again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,68 +1,84 @@
-"""What the subcommands share: exit statuses, kinds of argument, and notes on standard error."""
+"""The kinds of argument, and the options, that several subcommands share."""
 
 import argparse
-import contextlib
 import re
-import sys
-from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
 
-FINDING, BAD_INPUT, UNDECIDED = 1, 2, 3
-
-FORMAT_HELP = "float16, bfloat16, float32, float64, e4m3, e5m2, any e<E>m<M>, ..."
-ACTIVATION_HELP = (
-    "relu, gelu, mish, ..., a formula in x, or module:function for a Python definition"
+FORMAT_HELP = (
+    "the floating-point format: float16, bfloat16, float32, float64, e4m3, e5m2, or any e<E>m<M> "
+    "with E exponent bits and M mantissa bits"
 )
-
-Commands = Any  # argparse keeps the type of its subparsers private
-Options = argparse.Namespace
-
-
-def subcommand(
-    commands: Commands, name: str, run: Callable[[Options], int], text: str
-) -> Callable[..., Any]:
-    """Declare a subcommand, and return the function that adds its arguments."""
-    parser = commands.add_parser(name, help=text, description=text)
-    parser.set_defaults(command=run)
-    parser._negative_number_matcher = re.compile(r"-(?!-|[a-wyz]$)")  # -1e-3 and -x are values
-    add: Callable[..., Any] = parser.add_argument
-    return add
+ACTIVATION_HELP = (
+    "a built-in activation (relu, gelu, mish, ...), a formula in x, or module:function for a "
+    "definition in Python"
+)
+_MOST_DIGITS = 18  # so that the number fits in 64 bits
 
 
-def say(message: str) -> None:
-    print(f"fpcheck: {' '.join(message.splitlines())}", file=sys.stderr)
+def add_format(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", metavar="F", required=True, help=FORMAT_HELP)
 
 
-def choices(options: Options, **changed: object) -> dict[str, Any]:
-    """The options as the keywords of a Python call."""
-    return {key: value for key, value in vars(options).items() if key != "command"} | changed
+def add_formats(parser: argparse.ArgumentParser, *, default: str) -> None:
+    """An optional --format that takes several. Read it with `comma_separated`."""
+    parser.add_argument(
+        "--format",
+        dest="formats",
+        metavar="F",
+        action="append",
+        default=[],
+        help=f"a floating-point format, or several with commas (default: {default})",
+    )
 
 
-def listed(texts: list[str]) -> list[str]:
+def add_json(parser: argparse.ArgumentParser, what: str = "the results") -> None:
+    parser.add_argument("--json", dest="json_file", metavar="FILE", help=f"write {what} as JSON")
+
+
+def add_timeout(parser: argparse.ArgumentParser, *, of: str, default: float) -> None:
+    parser.add_argument(
+        "--timeout",
+        dest="seconds",
+        metavar="S",
+        type=seconds,
+        default=default,
+        help=f"the time limit for {of}, in seconds (default: {default:g})",
+    )
+
+
+def comma_separated(texts: list[str]) -> list[str]:
     """The names in an option that may be repeated, or joined by commas."""
     return [name for text in texts for name in text.split(",")]
 
 
 def whole(text: str) -> int:
-    if not text.isdecimal() or len(text) > 18:
-        raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a whole number from 0")
+    if not _is_whole(text):
+        raise _refusal(text, "is not a whole number from 0")
     return int(text)
 
 
 def positive(text: str) -> int:
-    if not text.isdecimal() or len(text) > 18 or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a positive whole number")
+    if not _is_whole(text) or int(text) == 0:
+        raise _refusal(text, "is not a positive whole number")
     return int(text)
 
 
 def seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
+    with suppress(ValueError):
         if float(text) > 0:
             return float(text)
-    raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a positive number of seconds")
+    raise _refusal(text, "is not a positive number of seconds")
 
 
 def shard(text: str) -> tuple[int, int]:
-    if found := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text):
-        return int(found[1]), int(found[2])
-    raise argparse.ArgumentTypeError(f"{text[:40]!r} is no shard; write I/N, such as 2/8")
+    if numbers := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text):
+        return int(numbers[1]), int(numbers[2])
+    raise _refusal(text, "is no shard; write I/N, such as 2/8")
+
+
+def _is_whole(text: str) -> bool:
+    return text.isdecimal() and len(text) <= _MOST_DIGITS
+
+
+def _refusal(text: str, complaint: str) -> argparse.ArgumentTypeError:
+    return argparse.ArgumentTypeError(f"{text.lstrip()[:40]!r} {complaint}")

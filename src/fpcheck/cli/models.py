@@ -1,97 +1,188 @@
 """The subcommands for deployed models and constants: certify, iterate and round."""
 
+import argparse
 import re
-from typing import TYPE_CHECKING
 
 from fpcheck.cli import arguments
-from fpcheck.cli.arguments import Commands, Options, choices, subcommand
+from fpcheck.cli.parsing import Commands, Options, as_keywords
+from fpcheck.cli.printing import print_lines
+from fpcheck.harness.exit_status import ExitStatus
 
-if TYPE_CHECKING:
-    from fractions import Fraction
+_INFINITY = re.compile(r"inf(inity)?$", re.IGNORECASE)
+_BEYOND_EVERY_FORMAT = "1e999"
+_LARGEST_TOLERANCE = 10**308  # so that it is a finite float64
 
-_LAYERS_HELP = "the layers of a state dict, in the order in which they run"
+
+def declare(commands: Commands) -> None:
+    _declare_certify(commands)
+    _declare_iterate(commands)
+    _declare_round(commands)
 
 
-def _exact(option: str, text: str) -> "Fraction":
-    from fpcheck.support.numerals import read_argument
+def _add_layers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--layers",
+        metavar="NAME,NAME,...",
+        type=lambda names: names.split(","),
+        help="the layers of a state dict, in the order in which they run",
+    )
 
-    return read_argument(text, option)
+
+def _declare_certify(commands: Commands) -> None:
+    parser = commands.add(
+        "certify",
+        _certify,
+        summary="certify a ReLU classifier's robustness, over the reals and as it runs in a format",
+        description="For each input, try to prove that every point within the distance --eps gets "
+        "the same class: once in real arithmetic, and once with the rounding errors of the format.",
+    )
+    parser.add_argument(
+        "model", metavar="MODEL", help="an ONNX model, a safetensors state dict, or a network file"
+    )
+    parser.add_argument("inputs", metavar="INPUTS.npy", help="the inputs, along the first axis")
+    parser.add_argument(
+        "--eps", metavar="E", required=True, help="the Euclidean distance to certify"
+    )
+    arguments.add_format(parser)
+    parser.add_argument(
+        "--accumulator", metavar="F", help="the format of the sums (default: --format)"
+    )
+    parser.add_argument(
+        "--flush-to-zero",
+        "--ftz",
+        action="store_true",
+        help="also cover runs that flush subnormals to zero",
+    )
+    parser.add_argument(
+        "--round-before-bias",
+        action="store_true",
+        help="also cover runs that round a sum into the format before they add the bias",
+    )
+    parser.add_argument(
+        "--cast-inputs",
+        action="store_true",
+        help="also cover wider inputs, such as float32 ones, that the model casts to the format",
+    )
+    parser.add_argument(
+        "--labels", metavar="Y.npy", help="the true class of each input, for certified accuracy"
+    )
+    _add_layers(parser)
+    parser.add_argument(
+        "--attack",
+        action="store_true",
+        help="search for points at which rounding breaks a certificate of real arithmetic",
+    )
+    arguments.add_json(parser, "the results for each input")
 
 
 def _certify(options: Options) -> int:
     from fpcheck.reference.robustness.upward import float_above
     from fpcheck.robustness import certify
+    from fpcheck.support.numerals import read_argument
 
-    found = certify(**choices(options, eps=float_above(_exact("--eps", options.eps))))
-    print("\n".join(found.summary()))
-    return found.status
+    eps = float_above(read_argument(options.eps, "--eps"))
+    findings = certify(**as_keywords(options, eps=eps))
+    print_lines(findings.summary())
+    return findings.status
+
+
+def _declare_iterate(commands: Commands) -> None:
+    parser = commands.add(
+        "iterate",
+        _iterate,
+        summary="see what a map on floats does when it is applied again and again",
+        description="A format has finitely many states, so the repeated application of a map ends "
+        "in a cycle. Find the cycles, the steps that lead into them, and a number of steps after "
+        "which as many steps again change nothing.",
+    )
+    parser.add_argument(
+        "source",
+        metavar="NET_OR_FORMULA",
+        help="the map: the file of a network whose output is its next input, or a formula in x",
+    )
+    arguments.add_format(parser)
+    parser.add_argument(
+        "--range",
+        metavar=("LO", "HI"),
+        nargs=2,
+        required=True,
+        help="the range of each coordinate of a state",
+    )
+    parser.add_argument(
+        "--orbit",
+        dest="orbits",
+        metavar="X",
+        action="append",
+        default=[],
+        help="follow the map from this state, with commas between coordinates; may be repeated",
+    )
+    parser.add_argument(
+        "--steps",
+        metavar="N",
+        type=arguments.positive,
+        default=2**17,
+        help="the most steps to follow from one state (default: %(default)s)",
+    )
+    _add_layers(parser)
+    parser.add_argument("--sweep", action="store_true", help="repeat at other precisions")
+    parser.add_argument(
+        "--degree",
+        metavar="D",
+        type=arguments.whole,
+        help="fit a polynomial of this degree to the result of those steps, or show that none fits",
+    )
+    parser.add_argument("--tolerance", metavar="T", help="the error that the polynomial may have")
+    arguments.add_json(parser)
 
 
 def _iterate(options: Options) -> int:
     from fpcheck.iteration import iterate
-    from fpcheck.reference import get_format
-    from fpcheck.reference.robustness.upward import float_above
+    from fpcheck.support.numerals import read_argument
 
-    chosen, fmt = choices(options), get_format(options.format)
-    low, high = (
-        _exact("--range", re.sub(r"(?i)inf(inity)?$", "1e999", it)) for it in chosen.pop("range")
-    )
-    chosen["orbits"] = [
-        [fmt.round_exact(_exact("--orbit", it)) for it in text.split(",")]
-        for text in options.orbits
-    ]
+    low, high = _read_range(*options.range)
+    orbits = [_read_state(text, options.format) for text in options.orbits]
+    keywords = as_keywords(options, low=low, high=high, orbits=orbits)
+    del keywords["range"]
     if options.tolerance is not None:
-        chosen["tolerance"] = min(_exact("--tolerance", options.tolerance), 10**308)
-    found = iterate(**chosen, low=float_above(low), high=0.0 - float_above(-high))
-    print("\n".join(found.summary()))
-    return found.status
+        tolerance = read_argument(options.tolerance, "--tolerance")
+        keywords["tolerance"] = min(tolerance, _LARGEST_TOLERANCE)
+    findings = iterate(**keywords)
+    print_lines(findings.summary())
+    return findings.status
+
+
+def _read_range(low: str, high: str) -> tuple[float, float]:
+    """The ends as float64, rounded inward so that no state outside the range gets in."""
+    from fpcheck.reference.robustness.upward import float_above
+    from fpcheck.support.numerals import read_argument
+
+    exact_low = read_argument(_INFINITY.sub(_BEYOND_EVERY_FORMAT, low), "--range")
+    exact_high = read_argument(_INFINITY.sub(_BEYOND_EVERY_FORMAT, high), "--range")
+    return float_above(exact_low), 0.0 - float_above(-exact_high)  # 0.0 - 0.0 is not -0.0
+
+
+def _read_state(text: str, format_name: str) -> list[float]:
+    from fpcheck.reference import get_format
+    from fpcheck.support.numerals import read_argument
+
+    fmt = get_format(format_name)
+    return [fmt.round_exact(read_argument(number, "--orbit")) for number in text.split(",")]
+
+
+def _declare_round(commands: Commands) -> None:
+    parser = commands.add(
+        "round",
+        _round,
+        summary="show what each format stores for a number",
+        description="Show the value that each format stores for a number, and its error.",
+    )
+    parser.add_argument("numbers", metavar="NUMBER", nargs="+", help="a decimal or a hex float")
+    arguments.add_formats(parser, default="six, from float64 to e5m2")
 
 
 def _round(options: Options) -> int:
     from fpcheck.tools.constants_text import FORMATS, stored_table
 
-    print("\n".join(stored_table(options.numbers, arguments.listed(options.format) or FORMATS)))
-    return 0
-
-
-def _names(text: str) -> list[str]:
-    return text.split(",")
-
-
-def declare(commands: Commands) -> None:
-    text = "certify a ReLU classifier's robustness, over the reals and as it runs in a format"
-    add = subcommand(commands, "certify", _certify, text)
-    add("model", metavar="MODEL", help="ONNX, a safetensors state dict, or a network file")
-    add("inputs", metavar="INPUTS.npy", help="one input along the first axis")
-    add("--eps", metavar="E", required=True, help="the radius of the ℓ2 ball")
-    add("--format", metavar="F", required=True, help=arguments.FORMAT_HELP)
-    add("--accumulator", metavar="F", help="the format of the sums (default: --format)")
-    text = "also cover runs that flush subnormals"
-    add("--flush-to-zero", "--ftz", action="store_true", help=text)
-    text = "also cover runs that round a sum into the format before they add the bias"
-    add("--round-before-bias", action="store_true", help=text)
-    text = "also cover wider inputs, such as float32 ones, that the model casts to the format"
-    add("--cast-inputs", action="store_true", help=text)
-    add("--labels", metavar="Y.npy", help="the true class of each input, for certified accuracy")
-    add("--layers", metavar="NAME,NAME,...", type=_names, help=_LAYERS_HELP)
-    add("--attack", action="store_true", help="search for inputs that break the real certificate")
-    add("--json", dest="json_file", metavar="FILE", help="write the results for each input here")
-
-    text = "find the tails, cycles and idempotent deep iterate of a map on floats"
-    add = subcommand(commands, "iterate", _iterate, text)
-    add("source", metavar="NET_OR_FORMULA", help="a weight-tied network's file, or a formula in x")
-    add("--format", metavar="F", required=True, help=arguments.FORMAT_HELP)
-    add("--range", metavar=("LO", "HI"), nargs=2, required=True, help="of each coordinate")
-    text = "follow the orbit of this state, with commas between coordinates; may be repeated"
-    add("--orbit", dest="orbits", metavar="X", action="append", default=[], help=text)
-    text = "the limit for single orbits (default: 131072)"
-    add("--steps", metavar="N", type=arguments.positive, default=2**17, help=text)
-    add("--layers", metavar="NAME,NAME,...", type=_names, help=_LAYERS_HELP)
-    add("--sweep", action="store_true", help="repeat at other precisions")
-    add("--degree", metavar="D", type=arguments.whole, help="fit or refute a polynomial shortcut")
-    add("--tolerance", metavar="T", help="the error that the shortcut may have")
-    add("--json", dest="json_file", metavar="FILE", help="write the results here")
-
-    add = subcommand(commands, "round", _round, "show what each format stores for a number")
-    add("numbers", metavar="NUMBER", nargs="+", help="a decimal or a hex float")
-    add("--format", metavar="F", action="append", default=[], help="one, or several with commas")
+    formats = arguments.comma_separated(options.formats) or FORMATS
+    print_lines(stored_table(options.numbers, formats))
+    return ExitStatus.OK

@@ -1,82 +1,166 @@
 """The subcommands for the theorems: build, run, export, depths and prove."""
 
+from typing import Any
+
 from fpcheck.cli import arguments
-from fpcheck.cli.arguments import Commands, Options, listed, say, subcommand
+from fpcheck.cli.parsing import Commands, Options, as_keywords
+from fpcheck.cli.printing import print_lines, say
+from fpcheck.harness.exit_status import ExitStatus, status_of
+
+_NETWORK_HELP = "a network file, as `fpcheck build` writes it"
+
+
+def declare(commands: Commands) -> None:
+    _declare_build(commands)
+    _declare_run(commands)
+    _declare_export(commands)
+    _declare_depths(commands)
+    _declare_prove(commands)
+
+
+def _declare_build(commands: Commands) -> None:
+    parser = commands.add(
+        "build",
+        _build,
+        summary="build a network with the values and gradients of a table, check it, and save it",
+        description="Build a network that, at each row's input x, has the value f, and whose "
+        "backward pass turns the upstream gradient h into g. Check every row, and save it.",
+    )
+    parser.add_argument(
+        "table", metavar="TABLE.csv", help="has the columns x (or x1..xd), f, h and g (or g1..gd)"
+    )
+    parser.add_argument("--activation", metavar="A", required=True, help=arguments.ACTIVATION_HELP)
+    arguments.add_format(parser)
+    parser.add_argument(
+        "--depth",
+        metavar="L",
+        type=arguments.positive,
+        help="the number of layers (default: the least that the table allows)",
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="NET.safetensors", required=True, help="the file to write"
+    )
 
 
 def _build(options: Options) -> int:
     from fpcheck.commands import build
 
-    build(**arguments.choices(options), note=say)
-    return 0
+    build(**as_keywords(options), note=say)
+    return ExitStatus.OK
+
+
+def _declare_run(commands: Commands) -> None:
+    parser = commands.add(
+        "run",
+        _run,
+        summary="print a network's values and gradients on the rows of a table, as CSV",
+        description="For each row's input x and upstream gradient h, print the network's value f "
+        "and the gradient g that its backward pass gives, as CSV.",
+    )
+    parser.add_argument("network", metavar="NET.safetensors", help=_NETWORK_HELP)
+    parser.add_argument(
+        "table", metavar="TABLE.csv", help="has the columns x (or x1..xd), and h (default: 1)"
+    )
 
 
 def _run(options: Options) -> int:
     from fpcheck.commands import run
 
-    for line in run(options.network, options.table, note=say).csv_lines():
-        print(line)
-    return 0
+    print_lines(run(options.network, options.table, note=say).csv_lines())
+    return ExitStatus.OK
+
+
+def _declare_export(commands: Commands) -> None:
+    parser = commands.add(
+        "export",
+        _export,
+        summary="write a network as an ONNX model",
+        description="Write a network as an ONNX model.",
+    )
+    parser.add_argument("network", metavar="NET.safetensors", help=_NETWORK_HELP)
+    parser.add_argument(
+        "-o", "--output", metavar="NET.onnx", required=True, help="the file to write"
+    )
 
 
 def _export(options: Options) -> int:
     from fpcheck.commands import export
 
     export(options.network, options.output)
-    return 0
+    return ExitStatus.OK
+
+
+def _declare_depths(commands: Commands) -> None:
+    parser = commands.add(
+        "depths",
+        _depths,
+        summary="print the fewest layers that fpcheck needs for each theorem",
+        description="Print the fewest layers with which fpcheck builds the network of each "
+        "theorem, by format and activation.",
+    )
+    arguments.add_formats(parser, default="eight, from e4m2 to float64")
+    parser.add_argument(
+        "--activation",
+        dest="activations",
+        metavar="A",
+        action="append",
+        default=[],
+        help=f"{arguments.ACTIVATION_HELP}; may be repeated "
+        "(default: relu, elu, gelu, swish, sigmoid and tanh)",
+    )
 
 
 def _depths(options: Options) -> int:
     from fpcheck.depths import least_depths
     from fpcheck.tools.depths import depth_table
 
-    chosen = {"formats": listed(options.format), "activations": options.activation}
-    print("\n".join(depth_table(least_depths(**{key: it for key, it in chosen.items() if it}))))
-    return 0
+    keywords: dict[str, Any] = {}
+    if options.formats:
+        keywords["formats"] = arguments.comma_separated(options.formats)
+    if options.activations:
+        keywords["activations"] = options.activations
+    print_lines(depth_table(least_depths(**keywords)))
+    return ExitStatus.OK
+
+
+def _declare_prove(commands: Commands) -> None:
+    parser = commands.add(
+        "prove",
+        _prove,
+        summary="prove lemmas of floating-point arithmetic for every finite input of a format",
+        description="Prove lemmas of floating-point arithmetic for every finite input of a format, "
+        "with an SMT solver or by trying them all, or else show a counterexample.",
+    )
+    parser.add_argument(
+        "lemmas",
+        metavar="LEMMA",
+        nargs="*",
+        help="a lemma's id, or module:object for your own (default: all of fpcheck's)",
+    )
+    parser.add_argument(
+        "--format",
+        dest="formats",
+        metavar="F",
+        required=True,
+        action="append",
+        help="a floating-point format, or several with commas",
+    )
+    arguments.add_timeout(parser, of="the solver on one lemma in one format", default=600.0)
+    parser.add_argument(
+        "--all",
+        dest="beyond_reach",
+        action="store_true",
+        help="also try the lemmas that are known to be too hard in the format",
+    )
+    arguments.add_json(parser)
+    parser.add_argument("--smt2", metavar="DIR", help="write each query to the solver, as SMT-LIB")
 
 
 def _prove(options: Options) -> int:
-    from fpcheck.harness.exit_status import status_of
     from fpcheck.tools.prove import chosen_lemmas, prove
     from fpcheck.tools.prove_text import proof_lines
 
-    results = prove(**arguments.choices(options, formats=listed(options.formats)), note=say)
-    print("\n".join(proof_lines(results, chosen_lemmas(options.lemmas))))
+    formats = arguments.comma_separated(options.formats)
+    results = prove(**as_keywords(options, formats=formats), note=say)
+    print_lines(proof_lines(results, chosen_lemmas(options.lemmas)))
     return status_of(result.verdict for result in results if not result.passed)
-
-
-def declare(commands: Commands) -> None:
-    text = "build a network with the values and gradients of a table, check it, and save it"
-    add = subcommand(commands, "build", _build, text)
-    add("table", metavar="TABLE.csv", help="columns x (or x1..xd), f, h, g (or g1..gd)")
-    add("--activation", metavar="A", required=True, help=arguments.ACTIVATION_HELP)
-    add("--format", metavar="F", required=True, help=arguments.FORMAT_HELP)
-    text = "layers (default: the least that the table allows)"
-    add("--depth", metavar="L", type=arguments.positive, help=text)
-    add("-o", "--output", metavar="NET.safetensors", required=True, help="to write")
-
-    text = "print a network's values and gradients on the rows of a table, as CSV"
-    add = subcommand(commands, "run", _run, text)
-    add("network", metavar="NET.safetensors", help="a network file")
-    add("table", metavar="TABLE.csv", help="columns x (or x1..xd), and h (default 1)")
-
-    add = subcommand(commands, "export", _export, "write a network as an ONNX model")
-    add("network", metavar="NET.safetensors", help="a network file")
-    add("-o", "--output", metavar="NET.onnx", required=True, help="to write")
-
-    text = "print the least depth of each theorem, by format and activation"
-    add = subcommand(commands, "depths", _depths, text)
-    add("--format", metavar="F", action="append", default=[], help="one, or several with commas")
-    add("--activation", metavar="A", action="append", default=[], help="may be repeated")
-
-    add = subcommand(commands, "prove", _prove, "prove lemmas for every finite input of a format")
-    text = "an id, or module:object (default: the whole catalogue)"
-    add("lemmas", metavar="LEMMA", nargs="*", help=text)
-    text = "one, or several with commas"
-    add("--format", dest="formats", metavar="F", required=True, action="append", help=text)
-    text = "the solver's limit for one lemma in one format, in seconds (default: 600)"
-    add("--timeout", dest="seconds", metavar="S", type=arguments.seconds, default=600.0, help=text)
-    text = "also try what is known to be too hard"
-    add("--all", dest="beyond_reach", action="store_true", help=text)
-    add("--json", dest="json_file", metavar="FILE", help="write the results here")
-    add("--smt2", metavar="DIR", help="write each query here, as SMT-LIB")

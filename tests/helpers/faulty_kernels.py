@@ -6,15 +6,17 @@ import time
 
 import numpy as np
 
-erf, erfc = (np.vectorize(it, otypes=[float]) for it in (math.erf, math.erfc))
+erf = np.vectorize(math.erf, otypes=[float])
+erfc = np.vectorize(math.erfc, otypes=[float])
 
 
 def kernel(function):
-    """Compute in float64, and round each result to the input's type."""
+    """Compute `function(x, dtype)` in float64, and round its values and slopes to that dtype."""
 
     def run(x):
         with np.errstate(all="ignore"):
-            return tuple(it.astype(x.dtype) for it in function(x.astype(np.float64), x.dtype))
+            value, slope = function(x.astype(np.float64), x.dtype)
+            return value.astype(x.dtype), slope.astype(x.dtype)
 
     return run
 
@@ -59,13 +61,15 @@ def elu_with_both_branches(x, dtype):
 
 @kernel
 def gelu_tanh_by_exponentials(x, _):
-    twice = np.exp(2 * (2 / math.pi) ** 0.5 * (x + 0.044715 * x**3)).astype(np.float32)
-    return (x * (1 + (twice - 1) / (twice + 1)) / 2,) * 2
+    exponential = np.exp(2 * (2 / math.pi) ** 0.5 * (x + 0.044715 * x**3)).astype(np.float32)
+    value = x * (1 + (exponential - 1) / (exponential + 1)) / 2
+    return value, value  # only the value is of interest
 
 
 @kernel
 def gelu_tanh_with_a_narrow_square(x, dtype):
-    scale, square = (8 / math.pi) ** 0.5, (3 * (x * x).astype(dtype)).astype(np.float64)
+    scale = (8 / math.pi) ** 0.5
+    square = (3 * (x * x).astype(dtype)).astype(np.float64)
     gate = 1 / (1 + np.exp(-scale * (x + 0.044715 * x**3)))
     return x * gate, gate + x * gate * (1 - gate) * scale * (1 + 0.044715 * square)
 
@@ -78,7 +82,8 @@ def hardswish_dividing_last(x, _):
 @kernel
 def hardswish_with_a_scalar_tail(x, _):
     value, slope = _hardswish(x)
-    return value, np.where((np.arange(len(x)) >= len(x) // 16 * 16) & (x == 3), 1.5, slope)
+    is_in_tail = np.arange(len(x)) >= len(x) // 16 * 16
+    return value, np.where(is_in_tail & (x == 3), 1.5, slope)
 
 
 @kernel
@@ -94,7 +99,7 @@ def relu_keeping_minus_zero(x, _):
 
 @kernel
 def relu_with_a_wild_kink(x, _):
-    return np.maximum(x, 0), (x > 0) + 7.0 * (x == 0)
+    return np.maximum(x, 0), np.where(x == 0, 7.0, x > 0)
 
 
 @kernel
@@ -104,7 +109,7 @@ def relu_flushing_inputs(x, _):
 
 @kernel
 def tanh_flushing_outputs(x, _):
-    return (np.where(np.abs(it) < 2.0**-14, 0, it) for it in _tanh(x))
+    return [np.where(np.abs(results) < 2.0**-14, 0, results) for results in _tanh(x)]
 
 
 @kernel
@@ -134,6 +139,17 @@ def tanh_by_stride(x):
     return (value if x.flags.c_contiguous else np.where(x == 0.25, x, value)), slope
 
 
+def tanh_with_chosen_faults(x, nan_slopes=(20, 30), slope_error=1.25, overflow=False, slopes=True):
+    """Its slope is NaN inside the range `nan_slopes`, and `slope_error` times too large at 1."""
+    value, slope = good_tanh(x)
+    low, high = nan_slopes
+    slope[(x > low) & (x < high)] = np.nan
+    slope[x == 1] *= slope_error
+    if overflow:
+        value[x == 2] = np.inf
+    return (value, slope) if slopes else value
+
+
 def _silu(x):
     gate = 1 / (1 + np.exp(-x))
     return x * gate, gate * (1 + x * (1 - gate))
@@ -142,13 +158,13 @@ def _silu(x):
 good_silu = kernel(lambda x, _: _silu(x))
 
 
-def spoiled_silu(applies, row, place):
-    """A SiLU with 0 at `place` of its values (row 0) or slopes (1), where it `applies`."""
+def spoiled_silu(applies, row, index):
+    """A SiLU with 0 at `index` of its values (row 0) or slopes (1), where it `applies`."""
 
     def run(x):
         results = good_silu(x)
         if applies(x):
-            results[row][place] = 0
+            results[row][index] = 0
         return results
 
     return run
@@ -164,6 +180,11 @@ silu_backwards = spoiled_silu(lambda x: x.strides[0] < 0, 0, 0)
 def silu_with_a_path_for_large_arrays(x):
     value, slope = good_silu(x)
     return np.where((x == -7.5) & (x.size > 2**19), 0, value).astype(x.dtype), slope
+
+
+def silu_with_a_path_for_short_arrays(x):
+    value, slope = good_silu(x)
+    return np.where((x == -7.5) & (x.size < 8), 0, value).astype(x.dtype), slope
 
 
 def silu_of_vectors(x):

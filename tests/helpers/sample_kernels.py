@@ -69,11 +69,17 @@ def broken(fmt, family, cause=None, least=None):
 
 
 def through(dtype, values):
+    """float32 values, rounded to a narrower type and widened again."""
     return values.astype(dtype).astype(np.float32)
 
 
 def splits(a, b, count):
+    """The partial products of a @ b, with its sum cut into `count` parts."""
     return [a[:, part] @ b[part] for part in np.array_split(np.arange(len(b)), count)]
+
+
+def flushed(values):
+    return np.where(np.abs(values) < 2.0**-126, 0, values)
 
 
 def tf32(values):
@@ -170,7 +176,7 @@ class LosingNanWhenLarge(Kernel):
 class FlushingWhenLarge(Kernel):
     def matmul(self, a, b):
         if min(len(a), b.shape[1]) >= 128:
-            a, b = (np.where(np.abs(it) < 2.0**-126, 0, it) for it in (a, b))
+            a, b = flushed(a), flushed(b)
         return a @ b
 
 

@@ -4,12 +4,11 @@ import json
 import math
 import re
 import shutil
-from importlib.util import cache_from_source
 from pathlib import Path
 
 import numpy as np
 import pytest
-from few_layouts import few_layouts  # noqa: F401
+from audit_fixtures import few_layouts, keep_layouts, no_short_runs, no_worker_process  # noqa: F401
 from locations import DATA, HELPERS
 from oracles import assert_bits, mpfr_activation
 
@@ -18,34 +17,48 @@ from fpcheck.reference import get_activation, get_format
 from fpcheck.reference.activations.definitions import BUILT_IN
 from fpcheck.reference.arithmetic.exact import add, multiply
 
+pytestmark = pytest.mark.usefixtures("few_layouts")
+
 
 @pytest.fixture
 def audit(tmp_path, monkeypatch, capsys):
-    shutil.copy(HELPERS / "faulty_kernels.py", tmp_path / "mine.py")
+    """Runs the command in a folder that has the kernels, and gives its status, out and err."""
+    shutil.copy(HELPERS / "faulty_kernels.py", tmp_path)
     monkeypatch.chdir(tmp_path)
 
     def run(activation, *options, fmt="float16", kernel=None):
-        options += ("--implementation", f"mine:{kernel}", "--no-theorems") if kernel else ()
-        return main(["audit", activation, "--format", fmt, *options]), *capsys.readouterr()
+        if kernel:
+            options += ("--implementation", f"faulty_kernels:{kernel}", "--no-theorems")
+        status = main(["audit", activation, "--format", fmt, *options])
+        return status, *capsys.readouterr()
 
     return run
 
 
-def results(name="out.json"):
-    return {it["statement"]: it for it in json.loads(Path(name).read_text())["results"]}
+def results():
+    """Those in out.json, by statement."""
+    stored = json.loads(Path("out.json").read_text())["results"]
+    return {result["statement"]: result for result in stored}
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 @pytest.mark.parametrize("fmt", ["e4m3", "float16"])
 def test_every_built_in_with_a_flat_tail_holds(audit, name, fmt):
     status, out, err = audit(name, "--json", "out.json", fmt=fmt)
-    covered = name not in ("leaky_relu", "sin")
-    assert (status, err, "Theorem 3.1 holds" in out) == (0 if covered else 3, "", covered)
+    has_flat_tail = name not in ("leaky_relu", "sin")
+    assert (status, err) == (0 if has_flat_tail else 3, "")
+    assert ("Theorem 3.1 holds" in out) == has_flat_tail
     assert max(map(len, out.splitlines())) <= 100
-    unit = {k: float.fromhex(v) for k, v in results()["condition-separation"]["witness"].items()}
-    activation, fmt = get_activation(name, fmt), get_format(fmt)
-    pre = [add(fmt, multiply(fmt, unit["w"], x), unit["b"]) for x in (0.0, fmt.smallest)]
-    assert activation.at(pre[0]).value != activation.at(pre[1]).value
+
+    witness = results()["condition-separation"]["witness"]
+    weight, bias = float.fromhex(witness["w"]), float.fromhex(witness["b"])
+    activation = get_activation(name, fmt)
+    fmt = activation.format
+
+    def unit(x):
+        return activation.at(add(fmt, multiply(fmt, weight, x), bias)).value
+
+    assert unit(0.0) != unit(fmt.smallest)
 
 
 @pytest.mark.parametrize("fmt", ["e5m2", "float16", "float32"])
@@ -60,7 +73,8 @@ def test_every_built_in_with_a_flat_tail_holds(audit, name, fmt):
 )
 def test_what_is_impossible_is_refuted(audit, formula, condition, fmt):
     status, out, _ = audit(formula, "--json", "out.json", fmt=fmt)
-    assert (status, "impossible" in out) == (1, True)
+    assert status == 1
+    assert "impossible" in out
     assert results()[f"condition-{condition}"]["verdict"] == "refuted"
     assert results()["theorem-3.1"]["witness"] == {
         "x1": (0.0).hex(),
@@ -70,7 +84,8 @@ def test_what_is_impossible_is_refuted(audit, formula, condition, fmt):
 
 def test_no_unit_at_all_separates_a_refuted_pair():
     activation = get_activation("max(x - 8, 0)", "e4m3")
-    w, b = np.meshgrid(*[activation.format.values().astype(activation.format.dtype)] * 2)
+    values = activation.format.values().astype(activation.format.dtype)
+    w, b = np.meshgrid(values, values)
     least = np.array(activation.format.smallest).astype(w.dtype)
     assert (activation.value(w * least + b) == activation.value(b)).all()
     assert main(["audit", activation.name, "--format", "e4m3"]) == 1
@@ -79,7 +94,8 @@ def test_no_unit_at_all_separates_a_refuted_pair():
 
 def test_a_network_that_fails_is_no_refutation(audit):
     status, out, _ = audit("max(x, 0) + max(9 - 99*abs(x + 5.5), 0)", fmt="e4m3")
-    assert (status, "has not the shape" in out) == (3, True)
+    assert status == 3
+    assert "has not the shape" in out
 
 
 def test_poles_undefined_ranges_and_unknown_entries(audit):
@@ -91,7 +107,8 @@ def test_poles_undefined_ranges_and_unknown_entries(audit):
     options = "--no-theorems", "--table", "t.npz", "--json", "out.json"
     status, out, _ = audit("1.5*exp(log(abs(x)))", *options, fmt="e5m2")
     table = np.load("t.npz")
-    assert (status, results()["rounding"]["verdict"], "σ is unknown" in out) == (3, "unknown", True)
+    assert (status, results()["rounding"]["verdict"]) == (3, "unknown")
+    assert "σ is unknown" in out
     assert np.isnan(table["value"][table["unknown"]]).all()
     assert table["unknown"][table["x"] == 1.5].tolist() == [True]
 
@@ -112,36 +129,32 @@ def test_a_python_definition(audit):
     assert (status, out.splitlines()[0]) == (0, "x*exp(-exp(-x)) in float8_e4m3")
 
 
+@pytest.mark.usefixtures("no_short_runs")
 def test_json_page_and_reproducers(audit):
     options = "--json", "out.json", "--html", "out.html", "--reproducers", "programs"
     status, out, _ = audit("tanh", *options, kernel="tanh_with_a_flipped_slope")
-    (fault,) = json.loads(Path("out.json").read_text())["faults"]
-    assert (status, fault["kind"], fault["of"], fault["count"]) == (
-        1,
-        "wrong-sign",
-        "derivative",
-        1,
-    )
-    assert [float.fromhex(fault[key]) for key in ("x", "got")] == [
-        -2,
-        -float.fromhex(fault["expected"]),
-    ]
+    assert status == 1
     assert re.search(r"wrong-sign +σ′ +1 +-2 +-2 +-0.0707 +0.0707", out)
+
+    (fault,) = json.loads(Path("out.json").read_text())["faults"]
+    assert (fault["kind"], fault["of"], fault["count"]) == ("wrong-sign", "derivative", 1)
+    assert float.fromhex(fault["x"]) == -2
+    assert float.fromhex(fault["got"]) == -float.fromhex(fault["expected"])
     assert Path("programs/derivative_wrong_sign.py").read_text() == fault["reproducer"]
+
     page = Path("out.html").read_text()
     assert (page.count("<svg"), page.count('class="marks wrong-sign"')) == (6, 3)
-    assert re.findall(r"(?:src|href)=\"([^\"]*)|<script|url\(", page) == ["data:,"]
+    outside_resources = re.findall(r"(?:src|href)=\"([^\"]*)|<script|url\(", page)
+    assert outside_resources == ["data:,"]
 
 
 @pytest.mark.parametrize("formula", ["where(x<0, x, 1)", "0", "log(-1)", "exp(x)", "1e-320*x"])
 def test_a_page_for_any_formula_keeps_its_text_as_text(audit, formula):
     audit(formula, "--html", "out.html", "--no-theorems", fmt="e11m2")
-    page = Path("out.html").read_text()
-    assert (page.count("<svg"), "x<0" in page, "nan " in page.split("</style>")[1]) == (
-        4,
-        False,
-        False,
-    )
+    body = Path("out.html").read_text().split("</style>")[1]
+    assert body.count("<svg") == 4
+    assert "x<0" not in Path("out.html").read_text()
+    assert "nan " not in body
 
 
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # of other tests' garbage
@@ -151,43 +164,33 @@ def test_a_page_for_any_formula_keeps_its_text_as_text(audit, formula):
 )
 def test_no_warning_leaks(audit, formula, fmt, options):
     _, out, err = audit(formula, "--html", "out.html", *options, fmt=fmt)
-    assert (out.startswith(formula), err) == (True, "")
+    assert out.startswith(formula)
+    assert err == ""
 
 
-def spoil(*lines):
-    body = "".join(f"\n    {line}" for line in lines)
-    head = "from mine import *\ndef kernel(x):\n    value, slope = good_tanh(x)"
-    source = Path("next.py").resolve()
-    source.write_text(f"{head}{body}\n    return value, slope")
-    Path(cache_from_source(source)).unlink(missing_ok=True)
+# How the kernel differs from the baseline's, the exit status, and what the output says.
+CHANGES_TO_A_KERNEL = [
+    ("", 0, "Nothing is new or worse"),
+    ("nan_slopes=(0, 0)", 0, "Fixed: nan in the derivative."),
+    ("nan_slopes=(20, 25)", 0, "Better: nan in the derivative"),
+    ("nan_slopes=(20, 40)", 1, "Worse: nan in the derivative"),
+    ("slope_error=1.5", 1, "Worse: beyond-max-ulps in the derivative (up to"),
+    ("nan_slopes=(39.9, 40.1)", 1, "on inputs that did not have it"),
+    ("overflow=True", 1, "New: overflow in the value"),
+    ("slopes=False", 1, "the baseline checked it"),
+]
 
 
+@pytest.mark.usefixtures("no_short_runs", "no_worker_process")
 @pytest.mark.parametrize("fmt", ["float16", "float32"])
 def test_a_baseline_fails_only_on_what_is_new_or_worse(audit, fmt):
-    def run(*lines, option="--baseline"):
-        spoil(*lines)
-        options = "--implementation", "next:kernel", "--no-theorems", option, "base.json"
-        status, out, _ = audit("tanh", *options, fmt=fmt)
-        return status, " ".join(out.split())
-
-    holes, error = "slope[(x > 20) & (x < 30)] = np.nan", "slope[x == 1] *= 1.25"
-    assert run(holes, error, option="--json")[0] == 1
-    for lines, status, words in [
-        ((holes, error), 0, "Nothing is new or worse"),
-        ((error,), 0, "Fixed: nan in the derivative."),
-        ((holes.replace("30", "25"), error), 0, "Better: nan in the derivative"),
-        ((holes.replace("30", "40"), error), 1, "Worse: nan in the derivative"),
-        (
-            (holes, error.replace("1.25", "1.5")),
-            1,
-            "Worse: beyond-max-ulps in the derivative (up to",
-        ),
-        (("slope[x == 40] = np.nan", error), 1, "on inputs that did not have it"),
-        ((holes, error, "value[x == 2] = np.inf"), 1, "New: overflow in the value"),
-        (("return value",), 1, "the baseline checked it"),
-    ]:
-        found = run(*lines)
-        assert (found[0], words in found[1]) == (status, True), found
+    status, _, _ = audit("tanh", "--json", "base.json", fmt=fmt, kernel="tanh_with_chosen_faults")
+    assert status == 1
+    for change, expected_status, words in CHANGES_TO_A_KERNEL:
+        kernel = f"tanh_with_chosen_faults({change})"
+        status, out, _ = audit("tanh", "--baseline", "base.json", fmt=fmt, kernel=kernel)
+        assert status == expected_status, change
+        assert words in " ".join(out.split()), change
 
 
 def test_a_baseline_covers_the_theorem_too(audit):
@@ -201,10 +204,12 @@ def test_a_baseline_covers_the_theorem_too(audit):
     assert audit("sin", "--baseline", "base.json", fmt="e4m3")[0] == 3
 
 
+@pytest.mark.usefixtures("no_short_runs", "no_worker_process")
 def test_a_stored_baseline_of_version_1_opens(audit):
     baseline = str(DATA / "audit-v1.json")
     status, out, _ = audit("tanh", "--baseline", baseline, kernel="good_tanh")
-    assert (status, "Fixed: wrong-sign in the derivative." in out) == (0, True)
+    assert status == 0
+    assert "Fixed: wrong-sign in the derivative." in out
 
 
 @pytest.mark.parametrize(
@@ -226,10 +231,11 @@ def test_a_stored_baseline_of_version_1_opens(audit):
     ids=lambda value: str(value)[:20],
 )
 def test_a_damaged_baseline_is_refused_with_the_place(audit, path, value, words):
-    holder = document = json.loads((DATA / "audit-v1.json").read_text())
+    document = json.loads((DATA / "audit-v1.json").read_text())
+    parent = document
     for key in path[:-1]:
-        holder = holder[key]
-    holder[path[-1]] = value
+        parent = parent[key]
+    parent[path[-1]] = value
     Path("base.json").write_text(json.dumps(document))
     status, out, err = audit("tanh", "--baseline", "base.json")
     assert (status, out, err.count("\n")) == (2, "", 1)
@@ -239,12 +245,13 @@ def test_a_damaged_baseline_is_refused_with_the_place(audit, path, value, words)
 @pytest.mark.parametrize("kernel", ["finite_only", "chatty_and_destructive", "tanh_values"])
 def test_odd_but_right_kernels_pass(audit, kernel):
     status, out, err = audit("tanh", kernel=kernel)
-    assert (status, err, "hello" in out) == (0, "", False)
+    assert (status, err) == (0, "")
+    assert "hello" not in out
     assert ("σ′ was not checked" in out) == (kernel == "tanh_values")
 
 
 @pytest.mark.parametrize(
-    ("kernel", "status", "words"),
+    ("kernel", "expected_status", "words"),
     [
         ("raises", 1, "raised ZeroDivisionError: bad luck (at x = 1000.0, for one)"),
         ("hangs", 1, "gave no answer in 2 s"),
@@ -256,14 +263,14 @@ def test_odd_but_right_kernels_pass(audit, kernel):
         ("math", 2, "not a function"),
     ],
 )
-def test_a_kernel_that_misbehaves_gets_one_line(audit, kernel, status, words):
-    found, out, err = audit("tanh", "--timeout", "2" if kernel == "hangs" else "30", kernel=kernel)
-    assert (found, out, err.count("\n")) == (status, "", 1)
+def test_a_kernel_that_misbehaves_gets_one_line(audit, kernel, expected_status, words):
+    status, out, err = audit("tanh", "--timeout", "2" if kernel == "hangs" else "30", kernel=kernel)
+    assert (status, out, err.count("\n")) == (expected_status, "", 1)
     assert words in err
 
 
 @pytest.mark.parametrize(
-    ("options", "fmt", "status", "words"),
+    ("options", "fmt", "expected_status", "words"),
     [
         (["--implementation", "gelu"], "fp16", 2, "write module:function"),
         (["--implementation", "torch:tanh"], "e6m4", 2, "torch has no type"),
@@ -275,13 +282,13 @@ def test_a_kernel_that_misbehaves_gets_one_line(audit, kernel, status, words):
         (["--json", "a", "--html", "a"], "fp16", 2, "the same file"),
         (["--json", "no/such.json"], "fp16", 2, "does not exist"),
         (["--baseline", "absent.json"], "fp16", 2, "No such file"),
-        (["--baseline", "mine.py"], "fp16", 2, "not JSON"),
+        (["--baseline", "faulty_kernels.py"], "fp16", 2, "not JSON"),
         (["--baseline", "base.json"], "bf16", 2, "its format is 'float16'"),
         (["--baseline", "base.json", "--json", "base.json"], "fp16", 2, "would overwrite"),
     ],
 )
-def test_bad_requests(audit, options, fmt, status, words):
+def test_bad_requests(audit, options, fmt, expected_status, words):
     shutil.copy(DATA / "audit-v1.json", "base.json")
-    found, out, err = audit("tanh", *options, fmt=fmt)
-    assert (found, out, err.count("\n")) == (status, "", 1)
+    status, out, err = audit("tanh", *options, fmt=fmt)
+    assert (status, out, err.count("\n")) == (expected_status, "", 1)
     assert words in err

@@ -2,16 +2,20 @@
 
 import numpy as np
 import pytest
-from few_layouts import few_layouts  # noqa: F401
+from audit_fixtures import few_layouts, keep_layouts, no_short_runs  # noqa: F401
 from locations import DATA
 
 from fpcheck.audit import audit, summary
 from fpcheck.reference import get_format
 
+pytestmark = pytest.mark.usefixtures("few_layouts", "no_short_runs")
+
 half = get_format("float16").round
 
 
-def examine(activation, fmt, function, **options):
+def audit_in_float64(activation, fmt, function, **options):
+    """Audit a function that computes in float64. The audit rounds its results."""
+
     def kernel(x):
         return function(x.astype(np.float64))
 
@@ -52,13 +56,13 @@ def shifted_tanh(x):
     ],
 )
 def test_a_declared_point_binds(name, declaration, fmt, kernel, got):
-    found = examine(f"{name}; {declaration}", fmt, kernel)
-    assert found.status == 1
-    assert f"{declaration} is declared, but the kernel gives {got}." in summary(found)
+    findings = audit_in_float64(f"{name}; {declaration}", fmt, kernel)
+    assert findings.status == 1
+    assert f"{declaration} is declared, but the kernel gives {got}." in summary(findings)
 
 
 def test_a_kernel_that_keeps_to_the_declaration_passes():
-    assert examine("hardswish; slope(-3) = -0.5", "float16", hardswish).status == 0
+    assert audit_in_float64("hardswish; slope(-3) = -0.5", "float16", hardswish).status == 0
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,7 @@ def test_the_slope_at_corners_that_cancel_is_no_convention():
     def kernel(x):
         return np.maximum(x, x / 4), (x > 0) + (x < 0) / 4
 
-    (fault,) = examine("max(x, 0) + 0.25*min(x, 0)", "e5m2", kernel).faults
+    (fault,) = audit_in_float64("max(x, 0) + 0.25*min(x, 0)", "e5m2", kernel).faults
     assert (fault.x, fault.got, fault.expected) == (0, 0, 0.25)
 
 
@@ -99,20 +103,22 @@ def test_the_slope_at_corners_that_cancel_is_no_convention():
     ],
 )
 def test_a_cause_is_named_only_on_evidence(formula, kernel, causes):
-    found = examine(formula, "float16", kernel)
-    named = {fault.kind for fault in found.faults} - {"beyond-max-ulps", "not-monotone"}
-    assert (found.status, named) == (1, causes)
+    findings = audit_in_float64(formula, "float16", kernel)
+    named = {fault.kind for fault in findings.faults} - {"beyond-max-ulps", "not-monotone"}
+    assert (findings.status, named) == (1, causes)
 
 
 def test_a_stored_baseline_knows_its_errors_under_another_kind():
-    """It was recorded with the first of these holes, and calls that a flush."""
-
-    def status(hole):
-        def kernel(x):
-            return np.where((x >= 2**-17) & (x <= hole), 0, x)
-
-        return examine("x", "float16", kernel, baseline=baseline).status
+    """It was recorded with zeros up to 2^-16, and calls them a flush."""
 
     baseline = DATA / "audit-v1-flush.json"
+
+    def status_with_zeros_up_to(last):
+        def kernel(x):
+            return np.where((x >= 2**-17) & (x <= last), 0, x)
+
+        return audit_in_float64("x", "float16", kernel, baseline=baseline).status
+
     assert '"flushed-subnormal"' in baseline.read_text()
-    assert (status(2**-16), status(2**-15)) == (0, 1)
+    assert status_with_zeros_up_to(2**-16) == 0
+    assert status_with_zeros_up_to(2**-15) == 1

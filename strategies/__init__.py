@@ -1,25 +1,31 @@
-"""Hypothesis strategies for formats, floats, activations, grids, targets, losses and networks.
+"""Hypothesis strategies. docs/strategies.md documents each of them.
 
-The names in `__all__` are public. See docs/python.md.
+There is one module for each kind of thing drawn. Its name is singular and a strategy's is plural,
+so that `fpcheck.strategies.grids` is the strategy and `fpcheck.strategies.grid` its module.
 """
 
 from fpcheck.reference.constructions.random_tables import random_problem
-from fpcheck.strategies._activations import activation_families, activations
-from fpcheck.strategies._classifiers import arithmetics, cancelling_biases, classifiers
-from fpcheck.strategies._grids import (
+from fpcheck.strategies.activation import activation_families, activations
+from fpcheck.strategies.arithmetic import arithmetics
+from fpcheck.strategies.classifier import cancelling_biases, classifiers
+from fpcheck.strategies.format import formats, theorem_formats
+from fpcheck.strategies.grid import (
     grids,
     neighbour_grids,
     scattered_grids,
     uniform_grids,
     whole_grid,
 )
-from fpcheck.strategies._losses import Loss, losses
-from fpcheck.strategies._networks import batches, networks
-from fpcheck.strategies._numbers import floats, floats_within, formats, theorem_formats, ties
-from fpcheck.strategies._problems import odd_tables, problems, targets
+from fpcheck.strategies.loss import Loss, LossFunction, losses
+from fpcheck.strategies.network import batches, networks
+from fpcheck.strategies.number import floats, floats_within
+from fpcheck.strategies.problem import odd_tables, problems
+from fpcheck.strategies.target import targets
+from fpcheck.strategies.tie import ties
 
 __all__ = [
     "Loss",
+    "LossFunction",
     "activation_families",
     "activations",
     "arithmetics",

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fpcheck.reference import Format, NotCovered, get_format
 from fpcheck.reference.arithmetic.formats import MAX_ENUMERATED
 from fpcheck.reference.arrays import Floats
-from fpcheck.strategies._numbers import floats_within
+from fpcheck.strategies.number import floats_within
 
 
 def _distinct(points: Sequence[Sequence[float]]) -> Floats:
@@ -26,8 +26,9 @@ def _lattice(
         length = draw(st.integers(1, max_size))
         axes.append(axis(length))
         max_size //= length
-    turn = draw(st.integers(0, dimensions - 1))
-    return _distinct(list(product(*axes[turn:], *axes[:turn])))
+    # The first axis drawn tends to be the longest, so rotate it to any coordinate.
+    rotation = draw(st.integers(0, dimensions - 1))
+    return _distinct(list(product(*axes[rotation:], *axes[:rotation])))
 
 
 @st.composite
@@ -81,7 +82,8 @@ def neighbour_grids(
     def axis(length: int) -> list[float]:
         start = fmt.ordinal(draw(floats_within(fmt, bound))) - length // 2
         start = max(first, min(start, last - length + 1))
-        return [fmt.from_ordinal(place) for place in range(start, min(start + length, last + 1))]
+        stop = min(start + length, last + 1)
+        return [fmt.from_ordinal(ordinal) for ordinal in range(start, stop)]
 
     return _lattice(draw, axis, dimensions, max_size)
 

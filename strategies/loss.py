@@ -1,4 +1,4 @@
-"""Losses φ, which give a problem its upstream gradients h* = φ′(f*)."""
+"""Loss functions. A loss's derivative at the target value is a problem's upstream gradient."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from fpcheck.reference import Format, get_activation, get_format
 from fpcheck.reference.arrays import Floats, as_floats
 from fpcheck.reference.networks.engine import add, multiply
-from fpcheck.strategies._numbers import floats
+from fpcheck.strategies.number import floats
 
-_SLOPES: dict[str, Callable[[Format, Floats, float], Floats]] = {
+_DERIVATIVES: dict[str, Callable[[Format, Floats, float], Floats]] = {
     "squared-error": lambda fmt, f, label: multiply(fmt, 2.0, add(fmt, f, -label)),
     "absolute-error": lambda fmt, f, label: np.sign(add(fmt, f, -label)),
     "huber": lambda fmt, f, label: np.clip(add(fmt, f, -label), -1.0, 1.0),
@@ -22,21 +22,24 @@ _SLOPES: dict[str, Callable[[Format, Floats, float], Floats]] = {
 _CLASS_LABELS = {"logistic": (0.0, 1.0), "hinge": (1.0, -1.0)}
 
 
-class Loss(NamedTuple):
-    """A loss of one output against a label."""
+class LossFunction(NamedTuple):
+    """A loss function of one output against a label."""
 
     name: str
     label: float
     format: Format
 
     def upstream(self, f: ArrayLike) -> Floats:
-        """φ′(f), with each operation rounded. It may overflow."""
-        return _SLOPES[self.name](self.format, as_floats(f), self.label)
+        """The loss's derivative at `f`, with each operation rounded. It may overflow."""
+        return _DERIVATIVES[self.name](self.format, as_floats(f), self.label)
+
+
+Loss = LossFunction  # both names are public
 
 
 @st.composite
-def losses(draw: st.DrawFn, fmt: str | Format) -> Loss:
+def losses(draw: st.DrawFn, fmt: str | Format) -> LossFunction:
     """Squared error, absolute error, Huber, logistic or hinge loss, with a label."""
-    name = draw(st.sampled_from(list(_SLOPES)))
+    name = draw(st.sampled_from(list(_DERIVATIVES)))
     labels = st.sampled_from(_CLASS_LABELS[name]) if name in _CLASS_LABELS else floats(fmt)
-    return Loss(name, draw(labels), get_format(fmt))
+    return LossFunction(name=name, label=draw(labels), format=get_format(fmt))

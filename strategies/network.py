@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from fpcheck.reference import Format, Layer, Network, RoundedActivation
 from fpcheck.reference.arrays import Floats
-from fpcheck.strategies._numbers import floats
-from fpcheck.strategies._problems import targets
+from fpcheck.strategies.number import floats
+from fpcheck.strategies.target import targets
 
 
 @st.composite
@@ -20,7 +20,7 @@ def networks(
     max_depth: int = 4,
     max_width: int = 4,
 ) -> Network:
-    """Networks with zero weights among the others. Some are tame; some overflow and make NaN."""
+    """Networks with zero weights among the others. Some stay finite, and some overflow."""
     if isinstance(activation, st.SearchStrategy):
         activation = draw(activation)
     fmt = activation.format

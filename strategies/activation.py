@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from fpcheck.reference import THEOREM_ACTIVATIONS, Format, RoundedActivation, get_activation
 
 # A formula with a parameter, and the parameter's range in hundredths. Each range is one in which
-# the theorems' Mσ and Hσ hold in every format: a flatter sigmoid, say, cannot tell 0 from ω.
+# the theorems' bounds on x and h hold in every format. A flatter sigmoid, say, cannot tell 0 from
+# the smallest subnormal.
 _FAMILIES = (
     ("{}*max(x, 0)", 60, 200),
     ("where(x > 0, x, {}*expm1(x))", 50, 200),
@@ -32,5 +33,8 @@ def activations(
 ) -> st.SearchStrategy[RoundedActivation]:
     """The six activations and, with `families`, their relatives, rounded into a format."""
     names = st.sampled_from(THEOREM_ACTIVATIONS)
-    drawn = formats if isinstance(formats, st.SearchStrategy) else st.just(formats)
-    return st.builds(get_activation, names | activation_families() if families else names, drawn)
+    if families:
+        names |= activation_families()
+    if isinstance(formats, st.SearchStrategy):
+        return st.builds(get_activation, names, formats)
+    return st.builds(get_activation, names, st.just(formats))

@@ -11,16 +11,15 @@ from fpcheck.reference.activations import (
     get_activation,
 )
 from fpcheck.reference.arithmetic.formats import Format, get_format
-from fpcheck.reference.constructions.composition import compose
-from fpcheck.reference.constructions.flat_tail.builders import (
+from fpcheck.reference.constructions.builders import (
     build_gradient_network,
     build_network,
     build_shallowest,
     build_value_network,
-    value_limit,
 )
-from fpcheck.reference.constructions.flat_tail.support import input_bound, upstream_bound
+from fpcheck.reference.constructions.composition import compose
 from fpcheck.reference.constructions.problems import Problem
+from fpcheck.reference.constructions.selection import input_bound, upstream_bound, value_limit
 from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered, WrongNetwork
 from fpcheck.reference.networks.declared_engine import DeclaredEngine
 from fpcheck.reference.networks.engine import (

@@ -10,7 +10,15 @@ class BadInput(FpcheckError, ValueError):
 
 
 class NotCovered(FpcheckError):
-    """The request makes sense but is undecided or beyond a stated limit. The command exits 3."""
+    """The request makes sense but is undecided or beyond a stated limit. The command exits 3.
+
+    `reason` is the cause alone, for a caller that has already said what is not covered. By default
+    it is the whole message.
+    """
+
+    def __init__(self, *args: object, reason: str | None = None) -> None:
+        super().__init__(*args)
+        self.reason = str(self) if reason is None else reason
 
 
 class WrongNetwork(FpcheckError):

@@ -1,10 +1,12 @@
-"""The formats and ranges for which the theorems are stated."""
+"""The formats and ranges for which the theorems are stated.
+
+A format has E exponent bits and M mantissa bits, and σ is the rounded activation.
+"""
 
 import math
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.errors import NotCovered
 
 SATURATING = "float8_e4m3fn_sat"  # not a format of the theorems, but the construction covers it
 
@@ -15,14 +17,6 @@ def is_theorem_format(fmt: Format) -> bool:
     return fmt.has_infinity and (in_range or fmt.name == "float16")
 
 
-def require_theorem_format(fmt: Format) -> None:
-    if not (is_theorem_format(fmt) or fmt.name == SATURATING):
-        raise NotCovered(
-            f"the construction does not cover {fmt}: it needs float16, {SATURATING}, "
-            "or a format with ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2)"
-        )
-
-
 def _span(activation: RoundedActivation) -> float:
     """The distance between σ's two limits; ∞ unless both exist and are finite."""
     low, high = (activation.at(side * math.inf).value for side in (-1, 1))
@@ -31,12 +25,18 @@ def _span(activation: RoundedActivation) -> float:
 
 
 def stated_input_bound(activation: RoundedActivation) -> float:
-    """Mσ: 2^(emax-1) for a bounded σ, else 2^(emax-2)."""
-    return 2.0 ** (activation.format.emax - (1 if math.isfinite(_span(activation)) else 2))
+    """Mσ, the largest |x|: 2^(emax-1) for a bounded σ, and otherwise 2^(emax-2)."""
+    if math.isfinite(_span(activation)):
+        return 2.0 ** (activation.format.emax - 1)
+    return 2.0 ** (activation.format.emax - 2)
 
 
 def stated_upstream_bound(activation: RoundedActivation) -> float:
-    """Hσ: Ω for an unbounded σ, else 2^(M-1) over σ's span, taken up to a power of two ≥ 1."""
+    """Hσ, the largest |h|. For an unbounded σ that is the largest finite value.
+
+    For a bounded σ it is 2^(M-1) divided by σ's span, with the span rounded up to a power of two
+    of at least 1.
+    """
     fmt, span = activation.format, _span(activation)
     if math.isinf(span):
         return fmt.largest

@@ -1,13 +1,11 @@
-"""The networks of Lemmas 3.4 and 3.5 and Theorems 3.1 and 3.2, and the limits on building them."""
+"""Assembling a whole network from the gadgets, and the limits on its depth and size."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.constructions.flat_tail import losses
 from fpcheck.reference.constructions.flat_tail.banks import bank_terms, least_bit
 from fpcheck.reference.constructions.flat_tail.circuit import Circuit, Term
@@ -18,169 +16,144 @@ from fpcheck.reference.constructions.flat_tail.detectors import (
 )
 from fpcheck.reference.constructions.flat_tail.gradients import gradient_terms
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
-from fpcheck.reference.constructions.flat_tail.support import (
-    operating_points,
-    orientation,
-    upstream_bound,
-)
+from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
 from fpcheck.reference.constructions.flat_tail.values import (
     MAX_VALUE_TERMS,
     largest_term,
+    largest_value,
     value_terms,
 )
 from fpcheck.reference.constructions.flat_tail.weights import power_below
-from fpcheck.reference.constructions.problems import Problem
-from fpcheck.reference.errors import BadInput, NotCovered
+from fpcheck.reference.constructions.protocol import DepthRange, Request
+from fpcheck.reference.constructions.target_table import TargetTable
+from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.networks.engine import Progress
 from fpcheck.reference.networks.network import Network
 
-LEAST_DEPTH = 7
+FULL_DEPTH = 7
 SPARED_LAYERS = THRESHOLD_LAYERS - 1  # by a network that need only be right on its table
 MAX_DEPTH = 2**14
 MAX_UNITS = 2**25
 
 
-def value_limit(activation: RoundedActivation, largest_upstream: float) -> float:
-    """The largest |f*| that the builder takes: Ω, or what `MAX_VALUE_TERMS` output terms reach."""
-    term = largest_term(operating_points(activation), float(largest_upstream))
-    return min(MAX_VALUE_TERMS * term, activation.format.largest)
+def depths(request: Request) -> DepthRange:
+    full = losses.FULL_DEPTH if request.has_several_losses else FULL_DEPTH
+    return DepthRange(least=full - SPARED_LAYERS, full=full, most=MAX_DEPTH)
 
 
-def build_network(
-    problem: Problem, depth: int | None = None, *, progress: Progress | None = None
-) -> Network:
-    """Theorem 3.1: f = f* and D(x, h*(x)) = g*(x), at any depth from 7 (the default).
+def build(request: Request, depth: int, progress: Progress | None) -> Network:
+    """The network of a request. Its values and its gradients share one set of detectors."""
+    table = request.table
+    points = operating_points(table.activation)
+    if request.values:
+        _require_values_within_limit(request, points)
+    estimate = _estimate_units(request, points, depth)
+    if estimate > MAX_UNITS:
+        raise NotCovered(f"the network could take {estimate:,} units; the limit is {MAX_UNITS:,}")
 
-    Several sizes of h at one x make it Theorem 3.2, at any depth from 15. D is then 0 for other y.
-    Off the table, f and D(x, y) are 0 on all of X for every |y| ≤ max|h*|. This is f₂ # f₁ with one
-    set of detectors for both. Some tables allow one or two layers less, and then nothing is
-    promised at other x.
-    """
-    return _build(problem, depth, problem.largest_upstream, progress, gradients=True, values=True)
-
-
-def full_depth(problem: Problem) -> int:
-    """The least depth at which the builder takes every table of this kind."""
-    return losses.LEAST_DEPTH if problem.has_several_losses else LEAST_DEPTH
-
-
-def build_shallowest(problem: Problem, *, progress: Progress | None = None) -> Network:
-    """`build_network` at the least depth that the table allows."""
-    full = full_depth(problem)
-    for depth in range(full - SPARED_LAYERS, full):
-        with suppress(NotCovered):
-            return build_network(problem, depth, progress=progress)
-    return build_network(problem, full, progress=progress)
-
-
-def build_value_network(
-    problem: Problem, depth: int | None = None, *, largest_upstream: float | None = None
-) -> Network:
-    """Lemma 3.4: f = f* and D(x, y) = 0 on X, for every |y| ≤ `largest_upstream` (default Hσ)."""
-    most = upstream_bound(problem.activation)
-    bound = most if largest_upstream is None else largest_upstream
-    if not (0 <= bound <= most and problem.format.contains(bound)):
-        raise BadInput(f"largest_upstream must be a {problem.format} value from 0 to Hσ = {most!r}")
-    return _build(problem, depth, float(bound), None, gradients=False, values=True)
-
-
-def build_gradient_network(problem: Problem, depth: int | None = None) -> Network:
-    """Lemma 3.5: f = 0 on X and D(x, h*(x)) = g*(x)."""
-    return _build(problem, depth, problem.largest_upstream, None, gradients=True, values=False)
-
-
-def _count_value_terms(problem: Problem, bound: float) -> float:
-    sizes = np.abs(problem.f)
-    term = largest_term(operating_points(problem.activation), bound)
-    limit = value_limit(problem.activation, bound)
-    if sizes[row := int(sizes.argmax())] > limit:
+    full = depths(request).full
+    if depth >= full:
+        return _assemble(request, Detectors(Circuit(points, table.inputs, depth)), progress)
+    try:
+        return _assemble(request, _table_detectors(table, points, depth), progress)
+    except NotCovered as refusal:
         raise NotCovered(
-            f"{problem.name_rows(row)}: f = {float(problem.f[row])!r} needs "
-            f"{sizes[row] / term:.3g} output units, over the limit of {MAX_VALUE_TERMS:,} a value: "
-            f"{problem.activation.name} is bounded, and no output weight may exceed Ω / max|h|; "
+            f"depth {depth} is too little here: {refusal.reason}; {full} will do",
+            reason=refusal.reason,
+        ) from None
+
+
+def _require_values_within_limit(request: Request, points: OperatingPoints) -> None:
+    table, bound = request.table, request.largest_upstream
+    limit = largest_value(points, bound)
+    row = int(np.abs(table.f).argmax())
+    f = float(table.f[row])
+    if abs(f) > limit:
+        needed = abs(f) / largest_term(points, bound)
+        raise NotCovered(
+            f"{table.name_rows(row)}: f = {f!r} needs "
+            f"{needed:.3g} output units, over the limit of {MAX_VALUE_TERMS:,} a value: "
+            f"{table.activation.name} is bounded, and no output weight may exceed Ω / max|h|; "
             f"with max|h| = {bound!r}, keep |f| ≤ {limit!r}"
         )
-    sizes, points = sizes[problem.leading_rows], operating_points(problem.activation)
-    banked = least_bit(points, signal_level(points), bound, float(sizes.max()))
-    return float(np.ceil(np.minimum(sizes, banked) / term).sum() + 4 * (sizes.max() / term))
+
+
+def _estimate_units(request: Request, points: OperatingPoints, depth: int) -> int:
+    """A generous guess at the network's size, so that a huge one is refused before it is built."""
+    table = request.table
+    units = len(table.leading_rows) * (20 * table.inputs + 4 * depth)
+    if request.has_several_losses:
+        units += len(table.loss_rows) * (10 * table.inputs + 6)
+    if request.values:
+        units += 5 * _estimate_value_terms(table, points, request.largest_upstream)
+    return units
+
+
+def _estimate_value_terms(table: TargetTable, points: OperatingPoints, bound: float) -> int:
+    sizes = np.abs(table.f[table.leading_rows])
+    term = largest_term(points, bound)
+    least_banked = least_bit(points, signal_level(points), bound, float(sizes.max()))
+    own_terms = np.ceil(np.minimum(sizes, least_banked) / term).sum()
+    shared_terms = 4 * (sizes.max() / term)
+    return int(own_terms + shared_terms)
+
+
+def _table_detectors(table: TargetTable, points: OperatingPoints, depth: int) -> Detectors:
+    """Detectors that tell only the table's own points apart, and so take fewer layers."""
+    reach = 2 * power_below(max(float(np.abs(table.x).max()), 1.0))
+    circuit = Circuit(_within(points, reach), table.inputs, depth)
+    return Detectors(circuit, table.x[table.leading_rows].tolist())
 
 
 @lru_cache(maxsize=256)
 def _within(points: OperatingPoints, reach: float) -> OperatingPoints:
+    """The points for inputs up to `reach`. Plans are cached by their identity, so this is too."""
     return replace(points, input_bound=min(reach, points.input_bound))
 
 
-def _entries(problem: Problem, progress: Progress | None) -> Iterator[losses.Entry]:
-    for row in problem.loss_rows:
-        h, g = float(problem.h[row]), problem.g[row]
+def _assemble(request: Request, detectors: Detectors, progress: Progress | None) -> Network:
+    table, bound = request.table, request.largest_upstream
+    output: list[Term] = []
+    # Gradient terms cancel only while the sum is still 0, so they all precede the values.
+    if request.has_several_losses:
+        output += losses.loss_terms(detectors, _entries(table, progress), bound)
+    elif request.gradients:
+        output += _all_gradient_terms(table, detectors, bound, progress)
+    if request.values:
+        output += _all_value_terms(table, detectors, bound)
+    circuit = detectors.circuit
+    circuit.unit(circuit.depth, output, 0.0)
+    return orientation(table.activation).turn_back(circuit.network())
+
+
+def _entries(table: TargetTable, progress: Progress | None) -> Iterator[losses.Entry]:
+    """The rows of Theorem 3.2 whose gradient is not 0, each turned to a positive h."""
+    for row in table.loss_rows:
+        h, g = float(table.h[row]), table.g[row]
         if g.any():
-            yield losses.Entry(problem.x[row].tolist(), abs(h), (np.sign(h) * g).tolist())
+            yield losses.Entry(z=table.x[row].tolist(), size=abs(h), g=(np.sign(h) * g).tolist())
         if progress:
             progress(1)
 
 
-def _build(
-    problem: Problem,
-    depth: int | None,
-    bound: float,
-    progress: Progress | None,
-    *,
-    gradients: bool,
-    values: bool,
-) -> Network:
-    by_size = gradients and problem.has_several_losses
-    least = losses.LEAST_DEPTH if by_size else LEAST_DEPTH
-    depth = least if depth is None else depth
-    if not least - SPARED_LAYERS <= depth <= MAX_DEPTH:
-        kind = " for several sizes of h at one x" * by_size
-        raise NotCovered(
-            f"the builder covers depths {least} to {MAX_DEPTH:,}{kind}, and some tables from "
-            f"{least - SPARED_LAYERS}; not {depth}"
-        )
-    rows = problem.leading_rows
-    estimate = len(rows) * (20 * problem.inputs + 4 * depth)
-    estimate += len(problem.loss_rows) * (10 * problem.inputs + 6) * by_size
-    estimate += 5 * int(_count_value_terms(problem, bound)) if values else 0
-    if estimate > MAX_UNITS:
-        raise NotCovered(f"the network could take {estimate:,} units; the limit is {MAX_UNITS:,}")
-
-    points = operating_points(problem.activation)
-    if depth >= least:
-        detectors = Detectors(Circuit(points, problem.inputs, depth))
-        return _wire(problem, detectors, bound, progress, gradients, values)
-    reach = 2 * power_below(max(float(np.abs(problem.x).max()), 1.0))
-    try:
-        circuit = Circuit(_within(points, reach), problem.inputs, depth)
-        detectors = Detectors(circuit, problem.x[rows].tolist())
-        return _wire(problem, detectors, bound, progress, gradients, values)
-    except NotCovered as refusal:
-        cause = str(refusal).rpartition(": ")[2]
-        raise NotCovered(f"depth {depth} is too little here: {cause}; {least} will do") from None
+def _all_gradient_terms(
+    table: TargetTable, detectors: Detectors, bound: float, progress: Progress | None
+) -> list[Term]:
+    rows = table.leading_rows
+    columns = table.x[rows].tolist(), table.h[rows].tolist(), table.g[rows].tolist()
+    terms: list[Term] = []
+    for z, h, g in zip(*columns, strict=True):
+        if any(g):
+            terms += gradient_terms(detectors, z, h, g, bound)
+        if progress:
+            progress(1)
+    return terms
 
 
-def _wire(
-    problem: Problem,
-    detectors: Detectors,
-    bound: float,
-    progress: Progress | None,
-    gradients: bool,
-    values: bool,
-) -> Network:
-    circuit, rows = detectors.circuit, problem.leading_rows
-    x, f, h, g = (it[rows].tolist() for it in (problem.x, problem.f, problem.h, problem.g))
-    output: list[Term] = []
-    # Gradient terms cancel only while the sum is still 0, so they all precede the values.
-    if gradients and problem.has_several_losses:
-        output += losses.loss_terms(detectors, _entries(problem, progress), bound)
-    elif gradients:
-        for z, h_z, g_z in zip(x, h, g, strict=True):
-            output += gradient_terms(detectors, z, h_z, g_z, bound) if any(g_z) else []
-            if progress:
-                progress(1)
-    if values:
-        terms, rests = bank_terms(detectors, x, f, bound)
-        output += terms
-        for z, rest in zip(x, rests, strict=True):
-            output += value_terms(detectors, z, rest, bound) if rest else []
-    circuit.unit(circuit.depth, output, 0.0)
-    return orientation(problem.activation).turn_back(circuit.network())
+def _all_value_terms(table: TargetTable, detectors: Detectors, bound: float) -> list[Term]:
+    x, f = table.x[table.leading_rows].tolist(), table.f[table.leading_rows].tolist()
+    terms, remainders = bank_terms(detectors, x, f, bound)
+    for z, remainder in zip(x, remainders, strict=True):
+        if remainder:
+            terms += value_terms(detectors, z, remainder, bound)
+    return terms

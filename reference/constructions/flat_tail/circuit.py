@@ -3,12 +3,14 @@
 import math
 from array import array
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 from fpcheck.reference.arithmetic.exact import add, multiply
-from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints, refuse
+from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
 from fpcheck.reference.constructions.flat_tail.weights import doubling, largest_weight
+from fpcheck.reference.constructions.protocol import refuse
 from fpcheck.reference.networks.network import Layer, Network
 
 Term = tuple[int, float]  # a unit of the layer before, and its weight
@@ -42,11 +44,11 @@ def quench_weight(
     gradient: float = 1.0,
     noise: tuple[float, ...] = (),
 ) -> float | None:
-    """The K of a NOR gate: one input at `live` takes a gate with that bias into the flat tail.
+    """The weight of a NOR gate: one input at `live` kills a gate with that bias.
 
-    `gradient` bounds what reaches the gate, and times K must stay finite. `noise` bounds, term by
-    term, what else is added after the inputs. ⊕ and ⊗ are monotone, so the worst case is a single
-    live input, and it is evaluated here as the engine would.
+    `gradient` bounds what reaches the gate, and times the weight must stay finite. `noise` bounds,
+    term by term, what else is added after the inputs. ⊕ and ⊗ are monotone, so the worst case is a
+    single live input, and it is evaluated here as the engine would.
     """
     fmt = points.format
     if live <= points.rest:
@@ -64,29 +66,42 @@ def quench_weight(
     return None
 
 
+@dataclass
+class _GrowingLayer:
+    """The arrays of a sparse `Layer`, while units are still being added."""
+
+    indptr: "array[int]" = field(default_factory=lambda: array("q", [0]))
+    indices: "array[int]" = field(default_factory=lambda: array("q"))
+    weights: "array[float]" = field(default_factory=lambda: array("d"))
+    biases: "array[float]" = field(default_factory=lambda: array("d"))
+
+
 class Circuit:
     """Units in layers 1 to `depth`; layer 0 is the input. Sums run in the order of creation."""
 
     def __init__(self, points: OperatingPoints, inputs: int, depth: int) -> None:
         self.points, self.inputs, self.depth = points, inputs, depth
-        self._layers = [(array("q", [0]), array("q"), array("d"), array("d")) for _ in range(depth)]
+        self._layers = [_GrowingLayer() for _ in range(depth)]
 
     def unit(self, layer: int, terms: Iterable[Term], bias: float) -> int:
-        indptr, indices, weights, biases = self._layers[layer - 1]
+        """Add a unit to a layer, and return its index there."""
+        growing = self._layers[layer - 1]
         for source, weight in terms:
-            indices.append(source)
-            weights.append(weight)
-        indptr.append(len(indices))
-        biases.append(bias + 0.0)
-        return len(biases) - 1
+            growing.indices.append(source)
+            growing.weights.append(weight)
+        growing.indptr.append(len(growing.indices))
+        growing.biases.append(bias + 0.0)
+        return len(growing.biases) - 1
 
     def constant_twin(self, layer: int, pre: float) -> int | None:
         """A unit with no inputs and the value σ(pre), unless that is 0."""
         return self.unit(layer, (), pre) if self.points.value(pre) else None
 
     def signal(self, layer: int, terms: Iterable[Term], bias: float, live: float) -> Signal:
+        """Add a unit that is either dead or at least `live`, and its twin."""
         unit = self.unit(layer, terms, bias)
-        return Signal(layer, unit, self.constant_twin(layer, self.points.dead), live)
+        twin = self.constant_twin(layer, self.points.dead)
+        return Signal(layer=layer, unit=unit, twin=twin, live=live)
 
     def nor_terms(
         self,
@@ -96,10 +111,14 @@ class Circuit:
         noise: tuple[float, ...] = (),
     ) -> list[Term]:
         """Terms that sum to exactly 0 if every input is dead, and otherwise kill the gate."""
-        weight = quench_weight(self.points, min(it.live for it in inputs), bias, gradient, noise)
+        weakest = min(signal.live for signal in inputs)
+        weight = quench_weight(self.points, weakest, bias, gradient, noise)
         if weight is None:
             refuse(self.points.activation, "no finite weight reaches its flat tail")
-        return [term for it in sorted(inputs) for term in twinned(it.unit, it.twin, -weight)]
+        terms: list[Term] = []
+        for signal in sorted(inputs):
+            terms += twinned(signal.unit, signal.twin, -weight)
+        return terms
 
     def nor(self, inputs: Sequence[Signal], bias: float, gradient: float = 1.0) -> Signal:
         """NOR: exactly σ(bias) if every input is dead, and otherwise dead.
@@ -111,14 +130,15 @@ class Circuit:
 
     def network(self) -> Network:
         """The finished network. A layer that nothing needed gets one idle unit."""
-        layers: list[Layer] = []
-        for number, stored in enumerate(self._layers, start=1):
-            if not stored[-1]:
+        layers, inputs = [], self.inputs
+        for number, grown in enumerate(self._layers, start=1):
+            if not grown.biases:
                 self.unit(number, (), 0.0)
-            layers.append(Layer(layers[-1].outputs if layers else self.inputs, *stored))
+            layers.append(Layer(inputs, grown.indptr, grown.indices, grown.weights, grown.biases))
+            inputs = len(grown.biases)
         return Network(self.points.activation, layers)
 
 
 def stays_finite(points: OperatingPoints, pre: float) -> bool:
     """Whether σ and σ′ are finite at every pre-activation up to `pre`."""
-    return not math.isnan(pre) and pre <= points.room
+    return not math.isnan(pre) and pre <= points.finite_up_to

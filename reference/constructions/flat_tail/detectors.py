@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.flat_tail.circuit import Circuit, Signal, stays_finite
-from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints, refuse
+from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
 from fpcheck.reference.constructions.flat_tail.weights import (
     doubling,
     largest_weight,
     nearest,
     power_below,
 )
+from fpcheck.reference.constructions.protocol import refuse
 
 THRESHOLD_LAYERS = 3
 
@@ -29,11 +30,18 @@ class Threshold(NamedTuple):
     third_bias: float
 
 
+class _Inverter(NamedTuple):
+    """A unit σ(-weight⊗u ⊕ bias) of a threshold, which reads the unit u before it."""
+
+    weight: float
+    bias: float
+
+
 def _first_scale(points: OperatingPoints, gap: float) -> float:
     """A power of two that takes the gap to 2, or as near as overflow allows."""
     fmt = points.format
     reach = points.input_bound + min(points.input_bound, gap * 2.0 ** (fmt.mantissa_bits + 2))
-    return power_below(min(2 / gap, fmt.largest, points.room / reach))
+    return power_below(min(2 / gap, fmt.largest, points.finite_up_to / reach))
 
 
 @lru_cache(maxsize=2**12)
@@ -42,37 +50,67 @@ def plan_threshold(
 ) -> Threshold | None:
     """Weights for a t whose upper neighbour is `gap` away, with a live pre-activation ≥ `level`.
 
-    In layer 1, x ≤ t gives a value in [floor, σ(offset)], and x > t one of at least `high`.
+    In layer 1, x ≤ t gives a value in [floor, σ(offset)], and x > t a higher one.
     Layer 2 swaps the two cases and widens the gap. Layer 3 swaps them back and sends x ≤ t into
     the tail.
     """
-    fmt, low = points.format, points.value(offset)
-
-    def inverted(weight: float, value: float, bias: float) -> float:
-        return add(fmt, multiply(fmt, -weight, value), bias)
-
+    fmt = points.format
     scale = _first_scale(points, gap)
     if scale < fmt.smallest:
         return None
+    low = points.value(offset)
     high = points.value(add(fmt, multiply(fmt, scale, gap), offset))
     if high <= low:
         return None
-    second = min(nearest(fmt, 4 / (high - low)), largest_weight(fmt, high, points.floor))
-    second = second if second == fmt.largest else power_below(second)
-    while not stays_finite(points, inverted(second, points.floor, multiply(fmt, second, high))):
-        second /= 2
-    second_bias = multiply(fmt, second, high)
-    low, high = points.value(0.0), points.value(inverted(second, low, second_bias))
+    second = _plan_second_layer(points, low, high)
+    second_high = points.value(_pre_activation(points, second, low))
+    third = _plan_third_layer(points, points.value(0.0), second_high, level)
+    if third is None:
+        return None
+    return Threshold(
+        scale=scale,
+        second_weight=second.weight,
+        second_bias=second.bias,
+        third_weight=third.weight,
+        third_bias=third.bias,
+    )
+
+
+def _pre_activation(points: OperatingPoints, inverter: _Inverter, u: float) -> float:
+    return add(points.format, multiply(points.format, -inverter.weight, u), inverter.bias)
+
+
+def _plan_second_layer(points: OperatingPoints, low: float, high: float) -> _Inverter:
+    """An inverter that takes `high` to 0 and `low` to about 4, or as far as overflow allows."""
+    fmt = points.format
+    weight = min(nearest(fmt, 4 / (high - low)), largest_weight(fmt, high, points.floor))
+    if weight != fmt.largest:
+        weight = power_below(weight)
+    while True:
+        inverter = _Inverter(weight=weight, bias=multiply(fmt, weight, high))
+        if stays_finite(points, _pre_activation(points, inverter, points.floor)):
+            return inverter
+        weight /= 2
+
+
+def _plan_third_layer(
+    points: OperatingPoints, low: float, high: float, level: float
+) -> _Inverter | None:
+    """An inverter that takes `low` to `level` or more, and `high` into the flat tail."""
     if high <= low:
         return None
+    fmt = points.format
     cap = largest_weight(fmt, low, points.floor)
-    for third in doubling(fmt, (level - points.dead) / (high - low), cap):
-        bias = add(fmt, multiply(fmt, third, low), level)
-        if inverted(third, low, bias) < level:
-            bias = fmt.next_up(bias)
-        bounded = math.isfinite(bias) and stays_finite(points, inverted(third, points.floor, bias))
-        if bounded and inverted(third, high, bias) <= points.dead:
-            return Threshold(scale, second, second_bias, third, bias)
+    for weight in doubling(fmt, (level - points.dead) / (high - low), cap):
+        inverter = _Inverter(weight=weight, bias=add(fmt, multiply(fmt, weight, low), level))
+        if _pre_activation(points, inverter, low) < level:
+            inverter = inverter._replace(bias=fmt.next_up(inverter.bias))
+        if (
+            math.isfinite(inverter.bias)
+            and stays_finite(points, _pre_activation(points, inverter, points.floor))
+            and _pre_activation(points, inverter, high) <= points.dead
+        ):
+            return inverter
     return None
 
 
@@ -117,12 +155,12 @@ def place_step(
     needed = (level - points.dead) / (above - t)
     scale = power_below(min(needed * 2.0 ** (fmt.mantissa_bits + 2), fmt.largest))
     while scale >= max(needed / 2, fmt.smallest):
-        low, high, highest = (multiply(fmt, scale, it) for it in (t, above, points.input_bound))
+        low, high, highest = (multiply(fmt, scale, x) for x in (t, above, points.input_bound))
         bias = add(fmt, points.dead, -low)
         if add(fmt, low, bias) > points.dead:
             bias = fmt.next_down(bias)
-        parts = add(fmt, low, bias) <= points.dead and add(fmt, high, bias) >= level
-        if parts and math.isfinite(bias) and stays_finite(points, add(fmt, highest, bias)):
+        separates = add(fmt, low, bias) <= points.dead and add(fmt, high, bias) >= level
+        if separates and math.isfinite(bias) and stays_finite(points, add(fmt, highest, bias)):
             return scale, bias
         scale /= 2
     return None
@@ -141,8 +179,9 @@ class Detectors:
         self.level = signal_level(circuit.points)
         self._first_layer = 1 if table else THRESHOLD_LAYERS
         self.layer = self._first_layer + (circuit.depth + 1) % 2
-        self._marks = {
-            (coordinate, sign): sorted({sign * it for it in column})
+        # For each coordinate and sign, the values of sign·x[coordinate] in the table, ascending.
+        self._table_values = {
+            (coordinate, sign): sorted({sign * value for value in column})
             for coordinate, column in enumerate(zip(*table, strict=True))
             for sign in (1, -1)
         }
@@ -152,11 +191,13 @@ class Detectors:
     def _above(self, coordinate: int, sign: int, t: float) -> float:
         """The least value over t that a threshold must tell from t."""
         fmt = self.circuit.points.format
-        marks = self._marks.get((coordinate, sign))
-        if marks is None:
+        table_values = self._table_values.get((coordinate, sign))
+        if table_values is None:
             return fmt.next_up(t)
-        place = bisect_right(marks, t)
-        return marks[place] if place < len(marks) else nearest(fmt, t + max(abs(t), 1.0))
+        place = bisect_right(table_values, t)
+        if place < len(table_values):
+            return table_values[place]
+        return nearest(fmt, t + max(abs(t), 1.0))
 
     def threshold(self, coordinate: int, sign: int, t: float, layer: int) -> Signal:
         """Threshold: live if sign·x[coordinate] > t, and otherwise dead."""
@@ -166,25 +207,35 @@ class Detectors:
         return self._thresholds[key]
 
     def _build_threshold(self, coordinate: int, sign: int, t: float, layer: int) -> Signal:
-        circuit, points = self.circuit, self.circuit.points
-        above, live = self._above(coordinate, sign, t), points.value(self.level)
         if layer > self._first_layer:  # u > t is "not -u > -above"
-            return circuit.nor([self.threshold(coordinate, -sign, -above, layer - 1)], self.level)
-        if self._marks:
-            step = place_step(points, t, above, self.level)
-            if step is None:
-                refuse(points.activation, f"one layer does not tell {t!r} from {above!r}")
-            return circuit.signal(1, [(coordinate, sign * step[0])], step[1], live)
+            above = self._above(coordinate, sign, t)
+            opposite = self.threshold(coordinate, -sign, -above, layer - 1)
+            return self.circuit.nor([opposite], self.level)
+        if self._table_values:
+            return self._one_layer_threshold(coordinate, sign, t)
+        return self._three_layer_threshold(coordinate, sign, t)
+
+    def _one_layer_threshold(self, coordinate: int, sign: int, t: float) -> Signal:
+        points, above = self.circuit.points, self._above(coordinate, sign, t)
+        step = place_step(points, t, above, self.level)
+        if step is None:
+            refuse(points.activation, f"one layer does not tell {t!r} from {above!r}")
+        weight, bias = step
+        return self.circuit.signal(1, [(coordinate, sign * weight)], bias, points.value(self.level))
+
+    def _three_layer_threshold(self, coordinate: int, sign: int, t: float) -> Signal:
+        circuit, points = self.circuit, self.circuit.points
         placed = place_threshold(points, t, self.level)
         if placed is None:
             refuse(points.activation, f"three layers do not tell {t!r} from its neighbour")
         plan, bias = placed
         first = circuit.unit(1, [(coordinate, sign * plan.scale)], bias)
         second = circuit.unit(2, [(first, -plan.second_weight)], plan.second_bias)
+        live = points.value(self.level)
         return circuit.signal(3, [(second, -plan.third_weight)], plan.third_bias, live)
 
     def mismatches(self, z: Sequence[float]) -> list[Signal]:
-        """Detector: 2d signals in `self.layer` that are all dead exactly when x = z."""
+        """Detector: two signals a coordinate, in `self.layer`. All are dead exactly when x = z."""
         return [
             self.threshold(coordinate, sign, sign * value, self.layer)
             for coordinate, value in enumerate(z)

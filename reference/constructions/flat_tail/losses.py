@@ -1,7 +1,8 @@
-"""Theorem 3.2's gadget: output terms that add 0 everywhere, and turn each y into its own gradient.
+"""Theorem 3.2's gadget: output terms that add 0 everywhere, and give each size of h its own g.
 
-Read it backward. The selector makes sign(y)·ω on one line for each size of y. Two weights raise
-that to the pivot in an inner gate for each point, and from there it goes on as in `gradients`.
+Read it backward. From the upstream gradient y, the selector makes sign(y)·ω on the one line that
+belongs to the size of y. Two weights raise that to the pivot in an inner gate for each point, and
+from there it goes on as in `gradients`.
 """
 
 from collections import defaultdict
@@ -11,17 +12,18 @@ from typing import NamedTuple
 from fpcheck.reference.constructions.flat_tail.circuit import Circuit, Term, twinned
 from fpcheck.reference.constructions.flat_tail.detectors import THRESHOLD_LAYERS, Detectors
 from fpcheck.reference.constructions.flat_tail.gradients import free_stages, inner_gate
-from fpcheck.reference.constructions.flat_tail.operating_points import refuse
 from fpcheck.reference.constructions.flat_tail.selectors import (
     SELECTOR_STAGES,
+    Node,
     Stages,
     selector_stages,
     wire,
 )
 from fpcheck.reference.constructions.flat_tail.weights import Stage, largest_weight, transfer
+from fpcheck.reference.constructions.protocol import refuse
 
 # The thresholds, the gates, one raising stage, the selector, and the output.
-LEAST_DEPTH = THRESHOLD_LAYERS + 1 + 1 + SELECTOR_STAGES + 1
+FULL_DEPTH = THRESHOLD_LAYERS + 1 + 1 + SELECTOR_STAGES + 1
 
 
 class Entry(NamedTuple):
@@ -40,30 +42,37 @@ def wire_up(circuit: Circuit, stages: Stages, inputs: Sequence[list[Term]]) -> l
     pre = wire(circuit.points)
     for place in reversed(range(len(stages))):
         layer = circuit.depth - 1 - place
-        above: list[list[Term]] = [[] for _ in (stages[place - 1] if place else [0])]
+        units_above = len(stages[place - 1]) if place > 0 else 1  # the output is one unit
+        above: list[list[Term]] = [[] for _ in range(units_above)]
         for node, terms in zip(stages[place], inputs, strict=True):
-            pair = circuit.unit(layer, terms, pre), circuit.constant_twin(layer, pre)
+            unit = circuit.unit(layer, terms, pre)
+            twin = circuit.constant_twin(layer, pre)
             for source, weight in node:
-                above[source] += twinned(*pair, weight)
+                above[source] += twinned(unit, twin, weight)
         inputs = above
     return inputs[0]
 
 
 def loss_terms(detectors: Detectors, entries: Iterable[Entry], bound: float) -> list[Term]:
-    """Output terms for D(z, ±size) = ±g at each entry, and D = 0 for every other |y| ≤ `bound`."""
+    """Output terms that turn ±size into ±g at each entry, and any other |y| ≤ `bound` into 0."""
     circuit, points = detectors.circuit, detectors.circuit.points
-    fmt, (value, slope) = points.format, points.activation.at(wire(points))
+    fmt = points.format
+    value, slope = points.activation.at(wire(points))
+    raising = Stage(cap=largest_weight(fmt, value), slope=slope)
     into_gate = free_stages(points, 1.0)[-1]
-    rising = Stage(largest_weight(fmt, value), slope), into_gate
-    weights = transfer(fmt, fmt.smallest, points.pivot, *rising)
+    weights = transfer(fmt, fmt.smallest, points.pivot, raising, into_gate)
     if weights is None:
         refuse(points.activation, "two layers do not take the gradient ω to 1")
-    gates: defaultdict[float, list[Term]] = defaultdict(list)
+    raising_weight, gate_weight = weights
+
+    gates_by_size: defaultdict[float, list[Term]] = defaultdict(list)
     for z, size, g in entries:
-        gates[size] += twinned(*inner_gate(detectors, z, g), weights[1])
-    if not gates:
+        gates_by_size[size] += twinned(*inner_gate(detectors, z, g), gate_weight)
+    if not gates_by_size:
         return []
-    stages = selector_stages(points, list(gates), bound)
-    stages.append([[(j, weights[0])] for j in range(len(gates))])
-    spare = circuit.depth - 2 - detectors.layer - len(stages)
-    return wire_up(circuit, [[[(0, 1 / slope)]]] * spare + stages, list(gates.values()))
+    stages = selector_stages(points, list(gates_by_size), bound)
+    stages.append([[(line, raising_weight)] for line in range(len(gates_by_size))])
+    # Any depth that is left over goes to stages of one node, which pass y on unchanged.
+    spare_layers = circuit.depth - 2 - detectors.layer - len(stages)
+    passing_on: list[Node] = [[(0, 1 / slope)]]
+    return wire_up(circuit, [passing_on] * spare_layers + stages, list(gates_by_size.values()))

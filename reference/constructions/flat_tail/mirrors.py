@@ -6,6 +6,8 @@ from typing import NamedTuple
 from fpcheck.reference.activations import RoundedActivation, get_activation
 from fpcheck.reference.networks.network import Layer, Network
 
+_DECLARATION = re.compile(r"(?P<quantity>\w+)(?P<point>[^=;]*)=(?P<number>[^;]*)")
+
 
 class Mirror(NamedTuple):
     """The activation outer·σ(inner·x), where both signs are 1 or -1."""
@@ -17,11 +19,14 @@ class Mirror(NamedTuple):
     def image(self) -> RoundedActivation:
         if self.inner == self.outer == 1:
             return self.original
-        body, *declarations = self.original.definition.formula.split(";")
-        body = re.sub(r"\bx\b", "(-x)", body) if self.inner < 0 else body
-        parts = [f"-({body})" if self.outer < 0 else body]
-        for quantity, point, number in re.findall(r"(\w+)([^=;]*)=([^;]*)", ";".join(declarations)):
-            sign = self.outer * (self.inner if quantity == "slope" else 1)
+        body, _, declarations = self.original.definition.formula.partition(";")
+        if self.inner < 0:
+            body = re.sub(r"\bx\b", "(-x)", body)
+        if self.outer < 0:
+            body = f"-({body})"
+        parts = [body]
+        for quantity, point, number in _DECLARATION.findall(declarations):
+            sign = self.outer * self.inner if quantity == "slope" else self.outer
             parts.append(f"{quantity}({self.inner}*{point}) = {sign}*({number})")
         return get_activation("; ".join(parts), self.original.format)
 
@@ -31,9 +36,10 @@ class Mirror(NamedTuple):
             return network
         layers = []
         for index, layer in enumerate(network.layers):
-            rows = self.inner if index < network.depth - 1 else 1
-            weights = layer.weights * rows * (self.outer if index else 1)
-            layers.append(
-                Layer(layer.inputs, layer.indptr, layer.indices, weights, layer.bias * rows + 0.0)
-            )
+            # `inner` scales what goes into an activation, and `outer` what comes out of one.
+            sum_sign = self.inner if index < network.depth - 1 else 1
+            input_sign = self.outer if index > 0 else 1
+            weights = layer.weights * sum_sign * input_sign
+            bias = layer.bias * sum_sign + 0.0
+            layers.append(Layer(layer.inputs, layer.indptr, layer.indices, weights, bias))
         return Network(self.original, layers)

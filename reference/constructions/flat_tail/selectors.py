@@ -1,4 +1,4 @@
-"""A circuit that runs in the backward pass, and tells which of some sizes the gradient y has.
+"""A circuit that runs in the backward pass, and tells the size of the upstream gradient y.
 
 Its nodes are constant units at a *wire*, a pre-activation whose slope is a power of two. Backward,
 a node is the ordered sum of its sources times its weights, times that slope. Each weight is divided
@@ -7,7 +7,7 @@ small multiples of ω, where a product rounds to a whole multiple.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
@@ -15,47 +15,62 @@ import numpy as np
 
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arithmetic.operations import add, multiply
+from fpcheck.reference.arrays import Floats
 from fpcheck.reference.constructions.flat_tail.operating_points import (
     OperatingPoints,
-    ladder_of,
-    refuse,
+    samples_of,
 )
 from fpcheck.reference.constructions.flat_tail.weights import power_below, weights_near
+from fpcheck.reference.constructions.protocol import refuse
 
 Node = list[tuple[int, float]]  # nodes of the stage before, ascending, each with its weight
 Stages = list[list[Node]]
 
 SELECTOR_STAGES = 9
+_SIZES_AT_ONCE = 256  # each has thousands of digits in float64
 
 
 @lru_cache(maxsize=256)
 def wire(points: OperatingPoints) -> float:
     """A pre-activation where σ′ is 1, or else the largest power of two below 1 that it takes."""
-    fmt = points.format
-    sizes = [x for x in ladder_of(fmt) if 1 / 16 <= x <= min(64, points.room)]
+    sizes = [x for x in samples_of(points.format) if 1 / 16 <= x <= min(64, points.finite_up_to)]
     samples = sorted([0.0, *sizes, *(-x for x in sizes)])
-    slopes = [points.slope(x) for x in samples]
-    wanted = min(power_below(max(slopes)), 1.0)
-    found = [x for x, slope in zip(samples, slopes, strict=True) if slope == wanted]
-    for (low, below), (high, above) in pairwise(zip(samples, slopes, strict=True)):
-        first, last = fmt.ordinal(low), fmt.ordinal(high)
-        while min(below, above) < wanted < max(below, above) and last - first > 1:
-            middle = fmt.from_ordinal((first + last) // 2)
-            if (slope := points.slope(middle)) == wanted:
-                found.append(middle)
-                break
-            if (slope < wanted) == (below < wanted):
-                first = fmt.ordinal(middle)
-            else:
-                last = fmt.ordinal(middle)
+    wanted = min(power_below(max(map(points.slope, samples))), 1.0)
+    found = [x for x in samples if points.slope(x) == wanted]
+    for low, high in pairwise(samples):
+        between = _bisect_for_slope(points, wanted, low, high)
+        if between is not None:
+            found.append(between)
     if not found:
         refuse(points.activation, "Theorem 3.2 needs a slope that is exactly a power of two")
     return min(found, key=lambda x: abs(points.value(x)))
 
 
+def _bisect_for_slope(
+    points: OperatingPoints, wanted: float, low: float, high: float
+) -> float | None:
+    """A value between `low` and `high` at which σ′ is `wanted`, if σ′ crosses it and hits it."""
+    fmt = points.format
+    at_low, at_high = points.slope(low), points.slope(high)
+    if not min(at_low, at_high) < wanted < max(at_low, at_high):
+        return None
+    first, last = fmt.ordinal(low), fmt.ordinal(high)
+    while last - first > 1:
+        middle = (first + last) // 2
+        slope = points.slope(fmt.from_ordinal(middle))
+        if slope == wanted:
+            return fmt.from_ordinal(middle)
+        if (slope < wanted) == (at_low < wanted):
+            first = middle
+        else:
+            last = middle
+    return None
+
+
 def require_wire(points: OperatingPoints, bound: float) -> None:
     """Refuse unless σ has a wire, and gradients up to `bound` pass it without overflow."""
-    if bound > (most := points.format.largest * points.slope(wire(points))):
+    most = points.format.largest * points.slope(wire(points))
+    if bound > most:
         refuse(points.activation, f"Theorem 3.2 needs |h| ≤ {most!r} at its slopes")
 
 
@@ -66,43 +81,31 @@ def sign_stages(fmt: Format, slope: float, bound: float) -> Stages:
     highest digit that is not 0 has the sign of y. In one sum of C·d[k], -C·d[k], d[k] for k
     ascending, such a digit wipes the sum and takes its place, and a digit of 0 leaves it.
     """
-    unit, lowest = 1 / slope, fmt.mantissa_bits - fmt.emin
-    count = math.frexp(bound)[1] + lowest + 1
-    coarse = [[(0, unit * 2.0**-k)] for k in range(max(count - lowest, 1))]
-    quotients = [[(max(k - lowest, 0), unit * 2.0 ** -min(k, lowest))] for k in range(count)]
-    wiper = unit * 2.0 ** (fmt.mantissa_bits + 2)
-    gain = 1.0 if wiper <= fmt.largest else wiper / 2.0**fmt.emax
-    digits = [
-        [(k, unit * scale), (k + 1, -2 * unit * scale)][: count - k]
-        for k in range(count)
-        for scale in (gain, gain, 1.0)
-    ]
-    sign = list(enumerate([wiper / gain, -wiper / gain, unit] * count))
-    return [coarse, quotients, digits, [sign, *([(3 * k + 2, unit)] for k in range(count))]]
+    one = 1 / slope  # the weight that passes a signal on unchanged
+    deepest_shift = fmt.mantissa_bits - fmt.emin  # ω is 2^-deepest_shift
+    digit_count = math.frexp(bound)[1] + deepest_shift + 1
 
+    # No weight is below ω, so the scale 2^-k takes two stages.
+    coarse = [[(0, one * 2.0**-k)] for k in range(max(digit_count - deepest_shift, 1))]
+    quotients = []
+    for k in range(digit_count):
+        shift = min(k, deepest_shift)
+        quotients.append([(k - shift, one * 2.0**-shift)])
 
-def _step(points: OperatingPoints, slope: float, least_top: int) -> tuple[int, float]:
-    """A count `top` and a weight that take top·ω to ω, and every smaller multiple of ω to 0."""
-    fmt = points.format
-    for top in range(least_top, min(4 * least_top, 2 ** (fmt.mantissa_bits + 1)) + 1):
-        counts = np.arange(top + 1)
-        for weight in weights_near(
-            fmt, (0.5 / slope + 0.5 * (slope < 1)) / (top - 0.5), fmt.largest
-        ):
-            results = multiply(fmt, multiply(fmt, counts * fmt.smallest, weight), slope)
-            if (results == np.where(counts == top, fmt.smallest, 0)).all():
-                return top, weight
-    refuse(points.activation, "Theorem 3.2 needs more mantissa bits to count its digits")
+    # Likewise C is shared between two stages where it is above Ω.
+    wiper = one * 2.0 ** (fmt.mantissa_bits + 2)
+    early_share = 1.0 if wiper <= fmt.largest else wiper / 2.0**fmt.emax
+    digits = []  # three copies of each: to add C·d[k], to subtract it, and to add d[k]
+    for k in range(digit_count):
+        for scale in (early_share, early_share, 1.0):
+            digit = [(k, one * scale)]
+            if k + 1 < digit_count:
+                digit.append((k + 1, -2 * one * scale))
+            digits.append(digit)
 
-
-def _digits(fmt: Format, slope: float, stages: Stages, sizes: Sequence[float]) -> list[list[int]]:
-    """For each size its features: 2k if digit k is ω, and 2k + 1 if it is -ω."""
-    signals = np.array([sizes])
-    for stage in stages[:2]:
-        sources, weights = zip(*(node[0] for node in stage), strict=True)
-        signals = multiply(fmt, multiply(fmt, signals[list(sources)], np.c_[list(weights)]), slope)
-    digits = add(fmt, signals, -2 * np.pad(signals[1:], ((0, 1), (0, 0))))
-    return [(2 * (k := np.flatnonzero(it)) + (it[k] < 0)).tolist() for it in digits.T]
+    sign = list(enumerate([wiper / early_share, -wiper / early_share, one] * digit_count))
+    plain_digits = [[(3 * k + 2, one)] for k in range(digit_count)]
+    return [coarse, quotients, digits, [sign, *plain_digits]]
 
 
 def selector_stages(points: OperatingPoints, sizes: Sequence[float], bound: float) -> Stages:
@@ -113,21 +116,73 @@ def selector_stages(points: OperatingPoints, sizes: Sequence[float], bound: floa
     it, and else they are 0. Twice the features of a size, less all features, is largest at that
     size alone.
     """
-    fmt, slope = points.format, points.slope(wire(points))
-    unit, most = 1 / slope, fmt.mantissa_bits + 2
     require_wire(points, bound)
+    fmt, slope = points.format, points.slope(wire(points))
+    one = 1 / slope
     stages = sign_stages(fmt, slope, bound)
-    count = 2 * (len(stages[-1]) - 1)
-    agreed, both = _step(points, slope, 2)
-    sums = [[(0, unit * (agreed - 1)), (1 + k // 2, unit * (-1) ** k)] for k in range(count)]
-    stages.append([[(0, unit)], *sums])
-    stages.append([[(0, unit)], *([(1 + k, both)] for k in range(count))])
-    total = [(1 + k, unit) for k in range(count)]
-    stages.append([total, *([(k, unit)] for k in range(1 + count))])
-    top, weight = _step(points, slope, most + 1)
-    scores = [
-        [(0, -unit), (1, unit * (top - len(own))), *((2 + k, 2 * unit) for k in own)]
-        for start in range(0, len(sizes), 256)
-        for own in _digits(fmt, slope, stages, sizes[start : start + 256])
-    ]
-    return [*stages, scores, [[(j, weight)] for j in range(len(sizes))]]
+    stages += _feature_stages(points, slope, digit_count=len(stages[-1]) - 1)
+
+    # The last stage so far holds the sum of all features, the sign, and then each feature.
+    full_score, cut_weight = _plan_cut(points, slope, least_count=fmt.mantissa_bits + 3)
+    scores = []
+    for features in _features_of(fmt, slope, stages, sizes):
+        less_all = (0, -one)
+        top_up = (1, one * (full_score - len(features)))  # so that a match scores `full_score`
+        twice_own = [(2 + feature, 2 * one) for feature in features]
+        scores.append([less_all, top_up, *twice_own])
+    lines = [[(size, cut_weight)] for size in range(len(sizes))]
+    return [*stages, scores, lines]
+
+
+def _feature_stages(points: OperatingPoints, slope: float, digit_count: int) -> Stages:
+    """Three stages from the sign and the digits, to the features' sum, the sign and each feature.
+
+    Feature 2k adds digit k to a multiple of the sign, and feature 2k + 1 subtracts it. A cut then
+    keeps only the sums that have grown.
+    """
+    one = 1 / slope
+    features = range(2 * digit_count)
+    sign: Node = [(0, one)]
+    full_count, cut_weight = _plan_cut(points, slope, least_count=2)
+    sums = [[(0, one * (full_count - 1)), (1 + k // 2, one * (-1) ** k)] for k in features]
+    cuts = [[(1 + k, cut_weight)] for k in features]
+    total = [(1 + k, one) for k in features]
+    copies = [[(1 + k, one)] for k in features]
+    return [[sign, *sums], [sign, *cuts], [total, sign, *copies]]
+
+
+def _plan_cut(points: OperatingPoints, slope: float, least_count: int) -> tuple[int, float]:
+    """A count n, and a weight that rounds n·ω to ω and every smaller multiple of ω to 0."""
+    fmt = points.format
+    # A product of up to `tie`·ω ends as 0, after its own rounding and that of the slope.
+    tie = 0.5 / slope
+    if slope < 1:
+        tie += 0.5
+    for count in range(least_count, min(4 * least_count, 2 ** (fmt.mantissa_bits + 1)) + 1):
+        multiples = np.arange(count + 1) * fmt.smallest
+        for weight in weights_near(fmt, tie / (count - 0.5), fmt.largest):
+            results = multiply(fmt, multiply(fmt, multiples, weight), slope)
+            if results[-1] == fmt.smallest and not results[:-1].any():
+                return count, weight
+    refuse(points.activation, "Theorem 3.2 needs more mantissa bits to count its digits")
+
+
+def _features_of(
+    fmt: Format, slope: float, stages: Stages, sizes: Sequence[float]
+) -> Iterator[list[int]]:
+    """For each size its features: 2k if digit k is ω, and 2k + 1 if it is -ω."""
+    for start in range(0, len(sizes), _SIZES_AT_ONCE):
+        for digits in _digits_of(fmt, slope, stages, sizes[start : start + _SIZES_AT_ONCE]):
+            places = np.flatnonzero(digits)
+            yield np.where(digits[places] > 0, 2 * places, 2 * places + 1).tolist()
+
+
+def _digits_of(fmt: Format, slope: float, stages: Stages, sizes: Sequence[float]) -> Floats:
+    """One row of digits for each size, from running the two stages that make the quotients."""
+    quotients = np.array([sizes])
+    for stage in stages[:2]:
+        sources = [node[0][0] for node in stage]
+        weights = np.array([[node[0][1]] for node in stage])
+        quotients = multiply(fmt, multiply(fmt, quotients[sources], weights), slope)
+    next_quotients = np.pad(quotients[1:], ((0, 1), (0, 0)))
+    return add(fmt, quotients, -2 * next_quotients).T

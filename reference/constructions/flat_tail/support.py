@@ -1,15 +1,15 @@
-"""Which way round the construction takes an activation, and the largest Mσ and Hσ it supports.
+"""Which mirror image of an activation the construction takes, and how large x and h may be.
 
-Neither exceeds the stated one, and the six activations of the theorems reach both.
+Neither bound exceeds the one that the theorems state, and their six activations reach both.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.constructions.flat_tail.detectors import THRESHOLD_LAYERS, signal_level
@@ -17,30 +17,93 @@ from fpcheck.reference.constructions.flat_tail.gradients import plan_paths
 from fpcheck.reference.constructions.flat_tail.mirrors import Mirror
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints, read_points
 from fpcheck.reference.constructions.flat_tail.values import largest_term
-from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
+from fpcheck.reference.constructions.ranges import stated_upstream_bound
 from fpcheck.reference.errors import NotCovered
 
-_LEAST_EXPONENT = -1  # an Mσ or Hσ below 1/2 counts as none
+_LEAST_BOUND = 0.5  # a smaller bound on x or h counts as none
+_MOST_TERMS_FOR_LARGEST = 16  # output terms in which an unbounded σ should reach Ω
 
 
-def _largest(stated: float, require: Callable[[float], object]) -> float:
-    """`stated` if `require` takes it, else the largest power of two that it takes."""
+class _Coverage(NamedTuple):
+    """A mirror image that the gadgets work on, and its shape."""
 
-    def is_refused(bound: float) -> bool:
-        with suppress(NotCovered):
-            require(bound)
+    mirror: Mirror
+    points: OperatingPoints
+
+
+class _Refusal(NamedTuple):
+    """The text of a `NotCovered`. Caching the exception itself would keep its frames alive."""
+
+    message: str
+    reason: str
+
+
+def orientation(activation: RoundedActivation) -> Mirror:
+    """The mirror image of σ that has its flat tail on the left, and rises."""
+    return _coverage(activation).mirror
+
+
+def operating_points(activation: RoundedActivation) -> OperatingPoints:
+    """The shape of that image, with the largest input bound that the gadgets support."""
+    return _coverage(activation).points
+
+
+@lru_cache(maxsize=256)
+def supported_upstream_bound(activation: RoundedActivation) -> float:
+    """The stated bound on h, or less for an unbounded σ that needs it to reach Ω in a few terms."""
+    points = operating_points(activation)
+    stated, largest = stated_upstream_bound(activation), activation.format.largest
+    if stated != largest:
+        return stated
+
+    def reaches_largest(bound: float) -> bool:
+        try:
+            return largest_term(points, bound) >= largest / _MOST_TERMS_FOR_LARGEST
+        except NotCovered:
+            return False
+
+    return _largest_bound(stated, reaches_largest) or stated
+
+
+def _coverage(activation: RoundedActivation) -> _Coverage:
+    found = _try_mirror_images(activation)
+    if isinstance(found, _Refusal):
+        raise NotCovered(found.message, reason=found.reason)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _try_mirror_images(activation: RoundedActivation) -> _Coverage | _Refusal:
+    """The first mirror image that is covered, or else why σ itself is not."""
+    refusals = []
+    for inner, outer in ((1, 1), (-1, 1), (1, -1), (-1, -1)):
+        mirror = Mirror(original=activation, inner=inner, outer=outer)
+        try:
+            return _Coverage(mirror=mirror, points=_narrowed(read_points(mirror.image())))
+        except NotCovered as refusal:
+            refusals.append(_Refusal(message=str(refusal), reason=refusal.reason))
+    return refusals[0]
+
+
+def _narrowed(points: OperatingPoints) -> OperatingPoints:
+    """The points, with the input bound halved until the hardest gadgets can be planned."""
+
+    def can_be_planned(bound: float) -> bool:
+        try:
+            _plan_hardest_gadgets(replace(points, input_bound=bound))
+        except NotCovered:
             return False
         return True
 
-    if not is_refused(stated):
-        return stated
-    powers = [2.0**k for k in range(_LEAST_EXPONENT, math.ceil(math.log2(stated)))]
-    require(powers[0])
-    return powers[bisect_left(powers, True, key=is_refused) - 1]
+    bound = _largest_bound(points.input_bound, can_be_planned)
+    narrowed = replace(points, input_bound=bound or _LEAST_BOUND)
+    if bound is None:
+        _plan_hardest_gadgets(narrowed)  # raises the refusal, which says what fails
+    return narrowed
 
 
-def _require_inputs(points: OperatingPoints) -> None:
-    """Plan the hardest thresholds and carriers of X."""
+def _plan_hardest_gadgets(points: OperatingPoints) -> None:
+    """Plan the hardest thresholds and gradient paths of X, or raise `NotCovered`."""
     fmt, bound = points.format, points.input_bound
     signal_level(points)
     gradients = fmt.largest, 2.0**fmt.emax, fmt.next_down(2.0), fmt.smallest
@@ -48,58 +111,12 @@ def _require_inputs(points: OperatingPoints) -> None:
         plan_paths(points, THRESHOLD_LAYERS, z, sign * g)
 
 
-@lru_cache(maxsize=256)
-def _oriented(activation: RoundedActivation) -> tuple[Mirror, OperatingPoints] | str:
-    """The first mirror image that is covered, or else why σ itself is not."""
-    causes = []
-    for inner, outer in ((1, 1), (-1, 1), (1, -1), (-1, -1)):
-        mirror = Mirror(activation, inner, outer)
-        try:
-            return mirror, _narrowed(read_points(mirror.image()))
-        except NotCovered as refusal:
-            causes.append(str(refusal))
-    return causes[0]
-
-
-def _narrowed(points: OperatingPoints) -> OperatingPoints:
-    bound = _largest(
-        points.input_bound, lambda it: _require_inputs(replace(points, input_bound=it))
-    )
-    return replace(points, input_bound=bound)
-
-
-def _covered(activation: RoundedActivation) -> tuple[Mirror, OperatingPoints]:
-    found = _oriented(activation)
-    if isinstance(found, str):
-        raise NotCovered(found)
-    return found
-
-
-def orientation(activation: RoundedActivation) -> Mirror:
-    """The mirror image of σ that has its flat tail on the left, and rises."""
-    return _covered(activation)[0]
-
-
-def operating_points(activation: RoundedActivation) -> OperatingPoints:
-    """The shape of that image."""
-    return _covered(activation)[1]
-
-
-def input_bound(activation: RoundedActivation) -> float:
-    """Mσ: the stated one, or the largest power of two below it that the construction supports."""
-    found = _oriented(activation)
-    return stated_input_bound(activation) if isinstance(found, str) else found[1].input_bound
-
-
-@lru_cache(maxsize=256)
-def upstream_bound(activation: RoundedActivation) -> float:
-    """Hσ: the stated one, or less for an unbounded σ that needs it to reach Ω in a few units."""
-    stated, largest = stated_upstream_bound(activation), activation.format.largest
-
-    def require(bound: float) -> None:
-        if largest_term(operating_points(activation), bound) < largest / 16:
-            raise NotCovered("too many units")
-
-    with suppress(NotCovered):
-        return _largest(stated, require) if stated == largest else stated
-    return stated
+def _largest_bound(stated: float, works: Callable[[float], bool]) -> float | None:
+    """`stated` if it works, or else the largest power of two below it that does, if any."""
+    if works(stated):
+        return stated
+    if not works(_LEAST_BOUND):
+        return None
+    powers = [_LEAST_BOUND * 2.0**k for k in range(math.ceil(math.log2(stated)) + 1)]
+    first_failing = bisect_left(powers, True, key=lambda bound: not works(bound))
+    return powers[first_failing - 1]

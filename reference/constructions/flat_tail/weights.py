@@ -57,7 +57,7 @@ def solve(fmt: Format, factor: float, product: float) -> float | None:
 
 
 class Stage(NamedTuple):
-    """One layer of a backward path: γ becomes (γ ⊗ w) ⊗ slope, for a weight 0 < w ≤ cap."""
+    """One layer of a backward pass: y becomes (y ⊗ w) ⊗ slope, for a weight 0 < w ≤ cap."""
 
     cap: float
     slope: float
@@ -70,23 +70,31 @@ def transfer(fmt: Format, start: float, target: float, *stages: Stage) -> tuple[
     Each stage goes as far toward the target as its cap allows, and aims at a power of two. One
     product brings any mantissa next to 1 and a second lands on it, so the search is short.
     """
+    if _furthest_reach(fmt, start, stages) < target:
+        return None
+    first, *later = stages
+    aim = target
+    if later:
+        within_reach = min(min(start * first.cap, fmt.largest) * first.slope, fmt.largest)
+        aim = max(min(target, power_below(within_reach)), fmt.smallest)
+    for weight in weights_near(fmt, aim / start / first.slope, first.cap):
+        reached = multiply(fmt, multiply(fmt, start, weight), first.slope)
+        if not later:
+            if reached == target:
+                return (weight,)
+        elif 0 < reached < math.inf:
+            later_weights = transfer(fmt, reached, target, *later)
+            if later_weights is not None:
+                return (weight, *later_weights)
+    return None
+
+
+def _furthest_reach(fmt: Format, start: float, stages: Sequence[Stage]) -> float:
+    """How large the stages can make a gradient, with a quarter to spare for each rounding."""
     furthest = start
     for stage in stages:
         furthest = min(furthest * stage.cap, fmt.largest) * stage.slope * 1.25
-    if furthest < target:
-        return None
-    (cap, slope), later = stages[0], stages[1:]
-    aim = target
-    if later:
-        within_reach = min(min(start * cap, fmt.largest) * slope, fmt.largest)
-        aim = max(min(target, power_below(within_reach)), fmt.smallest)
-    for weight in weights_near(fmt, aim / start / slope, cap):
-        reached = multiply(fmt, multiply(fmt, start, weight), slope)
-        if not later and reached == target:
-            return (weight,)
-        if later and 0 < reached < math.inf and (rest := transfer(fmt, reached, target, *later)):
-            return (weight, *rest)
-    return None
+    return furthest
 
 
 def split_sum(
@@ -105,7 +113,8 @@ def split_sum(
             plans.append(found)
             continue
         head = math.copysign(power_below(abs(part)), part)
-        head = head / 2 if head == part else head
+        if head == part:
+            head /= 2
         if abs(head) < fmt.ulp(total) or len(plans) + len(pending) + 2 > most:
             raise NotCovered(f"no {most:,} units of this activation deliver {total!r} in {fmt}")
         pending += [part - head, head]

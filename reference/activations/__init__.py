@@ -1,4 +1,13 @@
-"""Activations: one real formula each, differentiated by the program and rounded once."""
+"""Activations: one real formula each, differentiated by the program and rounded once.
+
+σ is the activation and σ′ its derivative, also called its slope. An *entry* is one rounded σ(x) or
+σ′(x), and an *enclosure* is a range that is sure to hold a real number.
+
+- From text to a tree: `definitions`, `formulas`, `identities`, `tracing` and `expressions`.
+- Many entries at once: `intervals` with `elementary`, and `taylor`.
+- One hard entry: `pointwise` with `enclosures`; at a corner `edges` with `series`; at ±∞ `limits`.
+- The result: `rounded`, cached on disk by `tables`. `features` finds its kinks and poles.
+"""
 
 from fpcheck.reference.activations.definitions import THEOREM_ACTIVATIONS
 from fpcheck.reference.activations.rounded import RoundedActivation, get_activation

@@ -66,25 +66,39 @@ def _except_at(point: Fraction, there: Expression, elsewhere: Expression) -> Exp
 @lru_cache(maxsize=256)
 def define(text: str) -> Activation:
     """A built-in by name, or a formula in x. Either may go on with `; slope(0) = 0.5`."""
-    head, semicolon, rest = text.partition(";")
-    key = re.sub(r"[-_\s]", "", head.lower())
-    name = _NAMES.get(key) if head.strip()[:1].isalpha() else None
-    if name is None and head.strip().isidentifier() and key not in ("x", "pi"):
-        close = get_close_matches(key[:40], _NAMES, n=1)
-        known = f"did you mean {_NAMES[close[0]]}? Use" if close else "use"
-        raise BadInput(
-            f"unknown activation {head.strip()[:40]!r}: {known} {', '.join(BUILT_IN)}, "
-            "or a formula in x"
-        )
-    formula = BUILT_IN[name] + semicolon + rest if name else text
+    head, semicolon, tail = text.partition(";")
+    built_in = _built_in_named(head.strip())
+    formula = BUILT_IN[built_in] + semicolon + tail if built_in else text
     plain, declarations = parse(formula)
     value, slope = plain, differentiate(plain)
     for (quantity, point), declared in declarations.items():
-        # A slope marks the value too, so that no polynomial is fitted across the point.
-        value = _except_at(point, declared if quantity == "value" else value, value)
-        slope = _except_at(point, declared, slope) if quantity == "slope" else slope
+        if quantity == "value":
+            value = _except_at(point, declared, value)
+        else:
+            slope = _except_at(point, declared, slope)
+            # Mark the point in the value too, so that no polynomial is fitted across it.
+            value = _except_at(point, value, value)
     formula = " ".join(formula.split())
-    sloped = frozenset(point for quantity, point in declarations if quantity == "slope")
-    valued = frozenset(point for quantity, point in declarations if quantity == "value")
-    name = name if name and not rest else formula
-    return Activation(name, formula, plain, value, slope, sloped, valued)
+    return Activation(
+        name=built_in if built_in and not tail else formula,
+        formula=formula,
+        plain=plain,
+        value=value,
+        slope=slope,
+        declared_slopes=frozenset(point for quantity, point in declarations if quantity == "slope"),
+        declared_values=frozenset(point for quantity, point in declarations if quantity == "value"),
+    )
+
+
+def _built_in_named(text: str) -> str | None:
+    """The built-in that `text` names, or None if it is a formula. An unknown name is refused."""
+    key = re.sub(r"[-_\s]", "", text.lower())
+    if text[:1].isalpha() and key in _NAMES:
+        return _NAMES[key]
+    if not text.isidentifier() or key in ("x", "pi"):
+        return None
+    close = get_close_matches(key[:40], _NAMES, n=1)
+    advice = f"did you mean {_NAMES[close[0]]}? Use" if close else "use"
+    raise BadInput(
+        f"unknown activation {text[:40]!r}: {advice} {', '.join(BUILT_IN)}, or a formula in x"
+    )

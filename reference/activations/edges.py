@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from fpcheck.reference.activations.enclosures import Split, Splits, Unsigned, ball_sign, round_split
 from fpcheck.reference.activations.expressions import Expression, Undefined
-from fpcheck.reference.activations.germs import Germs, InfiniteSlope
+from fpcheck.reference.activations.series import InfiniteSlope, SeriesAlgebra
 from fpcheck.reference.arithmetic.formats import Format
 
 LEFT, RIGHT = -1, 1
@@ -20,9 +20,12 @@ class Edge:
     def __init__(
         self, function: Expression, x: float, fmt: Format, terms: int, last_try: bool
     ) -> None:
-        self.function, self.x, self.format, self.last_try = function, Fraction(x), fmt, last_try
-        self.germs = Germs(terms)
-        self.beside = {side: self.germs.beside(self.x, side) for side in (LEFT, RIGHT)}
+        self.function = function
+        self.x = Fraction(x)
+        self.format = fmt
+        self.last_try = last_try
+        self.series = SeriesAlgebra(terms)
+        self.beside = {side: self.series.beside(self.x, side) for side in (LEFT, RIGHT)}
 
     def _exact_slope(self, side: int) -> Split:
         return self.beside[side](self.function).slope() * Split(side)
@@ -63,7 +66,9 @@ class Edge:
             else:
                 signs.add(int(math.copysign(1, rounded)))
                 finite.append(rounded)
-        return min(finite, key=abs, default=math.nan) if len(signs) == 1 else 0.0
+        if len(signs) > 1:  # 0 lies between the two slopes
+            return 0.0
+        return min(finite, key=abs, default=math.nan)
 
     def _sides_taken(self) -> list[int]:
         """The one side with which every `where` at its edge puts x, or else both sides."""
@@ -78,12 +83,13 @@ class Edge:
         return taken or [LEFT, RIGHT]
 
     def _picks_as_at_x(self, branch: Expression, side: int) -> bool:
-        selector, *choices = branch.arguments
+        """Whether the branch makes the same choice on that side of x as it does at x."""
+        selector, below, at, above = branch.arguments
         try:
-            sign = self.germs.sign(self.beside[side](selector))
+            sign = self.series.sign(self.beside[side](selector))
         except Undefined:
             return False
-        return choices[1 + sign] is choices[1]
+        return {-1: below, 0: at, 1: above}[sign] is at
 
 
 def _is_inequality(branch: Expression) -> bool:

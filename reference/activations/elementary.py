@@ -37,9 +37,9 @@ def _horner(coefficients: list[float], t: Floats) -> Floats:
 
 def exp(t: Floats) -> Floats:
     """NaN beyond `EXP_REACH`."""
-    twos = np.rint(np.where(np.abs(t) <= EXP_REACH, t, np.nan) / math.log(2))
-    rest = (t - twos * _LN2[0]) - twos * _LN2[1]
-    return np.ldexp(1 + rest * _horner(_EXPM1, rest), np.nan_to_num(twos).astype(np.int32))
+    exponent = np.rint(np.where(np.abs(t) <= EXP_REACH, t, np.nan) / math.log(2))
+    rest = (t - exponent * _LN2[0]) - exponent * _LN2[1]
+    return np.ldexp(1 + rest * _horner(_EXPM1, rest), np.nan_to_num(exponent).astype(np.int32))
 
 
 def expm1(t: Floats) -> Floats:
@@ -53,9 +53,9 @@ def _log_of_ratio(t: Floats) -> Floats:
 
 def log(t: Floats) -> Floats:
     """NaN unless 0 < t < ∞."""
-    twos = np.frexp(t * math.sqrt(0.5))[1]
-    near_one = np.ldexp(np.where(t > 0, t, np.nan), -twos)
-    return np.asarray(twos * math.log(2) + _log_of_ratio((near_one - 1) / (near_one + 1)))
+    exponent = np.frexp(t * math.sqrt(0.5))[1]
+    near_one = np.ldexp(np.where(t > 0, t, np.nan), -exponent)
+    return np.asarray(exponent * math.log(2) + _log_of_ratio((near_one - 1) / (near_one + 1)))
 
 
 def log1p(t: Floats) -> Floats:
@@ -79,9 +79,10 @@ def _erf_and_erfc(size: Floats) -> tuple[Floats, Floats]:
     """For 0 ≤ size ≤ `ERFC_REACH`: a series of positive terms, and from 2 Laplace's fraction."""
     bell = exp(-size * size) / math.sqrt(math.pi)
     near = size < 2
-    found = np.empty_like(size)
+    found = np.empty_like(size)  # erf where near, and erfc elsewhere
     found[near] = 2 * size[near] * _horner(_ERF, size[near] ** 2)
-    far = fraction = size[~near]
+    far = size[~near]
+    fraction = far
     for k in range(72, 0, -1):  # each step shrinks the error of those before it
         fraction = far + k / 2 / fraction
     found[~near] = 1 / fraction
@@ -111,21 +112,26 @@ def _turns_of_powers() -> tuple[np.ndarray[tuple[int], np.dtype[np.uint64]], Flo
     """The fraction of 2^(e-53)/2π for each exponent e ≥ 0: its first 64 bits, and the rest."""
     with working_precision(1400):
         scaled = int((ball(2) ** 1200 / (2 * arb.pi())).floor().unique_fmpz())
-    bits = [scaled >> (1200 - 128 + 53 - exponent) for exponent in range(1025)]
-    heads = np.array([(it >> 64) % 2**64 for it in bits], dtype=np.uint64)
-    return heads, np.array([it % 2**64 / 2**128 for it in bits])
+    # Each of these has 128 bits after the binary point.
+    fixed_point = [scaled >> (1200 - 128 + 53 - exponent) for exponent in range(1025)]
+    heads = np.array([(turns >> 64) % 2**64 for turns in fixed_point], dtype=np.uint64)
+    tails = np.array([turns % 2**64 / 2**128 for turns in fixed_point])
+    return heads, tails
 
 
 def _wave(t: Floats, phase: float) -> Floats:
     """sin(t + 2π·phase). Whole turns drop out of a 64-bit product as it wraps around."""
     fraction, exponent = np.frexp(np.abs(t))
-    heads, tails = (it[np.maximum(exponent, 0)] for it in _turns_of_powers())
-    steps = np.ldexp(fraction, 53)
-    turns = (np.nan_to_num(steps, posinf=0).astype(np.uint64) * heads) / 2.0**64 + steps * tails
-    turns = np.where(exponent > 0, turns, np.abs(t) / math.tau) * np.sign(t) + phase
-    halves = np.rint(2 * turns)
-    angle = (turns - halves / 2) * math.tau
-    return np.asarray((1 - halves % 2 * 2) * angle * _horner(_SIN, angle * angle))
+    heads, tails = (table[np.maximum(exponent, 0)] for table in _turns_of_powers())
+    significand = np.ldexp(fraction, 53)
+    wrapped = np.nan_to_num(significand, posinf=0).astype(np.uint64) * heads
+    turns_if_large = wrapped / 2.0**64 + significand * tails
+    turns = np.where(exponent > 0, turns_if_large, np.abs(t) / math.tau) * np.sign(t) + phase
+    # Each half turn that is taken away flips the sign.
+    half_turns = np.rint(2 * turns)
+    sign = 1 - half_turns % 2 * 2
+    angle = (turns - half_turns / 2) * math.tau
+    return np.asarray(sign * angle * _horner(_SIN, angle * angle))
 
 
 def sin(t: Floats) -> Floats:

@@ -1,4 +1,7 @@
-"""Rigorous enclosures of real numbers, on Arb's balls, and their rounding into a format."""
+"""Rigorous enclosures of real numbers, and their rounding into a format.
+
+A *ball* is the Arb library's enclosure: a midpoint and a radius, at any precision.
+"""
 
 import math
 from collections.abc import Iterator
@@ -57,7 +60,10 @@ def _ball_function(function: str, t: Ball) -> Ball:
     if function == "reciprocal":
         return 1 / t
     if function == "sigmoid":
-        return 1 / (1 + (-t).exp()) if t > 0 else (small := t.exp()) / (1 + small)
+        if t > 0:
+            return 1 / (1 + (-t).exp())
+        small = t.exp()
+        return small / (1 + small)
     if function == "softplus":
         return t + (-t).exp().log1p() if t > 0 else t.exp().log1p()
     if function == "erfc" and t > 1024:  # Arb's own gives up the sign out here
@@ -136,13 +142,18 @@ class Split:
 
 
 # The functions with a rational value at 0, and those with rational limits at (-∞, +∞).
-_AT_ZERO = dict.fromkeys(("expm1", "log1p", "sqrt", "tanh", "erf", "sin", "atan"), fmpq(0)) | {
-    "exp": fmpq(1),
-    "erfc": fmpq(1),
-    "cos": fmpq(1),
+_AT_ZERO = {
+    **dict.fromkeys(("expm1", "log1p", "sqrt", "tanh", "erf", "sin", "atan"), fmpq(0)),
+    **dict.fromkeys(("exp", "erfc", "cos"), fmpq(1)),
     "sigmoid": fmpq(1, 2),
 }
 PLATEAUS = {"sigmoid": (0, 1), "tanh": (-1, 1), "erf": (-1, 1), "erfc": (2, 0)}
+
+
+def plateau(function: str, sign: int) -> int:
+    """The limit of one of the `PLATEAUS` at sign·∞."""
+    at_minus_infinity, at_plus_infinity = PLATEAUS[function]
+    return at_plus_infinity if sign > 0 else at_minus_infinity
 
 
 def _rational_power(base: Any, exponent: Any) -> Any:
@@ -200,65 +211,80 @@ class Splits(Algebra[Split]):
             raise Imprecise
         return result
 
-    def _apply(self, function: str, a: Split, t: Ball) -> Split:
-        if function in _AT_ZERO and t.is_zero():
+    def _apply(self, function: str, argument: Split, whole: Ball) -> Split:
+        """The function, with as much of its result as possible kept in the exact part."""
+        if function in _AT_ZERO and whole.is_zero():
             return Split(_AT_ZERO[function])
         if function == "expm1":
-            return self.apply("exp", a) + Split(-1)
+            return self.apply("exp", argument) + Split(-1)
         if function == "log1p":
-            return self.apply("log", a + Split(1))
+            return self.apply("log", argument + Split(1))
         if function in ("reciprocal", "log", "sqrt"):
-            return self._apply_partial(function, a, t)
-        if function == "exp" and abs(t) < 1:
-            return Split(1, t.expm1())
-        if function == "softplus" and t > 0:
-            return a + Split(0, (-t).exp().log1p())
-        if function in PLATEAUS and abs(t) > 1:
-            low, high = PLATEAUS[function]
-            far = abs(t)
-            if function in ("erf", "erfc"):
-                share = _ball_function("erfc", far) / 2
-            else:
-                share = _ball_function("sigmoid", -far * (high - low))
-            near, other = (high, low) if t > 0 else (low, high)
-            return Split(near, share * (other - near))
-        return Split(0, _ball_function(function, t))
+            return _apply_within_domain(function, argument, whole)
+        if function == "exp" and abs(whole) < 1:
+            return Split(1, whole.expm1())
+        if function == "softplus" and whole > 0:
+            return argument + Split(0, (-whole).exp().log1p())
+        if function in PLATEAUS and abs(whole) > 1:
+            return _apply_near_plateau(function, whole)
+        return Split(0, _ball_function(function, whole))
 
-    def _apply_partial(self, function: str, a: Split, t: Ball) -> Split:
-        sign = ball_sign(t)
-        if sign == 0 or (sign < 0 and function != "reciprocal"):
-            raise Undefined
-        if a.is_nearly_rational():
-            if function == "reciprocal":
-                return Split(1 / a.exact, -a.rest / (t * a.exact))
-            if function == "log" and a.exact == 1:
-                return Split(0, a.rest.log1p())
-            if function == "sqrt":
-                root = fmpq(a.exact.p.isqrt(), a.exact.q.isqrt())
-                if root * root == a.exact:
-                    return Split(root, a.rest / (t.sqrt() + root))
-        return Split(0, _ball_function(function, t))
+
+def _apply_near_plateau(function: str, t: Ball) -> Split:
+    """The nearer limit exactly, plus a small share of the way to the other one."""
+    low, high = PLATEAUS[function]
+    if function in ("erf", "erfc"):
+        share = _ball_function("erfc", abs(t)) / 2
+    else:
+        share = _ball_function("sigmoid", -abs(t) * (high - low))
+    if t > 0:
+        return Split(high, share * (low - high))
+    return Split(low, share * (high - low))
+
+
+def _apply_within_domain(function: str, argument: Split, whole: Ball) -> Split:
+    """The reciprocal, logarithm or square root. Raises `Undefined` outside its domain."""
+    sign = ball_sign(whole)
+    if sign == 0 or (sign < 0 and function != "reciprocal"):
+        raise Undefined
+    exact, rest = argument.exact, argument.rest
+    if argument.is_nearly_rational():
+        if function == "reciprocal":
+            return Split(1 / exact, -rest / (whole * exact))
+        if function == "log" and exact == 1:
+            return Split(0, rest.log1p())
+        if function == "sqrt":
+            root = fmpq(exact.p.isqrt(), exact.q.isqrt())
+            if root * root == exact:
+                return Split(root, rest / (whole.sqrt() + root))
+    return Split(0, _ball_function(function, whole))
 
 
 def round_enclosure(fmt: Format, rest: Ball, numerator: int = 0, denominator: int = 1) -> float:
     """The one value that every number in numerator/denominator + rest rounds to."""
     if not rest.is_finite():
         raise Imprecise
-    # Rounding boundaries are multiples of 2^-1075 below 2^1025. Past these exponents an end of the
-    # ball can be moved in without crossing one, which keeps the integers small.
-    least, most = -1080 - denominator.bit_length(), 1030 + numerator.bit_length()
-    ends = []
-    for end in (rest.lower(), rest.upper()):
-        steps, exponent = map(int, end.man_exp())
-        exponent = min(max(exponent, least - steps.bit_length()), most)
-        down = max(-exponent, 0)
-        top = (numerator << down) + (steps << (exponent + down)) * denominator
-        ends.append(fmt.round_ratio(top, denominator << down))
-    low, high = ends
-    if low.hex() != high.hex() or math.copysign(1, low) != math.copysign(1, high):
-        # The second test tells an overflow to NaN above from one below.
-        raise Unsigned if low == high else Imprecise
-    return math.nan if math.isnan(low) else low
+    low = _round_end(fmt, rest.lower(), numerator, denominator)
+    high = _round_end(fmt, rest.upper(), numerator, denominator)
+    # The signs tell +0 from -0, and an overflow to NaN above from one below.
+    if low.hex() == high.hex() and math.copysign(1, low) == math.copysign(1, high):
+        return math.nan if math.isnan(low) else low
+    if low == high:
+        raise Unsigned
+    raise Imprecise
+
+
+def _round_end(fmt: Format, end: Ball, numerator: int, denominator: int) -> float:
+    """numerator/denominator + end, rounded once. `end` is an exact ball."""
+    significand, exponent = map(int, end.man_exp())
+    # Rounding boundaries are multiples of 2^-1075 below 2^1025. Past these exponents the end can
+    # be moved in without crossing one, which keeps the integers small.
+    least = -1080 - denominator.bit_length() - significand.bit_length()
+    most = 1030 + numerator.bit_length()
+    exponent = min(max(exponent, least), most)
+    shift = max(-exponent, 0)
+    total = (numerator << shift) + (significand << (exponent + shift)) * denominator
+    return fmt.round_ratio(total, denominator << shift)
 
 
 def round_split(fmt: Format, number: Split) -> float:

@@ -22,13 +22,17 @@ class Expression:
 
     def __init__(self, op: str, arguments: tuple["Expression", ...], number: Fraction) -> None:
         self.op, self.arguments, self.number = op, arguments, number
-        self.varies: bool = op == "x" or any(a.varies for a in arguments)
-        self.height: int = 1 + max((a.height for a in arguments), default=0)
+        self.varies: bool = op == "x" or any(argument.varies for argument in arguments)
+        self.height: int = 1 + max((argument.height for argument in arguments), default=0)
 
     def __add__(self, other: "Expression") -> "Expression":
         if self.op == other.op == "constant":
             return constant(self.number + other.number)
-        return other if self is ZERO else self if other is ZERO else node("add", self, other)
+        if self is ZERO:
+            return other
+        if other is ZERO:
+            return self
+        return node("add", self, other)
 
     def __neg__(self) -> "Expression":
         if self.op == "constant":
@@ -43,7 +47,11 @@ class Expression:
             product = self.number * other.number
             if (product.numerator * product.denominator).bit_length() < _MOST_FOLDED_BITS:
                 return constant(product)
-        return other if self is ONE else self if other is ONE else node("multiply", self, other)
+        if self is ONE:
+            return other
+        if other is ONE:
+            return self
+        return node("multiply", self, other)
 
     def __truediv__(self, other: "Expression") -> "Expression":
         if other.op == "constant" and other.number:
@@ -55,8 +63,9 @@ def parts(expression: Expression) -> Iterator[Expression]:
     """Every node of the tree, once."""
     pending, seen = [expression], {expression}
     while pending:
-        yield (part := pending.pop())
-        fresh = [it for it in dict.fromkeys(part.arguments) if it not in seen]
+        part = pending.pop()
+        yield part
+        fresh = [argument for argument in dict.fromkeys(part.arguments) if argument not in seen]
         seen.update(fresh)
         pending += fresh
 
@@ -65,6 +74,7 @@ _NODES: WeakValueDictionary[object, Expression] = WeakValueDictionary()
 
 
 def node(op: str, *arguments: Expression, number: Fraction = Fraction(0)) -> Expression:
+    """The one `Expression` with this operation and these arguments."""
     return _NODES.setdefault((op, arguments, number), Expression(op, arguments, number))
 
 
@@ -105,7 +115,8 @@ SLOPES: dict[str, Callable[[Expression], Expression]] = {
 def differentiate(expression: Expression) -> Expression:
     """The derivative in x by the chain rule.
 
-    Where a selector is 0, it holds only if that selector is 0 all around x. `edges` has the rest.
+    A *selector* is the first argument of a selection. Where one is 0, the result holds only if it
+    is 0 all around x. `edges` finds the slope at the other such points.
     """
     known: dict[Expression, Expression] = {X: ONE}
 
@@ -176,8 +187,8 @@ class Algebra(Generic[Number]):
         return self.apply("exp", exponent * self.apply("log", base))
 
     def branch(self, value: Evaluator[Number], part: Expression) -> Number:
-        selector, *choices = part.arguments
-        return value(choices[1 + self.sign(value(selector))])
+        selector, below, at, above = part.arguments
+        return value({-1: below, 0: at, 1: above}[self.sign(value(selector))])
 
     def corner(self, value: Evaluator[Number], part: Expression) -> Number:
         selector, below, above = part.arguments
@@ -205,10 +216,12 @@ class Algebra(Generic[Number]):
                 result = self.corner(value, part)
             elif op == "power":
                 result = self.power(value(arguments[0]), value(arguments[1]))
-            elif arguments:
-                result = self.apply(op, value(arguments[0]))
+            elif op == "constant":
+                result = self.rational(part.number)
+            elif op == "pi":
+                result = self.pi()
             else:
-                result = self.pi() if op == "pi" else self.rational(part.number)
+                result = self.apply(op, value(arguments[0]))
             known[part] = result
             return result
 

@@ -15,7 +15,8 @@ from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats, Integers, same_bits
 
 MOST_FOLLOWED = 64  # changes of one kind, and denominators of one formula
-_WAYS = 16
+_CUTS = 16  # of a range, in each round of a search
+_MOST_RANGES = 4096  # that `is_constant` keeps open before it gives up
 
 
 class Kink(NamedTuple):
@@ -29,8 +30,8 @@ class Kink(NamedTuple):
 
 def between(first: Integers, last: Integers) -> Integers:
     """A few evenly spread ordinals from each `first` up to its `last`."""
-    step = np.maximum(last // _WAYS - first // _WAYS, 1)
-    places = first[:, None] + step[:, None] * np.arange(_WAYS)
+    step = np.maximum(last // _CUTS - first // _CUTS, 1)
+    places = first[:, None] + step[:, None] * np.arange(_CUTS)
     return np.unique(np.minimum(places, last[:, None]))
 
 
@@ -39,24 +40,28 @@ def narrow(fmt: Format, x: Floats, label: Callable[[Floats], Any]) -> tuple[Floa
 
     The changes nearest to 0 are followed. Returns all points, and their labels.
     """
-    places, labels = fmt.ordinals(x), np.asarray(label(x), dtype=np.float64)
+    ordinals = fmt.ordinals(x)
+    labels = np.asarray(label(x), dtype=np.float64)
     for _ in range(fmt.bits):
         changes = np.flatnonzero(~same_bits(labels[1:], labels[:-1]))
-        changes = changes[np.argsort(np.abs(places[changes]))[:MOST_FOLLOWED]]
-        fresh = np.setdiff1d(between(places[changes], places[changes + 1]), places)
+        followed = changes[np.argsort(np.abs(ordinals[changes]))[:MOST_FOLLOWED]]
+        fresh = np.setdiff1d(between(ordinals[followed], ordinals[followed + 1]), ordinals)
         if not len(fresh):
             break
-        spots = np.searchsorted(places, fresh)
-        places = np.insert(places, spots, fresh)
-        labels = np.insert(labels, spots, label(fmt.from_ordinals(fresh)))
-    return fmt.from_ordinals(places), labels
+        positions = np.searchsorted(ordinals, fresh)
+        ordinals = np.insert(ordinals, positions, fresh)
+        labels = np.insert(labels, positions, label(fmt.from_ordinals(fresh)))
+    return fmt.from_ordinals(ordinals), labels
 
 
 def _signs(expression: Expression, x: Floats) -> Floats:
-    signs = np.full(len(x), np.inf)
-    for _, group, it in enclose([expression], x, x):
-        signs[group] = np.select([it.low > 0, it.high < 0, it.is_zero], [1, -1, 0], np.inf)
-    for place in np.flatnonzero(np.isinf(signs)).tolist():
+    """-1, 0, 1 or NaN at each x. Intervals decide most, and balls the rest."""
+    undecided = np.inf
+    signs = np.full(len(x), undecided)
+    for _, group, interval in enclose([expression], x, x):
+        cases = [interval.low > 0, interval.high < 0, interval.is_zero]
+        signs[group] = np.select(cases, [1, -1, 0], undecided)
+    for place in np.flatnonzero(signs == undecided).tolist():
         signs[place] = sign_at(expression, float(x[place]))
     return signs
 
@@ -74,41 +79,70 @@ def declared_points(activation: RoundedActivation) -> tuple[list[float], list[fl
 def kinks(activation: RoundedActivation, x: Floats) -> list[Kink]:
     """The kinks that are values of the format, found from the ascending samples `x`."""
     definition, fmt = activation.definition, activation.format
-    candidates = set(declared_points(activation)[1])
-    selections = (it for it in parts(definition.plain) if it.op in ("branch", "corner", "sqrt"))
-    for selector in {it.arguments[0] for it in selections if it.arguments[0].varies}:
-        points, signs = narrow(fmt, x, partial(_signs, selector))
-        beside = np.pad(signs, 1)
-        edges = points[(signs == 0) & ((beside[:-2] != 0) | (beside[2:] != 0))]
-        candidates.update(sorted(edges.tolist(), key=abs)[:MOST_FOLLOWED])
+    _, declared_slopes = declared_points(activation)
+    candidates = set(declared_slopes)
+    for selector in _selectors(definition.plain):
+        candidates.update(_ends_of_zeros(selector, fmt, x))
     points = np.array(sorted(candidates))
-    found = [
-        Kink(point, slope, *one_sided_slopes(definition, point, fmt))
-        for point, slope in zip(points.tolist(), activation.entries(points).numbers[1], strict=True)
-    ]
-    return [it for it in found if not (math.isnan(it.slope) or it.slope == it.left == it.right)]
+    _, slopes = activation.entries(points).numbers
+    found = []
+    for point, slope in zip(points.tolist(), slopes, strict=True):
+        left, right = one_sided_slopes(definition, point, fmt)
+        is_smooth = slope == left == right
+        if not (is_smooth or math.isnan(slope)):
+            found.append(Kink(x=point, slope=slope, left=left, right=right))
+    return found
+
+
+def _selectors(expression: Expression) -> set[Expression]:
+    """The parts at whose zeros the expression may have a kink."""
+    selections = [part for part in parts(expression) if part.op in ("branch", "corner", "sqrt")]
+    return {part.arguments[0] for part in selections if part.arguments[0].varies}
+
+
+def _ends_of_zeros(expression: Expression, fmt: Format, x: Floats) -> list[float]:
+    """The values at which the expression is 0, and beside which it is not."""
+    points, signs = narrow(fmt, x, partial(_signs, expression))
+    padded = np.pad(signs, 1)
+    before, after = padded[:-2], padded[2:]
+    ends = points[(signs == 0) & ((before != 0) | (after != 0))]
+    return sorted(ends.tolist(), key=abs)[:MOST_FOLLOWED]
+
+
+def _varying_factors(product: Expression) -> list[Expression]:
+    """The distinct factors of a product that depend on x."""
+    factors = []
+    pending, seen = [product], set()
+    while pending:
+        part = pending.pop()
+        if part in seen:
+            continue
+        seen.add(part)
+        if part.op in ("multiply", "negate"):
+            pending += part.arguments
+        elif part.varies:
+            factors.append(part)
+    return factors
+
+
+def _only_where_chosen(selection: Expression, choice: int, expression: Expression) -> Expression:
+    """`expression` where the selection takes its argument number `choice`, and 0 elsewhere."""
+    arguments = [selection.arguments[0]] + [ZERO] * (len(selection.arguments) - 1)
+    arguments[choice] = expression
+    return node(selection.op, *arguments)
 
 
 def _denominators(expression: Expression) -> list[Expression]:
     """The factors that are divided by, each made 0 wherever its branch is not taken."""
 
-    def factors(part: Expression) -> list[Expression]:
-        pending, found = [part], {}
-        while pending:
-            if (part := pending.pop()) not in found:
-                found[part] = part.op not in ("multiply", "negate")
-                pending += () if found[part] else part.arguments
-        return [it for it, is_leaf in found.items() if is_leaf and it.varies]
-
     @cache
     def within(part: Expression) -> list[Expression]:
-        found = factors(part.arguments[0]) if part.op == "reciprocal" else []
+        found = _varying_factors(part.arguments[0]) if part.op == "reciprocal" else []
         for place, argument in enumerate(part.arguments):
-            for it in within(argument):
-                if place and part.op in ("branch", "corner"):
-                    sides = [it if k == place else ZERO for k in range(1, len(part.arguments))]
-                    it = node(part.op, part.arguments[0], *sides)
-                found.append(it)
+            if part.op in ("branch", "corner") and place > 0:
+                found += [_only_where_chosen(part, place, factor) for factor in within(argument)]
+            else:
+                found += within(argument)
         return list(dict.fromkeys(found))[:MOST_FOLLOWED]
 
     return within(expression)
@@ -126,21 +160,37 @@ def poles(activation: RoundedActivation, x: Floats) -> list[tuple[float, float]]
 
 def is_constant(activation: RoundedActivation, order: int, bound: float) -> bool:
     """Whether σ (order 0) or σ′ (1) is shown to be one number on all of [-bound, bound]."""
-    fmt, definition = activation.format, activation.definition
-    ends = [-bound, 0.0, bound] if bound <= fmt.largest else fmt.round([-math.inf, 0.0, math.inf])
-    below, level, above = activation.entries(np.array(ends)).numbers[order]
-    if math.isnan(level) or not all(it == level or math.isnan(it) for it in (below, above)):
+    fmt = activation.format
+    if bound <= fmt.largest:
+        ends = np.array([-bound, 0.0, bound])
+    else:
+        ends = fmt.round([-math.inf, 0.0, math.inf])
+    below, level, above = activation.entries(ends).numbers[order]
+    if math.isnan(level) or not all(end == level or math.isnan(end) for end in (below, above)):
         return False
     if fmt.bits <= MAX_TABLE_BITS:
         return bool((activation.entries(fmt.values(-bound, bound)).numbers[order] == level).all())
-    first, last = (np.array([it]) for it in fmt.ordinal_range(-bound, bound))
-    while 0 < len(first) <= 4096:
+    return _is_level_by_intervals(activation, order, bound, level)
+
+
+def _is_level_by_intervals(
+    activation: RoundedActivation, order: int, bound: float, level: float
+) -> bool:
+    """Cut [-bound, bound] into ever smaller ranges, until each is shown to round to `level`."""
+    fmt, definition = activation.format, activation.definition
+    expression = definition.slope if order == 1 else definition.value
+    # The open ranges go from each ordinal in `first` to the one in `last`.
+    first, last = (np.array([end]) for end in fmt.ordinal_range(-bound, bound))
+    while 0 < len(first) <= _MOST_RANGES:
         cuts = np.union1d(between(first, last), last)
         if (activation.entries(fmt.from_ordinals(cuts)).numbers[order] != level).any():
             return False
-        inside = (cuts[1:] - 1 > cuts[:-1]) & ~np.isin(cuts[:-1], last[~np.isin(last, first)])
-        first, last = cuts[:-1][inside], cuts[1:][inside]
-        expression = definition.slope if order else definition.value
-        found = round_ranges([expression], fmt.from_ordinals(first), fmt.from_ordinals(last), fmt)
-        first, last = first[found[0] != level], last[found[0] != level]
+        starts, stops = cuts[:-1], cuts[1:]
+        has_values_inside = stops - 1 > starts
+        is_already_shown = np.isin(starts, last[~np.isin(last, first)])  # a gap between open ranges
+        is_open = has_values_inside & ~is_already_shown
+        first, last = starts[is_open], stops[is_open]
+        low, high = fmt.from_ordinals(first), fmt.from_ordinals(last)
+        (rounded,) = round_ranges([expression], low, high, fmt)
+        first, last = first[rounded != level], last[rounded != level]
     return not len(first)

@@ -27,9 +27,10 @@ _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE](?P<exponent>[+-]?[0-9]+))?)"
     r"|[A-Za-z_]\w*|\*\*|[<>=!]=|\S"
 )
-# Whether each comparison of a with b holds when a - b is negative, zero and positive.
-_COMPARISONS = {"<": "ynn", "<=": "yyn", ">": "nny", ">=": "nyy", "==": "nyn", "!=": "yny"}
+# The signs of a - b for which each comparison of a with b holds.
+_COMPARISONS = {"<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}, "==": {0}, "!=": {-1, 1}}
 FUNCTIONS = sorted({*SLOPES, "abs", "min", "max", "where"} - {"reciprocal"})
+# Minus signs, dashes, crosses and dots, as pasted from a paper.
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00d7\u00b7\u22c5", "--***")
 
 # What `; slope(0) = 0.5` and `; value(0) = 1` say: by quantity and point, a constant.
@@ -61,7 +62,8 @@ def parse_as_written(text: str) -> Expression:
 def _general_power(base: Expression, exponent: Expression) -> Expression:
     """A negative base takes whole exponents only, and 0 takes no negative one."""
     undefined = ONE / ZERO
-    positive = negative = node("power", base, exponent)
+    positive = node("power", base, exponent)
+    negative = positive
     if exponent.op == "constant" and exponent.number.denominator == 1:
         size = node("power", -base, exponent)
         negative = -size if exponent.number % 2 else size
@@ -70,6 +72,7 @@ def _general_power(base: Expression, exponent: Expression) -> Expression:
 
 
 def _power(base: Expression, exponent: Expression) -> Expression:
+    """A whole or half-whole power as products and a square root, which keep rationals exact."""
     number = exponent.number
     if exponent.op != "constant" or number.denominator > 2 or abs(number) > MAX_EXPONENT:
         return _general_power(base, exponent)
@@ -83,27 +86,41 @@ def _power(base: Expression, exponent: Expression) -> Expression:
     return half * half * base if number % 2 else half * half
 
 
-def _simplified(op: str, first: Expression, *rest: Expression) -> Expression:
+def _quotient(dividend: Expression, divisor: Expression) -> Expression:
+    if dividend.op == divisor.op == "constant" and divisor.number:
+        return constant(dividend.number / divisor.number)
+    return dividend / divisor
+
+
+def _where(comparison: Expression, if_true: Expression, if_false: Expression) -> Expression:
+    (difference,) = comparison.arguments
+    true_signs = _COMPARISONS[comparison.op]
+    choices = [if_true if sign in true_signs else if_false for sign in (-1, 0, 1)]
+    return node("branch", difference, *choices)
+
+
+_OPERATIONS: dict[str, Callable[..., Expression]] = {
+    "+": stable_sum,
+    "-": lambda a, b: stable_sum(a, -b),
+    "*": lambda a, b: a * b,
+    "/": _quotient,
+    "**": _power,
+    "negate": lambda a: -a,
+    "abs": lambda a: node("corner", a, -a, a),
+    "min": lambda a, b: node("corner", a - b, a, b),
+    "max": lambda a, b: node("corner", a - b, b, a),
+    "where": _where,
+}
+
+
+def _simplified(op: str, *operands: Expression) -> Expression:
     """An operation of the grammar, as the same real function in `Expression`'s own operations."""
-    if not rest:
-        if op == "abs":
-            return node("corner", first, -first, first)
-        return -first if op == "negate" else stable_call(op, first)
-    second = rest[0]
-    if op in ("+", "-"):
-        return stable_sum(first, second if op == "+" else -second)
-    if op == "/" and first.op == second.op == "constant" and second.number:
-        return constant(first.number / second.number)
-    if op in ("*", "/"):
-        return first * second if op == "*" else first / second
-    if op in ("min", "max"):
-        return node(
-            "corner", first - second, *((first, second) if op == "min" else (second, first))
-        )
-    if op == "where":
-        sides = (rest[answer == "n"] for answer in _COMPARISONS[first.op])
-        return node("branch", *first.arguments, *sides)
-    return _power(first, second) if op == "**" else node(op, first - second)
+    if op in _OPERATIONS:
+        return _OPERATIONS[op](*operands)
+    if op in _COMPARISONS:  # only `_where` ever sees this node
+        left, right = operands
+        return node(op, left - right)
+    return stable_call(op, *operands)
 
 
 class _Parser:
@@ -116,19 +133,21 @@ class _Parser:
             )
         self.text, self.operate = text.translate(_TYPOGRAPHY), operate
         self.tokens = [self._token(found) for found in _TOKEN.finditer(self.text)]
-        self.tokens.append(_Token("", len(text) + 1))
-        self.tokens.reverse()
+        self.tokens.append(_Token(text="", column=len(text) + 1))  # the end
+        self.tokens.reverse()  # the next token is the last, so that `pop` takes it
         self.nesting = 0
 
     @staticmethod
     def _token(found: re.Match[str]) -> _Token:
         if abs(int(found["exponent"] or 0)) > MAX_EXPONENT:
             raise NotCovered(f"column {found.start() + 1}: exponents stop at {MAX_EXPONENT}")
-        return _Token(found[0], found.start() + 1, Fraction(found[0]) if found["number"] else None)
+        number = Fraction(found[0]) if found["number"] else None
+        return _Token(text=found[0], column=found.start() + 1, number=number)
 
     def fail(self, wanted: str, token: _Token | None = None) -> NoReturn:
         token = token or self.tokens[-1]
-        before, after = self.text[: token.column - 1][-24:], self.text[token.column - 1 :][:16]
+        before = self.text[: token.column - 1][-24:]
+        after = self.text[token.column - 1 :][:16]
         place = " ".join(f"{before} ⟨here⟩ {after}".split())
         found = repr(token.text[:40]) if token.text else "the end"
         raise BadInput(
@@ -136,6 +155,7 @@ class _Parser:
         )
 
     def accept(self, *texts: str) -> str | None:
+        """Take the next token if it is one of `texts`."""
         return self.tokens.pop().text if self.tokens[-1].text in texts else None
 
     def expect(self, text: str) -> None:
@@ -154,14 +174,17 @@ class _Parser:
                 raise NotCovered(f"a formula has at most {MAX_DECLARATIONS} declarations")
             quantity = self.accept("slope", "value") or self.fail("slope(x) = y or value(x) = y")
             self.expect("(")
-            start, point = self.tokens[-1], self.sum()
+            start = self.tokens[-1]
+            point = self.sum()
             if point.op != "constant" or (quantity, point.number) in found:
                 self.fail(f"a number at which no {quantity} is declared yet", start)
             self.expect(")")
             self.expect("=")
-            start, found[quantity, point.number] = self.tokens[-1], self.sum()
-            if found[quantity, point.number].varies:
+            start = self.tokens[-1]
+            declared = self.sum()
+            if declared.varies:
                 self.fail("a constant", start)
+            found[quantity, point.number] = declared
         return found
 
     def sum(self) -> Expression:
@@ -178,9 +201,11 @@ class _Parser:
 
     def signed(self) -> Expression:
         self.nesting += 1
-        self.within_limits(X)
-        if op := self.accept("+", "-"):
-            result = self.signed() if op == "+" else self.operate("negate", self.signed())
+        self.within_limits(X)  # checks the nesting before Python's own stack runs out
+        if self.accept("+"):
+            result = self.signed()
+        elif self.accept("-"):
+            result = self.operate("negate", self.signed())
         else:
             result = self.atom()
             if self.accept("**", "^"):
@@ -192,15 +217,19 @@ class _Parser:
         if (number := self.tokens[-1].number) is not None:
             self.tokens.pop()
             return constant(number)
-        name = self.accept("x", "pi", "(", *FUNCTIONS)
-        if name is None:
-            named = self.tokens[-1].text.isidentifier()
-            self.fail("x, pi, a number or a function" + f" ({' '.join(FUNCTIONS)})" * named)
-        if name in ("x", "pi"):
-            return X if name == "x" else PI
-        if name != "(":
+        if self.accept("x"):
+            return X
+        if self.accept("pi"):
+            return PI
+        if self.accept("("):
+            result = self.sum()
+        elif function := self.accept(*FUNCTIONS):
             self.expect("(")
-        result = self.sum() if name == "(" else self.call(name)
+            result = self.call(function)
+        elif self.tokens[-1].text.isidentifier():
+            self.fail(f"x, pi, a number or a function ({' '.join(FUNCTIONS)})")
+        else:
+            self.fail("x, pi, a number or a function")
         self.expect(")")
         return result
 

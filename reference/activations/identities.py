@@ -1,34 +1,43 @@
 """Exact identities that take the cancellation out of the usual ways to write an activation.
 
-They change no value and no domain. They let a cheap enclosure decide what would take a dear one.
+They change no value and no domain. They let a fast enclosure decide what would take a slow one.
 """
 
 from fpcheck.reference.activations.expressions import ONE, TWO, ZERO, Expression, node
 
 
 def _one_plus(term: Expression) -> Expression | None:
-    negated = term.op == "negate"
-    call = -term if negated else term
-    if call.op not in ("tanh", "erf", "exp", "sigmoid"):
-        return None
-    inner = call.arguments[0]
-    if call.op == "tanh":
-        return TWO * node("sigmoid", TWO * (-inner if negated else inner))
-    if call.op == "erf":
-        return node("erfc", inner if negated else -inner)
-    if not negated:
-        return None
-    return -node("expm1", inner) if call.op == "exp" else node("sigmoid", -inner)
+    """1 + term as a single call, if there is one."""
+    if term.op == "negate":
+        return _one_minus(-term)
+    if term.op == "tanh":
+        return TWO * node("sigmoid", TWO * term.arguments[0])
+    if term.op == "erf":
+        return node("erfc", -term.arguments[0])
+    return None
+
+
+def _one_minus(term: Expression) -> Expression | None:
+    """1 - term as a single call, if there is one."""
+    if term.op == "tanh":
+        return TWO * node("sigmoid", TWO * -term.arguments[0])
+    if term.op == "erf":
+        return node("erfc", term.arguments[0])
+    if term.op == "exp":
+        return -node("expm1", term.arguments[0])
+    if term.op == "sigmoid":
+        return node("sigmoid", -term.arguments[0])
+    return None
 
 
 def stable_sum(a: Expression, b: Expression) -> Expression:
     """a + b, with 1 ± tanh, 1 ± erf, 1 - exp, 1 - sigmoid and their negatives as single calls."""
     if a is -b and a.op != "constant":
-        return ZERO * a
-    for one, term in ((a, b), (b, a)):
-        if one is ONE and (found := _one_plus(term)):
+        return ZERO * a  # and not ZERO, which has a value even where `a` has none
+    for addend, term in ((a, b), (b, a)):
+        if addend is ONE and (found := _one_plus(term)):
             return found
-        if -one is ONE and (found := _one_plus(-term)):
+        if -addend is ONE and (found := _one_plus(-term)):
             return -found
     return a + b
 
@@ -39,7 +48,7 @@ def stable_call(function: str, argument: Expression) -> Expression:
         return -node("softplus", -argument.arguments[0])
     if function == "log" and argument.op == "add" and ONE in argument.arguments:
         first, second = argument.arguments
-        function, argument = "log1p", second if first is ONE else first
+        return stable_call("log1p", second if first is ONE else first)
     if function == "log1p" and argument.op == "exp":
-        function, argument = "softplus", argument.arguments[0]
+        return node("softplus", argument.arguments[0])
     return node(function, argument)

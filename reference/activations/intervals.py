@@ -27,31 +27,33 @@ from fpcheck.reference.activations.expressions import (
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats, Integers, same_bits
 
-_ROUNDING = 2.0**-51
-_SPECK = 2.0**-1000  # covers any underflow
-_VAST = 2.0**1000  # an inner end stops here, short of overflow
-_FAR = 128.0
+_ROUNDING = 2.0**-51  # a relative error that covers one rounding, and that of adding it
+_UNDERFLOW = 2.0**-1000  # an absolute error that covers any underflow
+_HUGE = 2.0**1000  # the end of an interval that is nearer to 0 stops here, short of overflow
+_FAR = 128.0  # from this size on, exp(-t) is kept as a symbol
+_TINY = 2.0**-60  # below this size, t·(1 + O(t)) is t to within a rounding
 _BLOCK = 2**14  # points; the arrays of one block stay in the processor's cache
 _THROUGH_ZERO = ("expm1", "log1p", "tanh", "sin", "atan")  # t·(1 + O(t))
 
-Scale = dict["Decay", float]
+Scale = dict["Decay", float]  # a product of decays, as the power of each
 
 
-class _Mixed(Exception):
+class _MixedCases(Exception):
     """The points fall into two cases. Each is evaluated again on its own."""
 
     def __init__(self, mask: Any) -> None:
         self.mask = mask
 
 
-def _all(mask: Any) -> bool:
-    """The one truth value of `mask`."""
+def _holds(mask: Any) -> bool:
+    """Whether `mask` is true throughout, or else false throughout. A mixture is split up."""
     if mask.any() and not mask.all():
-        raise _Mixed(mask)
+        raise _MixedCases(mask)
     return bool(mask.all())
 
 
 def _outward(low: Floats, high: Floats, share: float, slack: Any = 0.0) -> tuple[Floats, Floats]:
+    """Move both ends outward by a relative error `share` and an absolute error `slack`."""
     return low - (np.abs(low) * share + slack), high + (np.abs(high) * share + slack)
 
 
@@ -63,11 +65,10 @@ class Decay:
 
     def power(self, exponent: float) -> tuple[Floats, Floats]:
         """Bounds on a power of it, which may be 0 or ∞."""
-        low, high = self.depth.bounds
-        a, b = (np.clip(-exponent * it, -_VAST, _VAST) for it in (low, high))
+        a, b = (np.clip(-exponent * end, -_HUGE, _HUGE) for end in self.depth.bounds)
         low, high = _outward(np.minimum(a, b), np.maximum(a, b), _ROUNDING)
         reach = elementary.EXP_REACH
-        least, most = (elementary.exp(np.clip(it, -reach, reach)) for it in (low, high))
+        least, most = (elementary.exp(np.clip(end, -reach, reach)) for end in (low, high))
         least, most = _outward(least, most, elementary.ERROR)
         return np.where(low < -reach, 0.0, least), np.where(high > reach, np.inf, most)
 
@@ -75,12 +76,15 @@ class Decay:
 class Interval:
     """[low, high] times a product of powers of decays. If either end is NaN, both are.
 
-    `name` is the expression that it encloses, by which equal decays find each other.
+    `expression` is what it encloses. By that, equal decays find each other.
     """
 
-    def __init__(self, name: Expression, low: Any, high: Any, scale: Scale | None = None) -> None:
+    def __init__(
+        self, expression: Expression, low: Any, high: Any, scale: Scale | None = None
+    ) -> None:
         low, high = np.atleast_1d(low, high)
-        self.name, self.low, self.high = name, np.minimum(low, high), np.maximum(low, high)
+        self.expression = expression
+        self.low, self.high = np.minimum(low, high), np.maximum(low, high)
         self.scale = {decay: power for decay, power in (scale or {}).items() if power}
 
     @cached_property
@@ -89,60 +93,72 @@ class Interval:
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
-        return self._over({})
+        """The ends as plain numbers, with the decays multiplied out."""
+        return self._ends_in_scale({})
 
-    def _over(self, scale: Scale) -> tuple[Floats, Floats]:
-        """The ends, for another scale."""
+    def _ends_in_scale(self, scale: Scale) -> tuple[Floats, Floats]:
+        """The ends that the same interval has as a multiple of another scale."""
         low, high = self.low, self.high
         for decay in self.scale | scale:
             if power := self.scale.get(decay, 0) - scale.get(decay, 0):
                 least, most = decay.power(power)
                 ends = (
-                    np.minimum(low * np.where(low > 0, least, most), _VAST),
-                    np.maximum(high * np.where(high < 0, least, most), -_VAST),
+                    np.minimum(low * np.where(low > 0, least, most), _HUGE),
+                    np.maximum(high * np.where(high < 0, least, most), -_HUGE),
                 )
-                below, above = _outward(*ends, _ROUNDING, _SPECK)
+                below, above = _outward(*ends, _ROUNDING, _UNDERFLOW)
                 low = np.where(low >= 0, np.maximum(below, 0.0), below)
                 high = np.where(high <= 0, np.minimum(above, 0.0), above)
         return low, high
 
     def __neg__(self) -> "Interval":
-        return Interval(-self.name, -self.high, -self.low, self.scale)
+        return Interval(-self.expression, -self.high, -self.low, self.scale)
 
     def __add__(self, other: "Interval") -> "Interval":
-        if self.name.varies and self.name is -other.name:
+        if self.expression.varies and self.expression is -other.expression:
             return Interval(ZERO, 0 * self.low, 0 * self.high)
-        for nothing, rest in ((self, other), (other, self)):
-            if nothing.is_zero.all():
-                return Interval(self.name + other.name, rest.low, rest.high, rest.scale)
+        for addend, rest in ((self, other), (other, self)):
+            if addend.is_zero.all():
+                return Interval(self.expression + other.expression, rest.low, rest.high, rest.scale)
         decays = self.scale | other.scale
-        scale = {it: min(self.scale.get(it, 0), other.scale.get(it, 0)) for it in decays}
-        (a, b), (c, d) = self._over(scale), other._over(scale)
-        return Interval(self.name + other.name, *_outward(a + c, b + d, _ROUNDING), scale)
+        scale = {
+            decay: min(self.scale.get(decay, 0), other.scale.get(decay, 0)) for decay in decays
+        }
+        low, high = self._ends_in_scale(scale)
+        other_low, other_high = other._ends_in_scale(scale)
+        ends = _outward(low + other_low, high + other_high, _ROUNDING)
+        return Interval(self.expression + other.expression, *ends, scale)
 
     def __mul__(self, other: "Interval") -> "Interval":
         a, b = self.low * other.low, self.low * other.high
         c, d = self.high * other.low, self.high * other.high
         low = np.minimum(np.minimum(a, b), np.minimum(c, d))
         high = np.maximum(np.maximum(a, b), np.maximum(c, d))
-        slack = _SPECK * ~(self.is_zero | other.is_zero)
+        slack = np.where(self.is_zero | other.is_zero, 0.0, _UNDERFLOW)
         decays = self.scale | other.scale
-        scale = {it: self.scale.get(it, 0) + other.scale.get(it, 0) for it in decays}
-        name = ZERO if ZERO in (self.name, other.name) else self.name * other.name
-        return Interval(name, *_outward(low, high, _ROUNDING, slack), scale)
+        scale = {decay: self.scale.get(decay, 0) + other.scale.get(decay, 0) for decay in decays}
+        has_zero_factor = ZERO in (self.expression, other.expression)
+        expression = ZERO if has_zero_factor else self.expression * other.expression
+        return Interval(expression, *_outward(low, high, _ROUNDING, slack), scale)
 
     def vanishes(self) -> bool:
         """Whether it is 0 all around these x, as max(x, 0) is below 0, and not just at them."""
-        return self.name is ZERO and _all(self.is_zero)
+        return self.expression is ZERO and _holds(self.is_zero)
 
-    def nearly(self, name: Expression) -> "Interval":
+    def enclosing(self, expression: Expression) -> "Interval":
+        """The same interval, as the enclosure of another way to write the same number."""
+        return Interval(expression, self.low, self.high, self.scale)
+
+    def nearly(self, expression: Expression) -> "Interval":
         """A number within a relative 2^-52 of this one."""
-        return Interval(name, *_outward(self.low, self.high, _ROUNDING), self.scale)
+        return Interval(expression, *_outward(self.low, self.high, _ROUNDING), self.scale)
 
     def rounded(self, fmt: Format) -> Floats:
         """What all of the interval rounds to; NaN where its ends disagree."""
         low, high = self.bounds
-        low, high = fmt.round(low + 0.0), fmt.round(np.where(self.high < 0, -abs(high), high + 0.0))
+        # An end of 0 counts as +0, unless it is a negative number that has underflowed.
+        low = fmt.round(low + 0.0)
+        high = fmt.round(np.where(self.high < 0, -abs(high), high + 0.0))
         return np.where(same_bits(low, high), low, np.nan)
 
 
@@ -155,15 +171,16 @@ class _Intervals(Algebra[Interval]):
         if number and not 2.0**-900 < abs(number) < 2.0**900:
             raise Imprecise
         near = np.array([float(number)])
-        return Interval(constant(number), *_outward(near, near, _ROUNDING * (number != near[0])))
+        error = 0.0 if number == near[0] else _ROUNDING
+        return Interval(constant(number), *_outward(near, near, error))
 
     def pi(self) -> Interval:
         return Interval(PI, math.pi, math.nextafter(math.pi, 4))
 
     def sign(self, number: Interval) -> int:
-        if _all(number.low > 0):
+        if _holds(number.low > 0):
             return 1
-        if _all(number.high < 0):
+        if _holds(number.high < 0):
             return -1
         if number.vanishes():
             return 0
@@ -172,60 +189,91 @@ class _Intervals(Algebra[Interval]):
     def apply(self, function: str, argument: Interval) -> Interval:
         if function in (*_THROUGH_ZERO, "sqrt", "erf") and argument.vanishes():
             return argument
-        name = node(function, argument.name)
+        expression = node(function, argument.expression)
         if function in ("reciprocal", "sqrt", "log"):
-            return self._apply_partial(function, name, argument)
-        if (result := self._apply_in_tail(function, name, argument)) is not None:
-            return result
-        low, high = argument.bounds
-        evaluate: Callable[[Floats], Floats] = getattr(elementary, function)
+            return self._apply_within_domain(function, expression, argument)
+        in_tail = self._apply_in_tail(function, expression, argument)
+        if in_tail is not None:
+            return in_tail
         if function in ("sin", "cos"):
-            error = elementary.WAVE_ERROR * np.minimum(abs(low) + (function == "cos"), 1) + _SPECK
-            centre = evaluate(low)
-            return Interval(name, *_outward(centre, centre, _ROUNDING, (high - low + error) * 1.01))
-        ends = evaluate(low), evaluate(high)
-        ends = ends[::-1] if function == "erfc" else ends  # the others rise
-        return Interval(name, *_outward(*ends, elementary.ERROR, _SPECK))
+            return _apply_wave(function, expression, argument)
+        return _apply_monotone(function, expression, argument)
 
-    def _apply_partial(self, function: str, name: Expression, a: Interval) -> Interval:
-        sign = self.sign(a)
+    def _apply_within_domain(
+        self, function: str, expression: Expression, argument: Interval
+    ) -> Interval:
+        """The reciprocal, square root or logarithm, each of which can take decays as they are."""
+        sign = self.sign(argument)
         if sign == 0 or (sign < 0 and function != "reciprocal"):
             raise Imprecise
+        low, high = argument.low, argument.high
         if function == "log":
-            ends = elementary.log(a.low), elementary.log(a.high)
-            total = Interval(name, *_outward(*ends, elementary.ERROR))
-            for decay, power in a.scale.items():
+            ends = _outward(elementary.log(low), elementary.log(high), elementary.ERROR)
+            total = Interval(expression, *ends)
+            for decay, power in argument.scale.items():
                 total += self.rational(Fraction(-power)) * decay.depth
-            return Interval(name, total.low, total.high, total.scale)
-        exponent = 0.5 if function == "sqrt" else -1
-        ends = (np.sqrt(a.low), np.sqrt(a.high)) if function == "sqrt" else (1 / a.high, 1 / a.low)
-        scale = {decay: power * exponent for decay, power in a.scale.items()}
-        return Interval(name, *_outward(*ends, _ROUNDING, _SPECK), scale)
+            return total.enclosing(expression)
+        if function == "sqrt":
+            exponent, ends = 0.5, (np.sqrt(low), np.sqrt(high))
+        else:
+            exponent, ends = -1, (1 / high, 1 / low)
+        scale = {decay: power * exponent for decay, power in argument.scale.items()}
+        return Interval(expression, *_outward(*ends, _ROUNDING, _UNDERFLOW), scale)
 
-    def _apply_in_tail(self, function: str, name: Expression, a: Interval) -> Interval | None:
+    def _apply_in_tail(
+        self, function: str, expression: Expression, argument: Interval
+    ) -> Interval | None:
         """The result, if the argument is far out or is itself a decay."""
-        (low, high), one = a.bounds, self.rational(Fraction(1))
-        if function in _THROUGH_ZERO and a.scale and _all(np.maximum(-low, high) < 2.0**-60):
-            return a.nearly(name)
-        if function == "erf" and a.scale and _all(np.maximum(-low, high) < 2.0**-60):
-            return (a * Interval(name, 1.128379167095, 1.128379167096)).nearly(name)  # 2/√π
-        if function in ("exp", "sigmoid", "softplus") and _all(high < -_FAR):
-            decay = self._decays.setdefault((-a).name, Decay(-a))
-            return Interval(name, 1, 1, {decay: 1}).nearly(name)
-        if function in ("exp", "expm1") and _all(low > _FAR):
-            return Interval(name, 1, 1, {self._decays.setdefault(a.name, Decay(a)): -1}).nearly(
-                name
-            )
-        if function == "softplus" and _all(low > _FAR):
-            return a.nearly(name)
-        if function == "log1p" and a.scale and _all(low > 1):
-            return self.apply("log", a + one)
-        if function == "erfc" and _all(low > elementary.ERFC_REACH):
+        low, high = argument.bounds
+        if function in _THROUGH_ZERO and _is_tiny_decay(argument):
+            return argument.nearly(expression)
+        if function == "erf" and _is_tiny_decay(argument):
+            slope_at_zero = Interval(expression, 1.128379167095, 1.128379167096)  # 2/√π
+            return (argument * slope_at_zero).nearly(expression)
+        if function in ("exp", "sigmoid", "softplus") and _holds(high < -_FAR):
+            return self._nearly_decay(expression, depth=-argument, power=1)
+        if function in ("exp", "expm1") and _holds(low > _FAR):
+            return self._nearly_decay(expression, depth=argument, power=-1)
+        if function == "softplus" and _holds(low > _FAR):
+            return argument.nearly(expression)
+        if function == "log1p" and argument.scale and _holds(low > 1):
+            return self.apply("log", argument + self.rational(Fraction(1)))
+        if function == "erfc" and _holds(low > elementary.ERFC_REACH):
             # erfc(t)·t·√π·exp(t²) lies between 1 - 1/2t² and 1.
-            share = Interval(name, 0.562, 0.565) * self.apply("reciprocal", a)
-            result = self.apply("exp", -(a * a)) * share
-            return Interval(name, result.low, result.high, result.scale)
+            share = Interval(expression, 0.562, 0.565) * self.apply("reciprocal", argument)
+            return (self.apply("exp", -(argument * argument)) * share).enclosing(expression)
         return None
+
+    def _nearly_decay(self, expression: Expression, depth: Interval, power: int) -> Interval:
+        """exp(-depth) to that power, to within a rounding. Equal depths share one symbol."""
+        decay = self._decays.setdefault(depth.expression, Decay(depth))
+        return Interval(expression, 1, 1, {decay: power}).nearly(expression)
+
+
+def _is_tiny_decay(interval: Interval) -> bool:
+    if not interval.scale:
+        return False
+    low, high = interval.bounds
+    return _holds(np.maximum(-low, high) < _TINY)
+
+
+def _apply_wave(function: str, expression: Expression, argument: Interval) -> Interval:
+    """sin or cos, from its value at one end: neither changes faster than its argument."""
+    low, high = argument.bounds
+    if function == "sin":
+        centre, size = elementary.sin(low), np.minimum(abs(low), 1)
+    else:
+        centre, size = elementary.cos(low), np.ones_like(low)
+    error = elementary.WAVE_ERROR * size + _UNDERFLOW
+    return Interval(expression, *_outward(centre, centre, _ROUNDING, (high - low + error) * 1.01))
+
+
+def _apply_monotone(function: str, expression: Expression, argument: Interval) -> Interval:
+    evaluate: Callable[[Floats], Floats] = getattr(elementary, function)
+    at_low, at_high = map(evaluate, argument.bounds)
+    if function == "erfc":  # the only one that falls
+        return Interval(expression, *_outward(at_high, at_low, elementary.ERROR, _UNDERFLOW))
+    return Interval(expression, *_outward(at_low, at_high, elementary.ERROR, _UNDERFLOW))
 
 
 def enclose(
@@ -243,7 +291,7 @@ def enclose(
             with suppress(Imprecise), np.errstate(all="ignore"):
                 for expression in expressions:
                     found.append(evaluate(expression))
-        except _Mixed as mixed:
+        except _MixedCases as mixed:
             groups += group[mixed.mask], group[~mixed.mask]
         else:
             yield from ((place, group, interval) for place, interval in enumerate(found))

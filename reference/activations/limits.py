@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from fpcheck.reference.activations.enclosures import PLATEAUS, Split, Splits, round_split
+from fpcheck.reference.activations.enclosures import PLATEAUS, Split, Splits, plateau, round_split
 from fpcheck.reference.activations.expressions import Algebra, Expression, Imprecise
 from fpcheck.reference.arithmetic.formats import Format
 
@@ -16,14 +16,17 @@ class Order(NamedTuple):
     power: Fraction | float
 
     def times(self, other: "Order", exponent: Fraction | int = 1) -> "Order":
-        return Order(self.rate + exponent * other.rate, self.power + exponent * other.power)
+        """This size times `other` to the power `exponent`."""
+        return Order(
+            rate=self.rate + exponent * other.rate, power=self.power + exponent * other.power
+        )
 
 
-NOTHING = Order(-math.inf, 0)
-CONSTANT = Order(0, 0)
-LINEAR = Order(0, 1)
-_NEGLIGIBLE = Order(0, -(10**9))  # a bound on whatever falls faster than every power
-_VANISHING = Order(-(10**9), 0)  # and on whatever falls faster than every exp(-rate·t)
+NOTHING = Order(rate=-math.inf, power=0)
+CONSTANT = Order(rate=0, power=0)
+LINEAR = Order(rate=0, power=1)
+_NEGLIGIBLE = Order(rate=0, power=-(10**9))  # a bound on whatever falls faster than every power
+_VANISHING = Order(rate=-(10**9), power=0)  # and faster than every exp(-rate·t)
 
 
 class Growth:
@@ -38,7 +41,8 @@ class Growth:
         self.order = error if lead is None else order
 
     def __neg__(self) -> "Growth":
-        return Growth(self.lead and -self.lead, self.order, self.error)
+        lead = None if self.lead is None else -self.lead
+        return Growth(lead, self.order, self.error)
 
     def __add__(self, other: "Growth") -> "Growth":
         small, large = sorted((self, other), key=lambda term: term.order)
@@ -48,7 +52,7 @@ class Growth:
 
     def __mul__(self, other: "Growth") -> "Growth":
         error = max(self.order.times(other.error), other.order.times(self.error))
-        lead = self.lead and other.lead and self.lead * other.lead
+        lead = self.lead * other.lead if self.lead and other.lead else None
         return Growth(lead, self.order.times(other.order), error)
 
 
@@ -95,7 +99,7 @@ class Growths(Algebra[Growth]):
             return self._rational_power(argument, Fraction(1, 2))
         if function == "log" and lead and order.rate and self.sign(argument) > 0:
             rate = self.numbers.rational(Fraction(order.rate))
-            return Growth(rate, LINEAR, Order(0, Fraction(1, 2)))
+            return Growth(rate, LINEAR, Order(rate=0, power=Fraction(1, 2)))
         if order < CONSTANT:
             return Growth(self.numbers.apply(function, Split(0)), CONSTANT, order)
         if lead and order == CONSTANT:
@@ -107,24 +111,25 @@ class Growths(Algebra[Growth]):
         return self._apply_to_divergent(function, argument, lead)
 
     def _apply_to_divergent(self, function: str, argument: Growth, lead: Split) -> Growth:
-        rising = self.sign(argument) > 0
+        """The function of an argument that grows without bound."""
+        sign = self.sign(argument)
         if function == "log1p":
             return self.apply("log", argument + self.rational(Fraction(1)))
         if function == "expm1":
             return self.apply("exp", argument) + self.rational(Fraction(-1))
         if function == "atan":
-            quarter_turn = self.pi() * self.rational(Fraction(1 if rising else -1, 2))
+            quarter_turn = self.pi() * self.rational(Fraction(sign, 2))
             return quarter_turn + Growth(None, CONSTANT.times(argument.order, -1))
         small = _VANISHING if argument.order > LINEAR else _NEGLIGIBLE
         if function in PLATEAUS:
-            return Growth(Split(PLATEAUS[function][rising]), CONSTANT, small)
-        if function == "softplus" and rising:
+            return Growth(Split(plateau(function, sign)), CONSTANT, small)
+        if function == "softplus" and sign > 0:
             return argument + Growth(None, small)
         exactly_linear = argument.order == LINEAR and argument.error < CONSTANT
         if function == "exp" and exactly_linear and lead.is_rational():
-            order = Order(lead.fraction(), 0)
+            order = Order(rate=lead.fraction(), power=0)
             return Growth(Split(1), order, order.times(argument.error))
-        if rising:
+        if sign > 0:
             raise Imprecise
         return Growth(None, small)
 

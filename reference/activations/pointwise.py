@@ -12,6 +12,7 @@ from fpcheck.reference.activations.definitions import Activation
 from fpcheck.reference.activations.edges import LEFT, RIGHT, Edge
 from fpcheck.reference.activations.enclosures import (
     Balls,
+    Split,
     Splits,
     Unsigned,
     ball,
@@ -19,7 +20,7 @@ from fpcheck.reference.activations.enclosures import (
     round_split,
     working_precision,
 )
-from fpcheck.reference.activations.expressions import Expression, Imprecise, Undefined
+from fpcheck.reference.activations.expressions import Evaluator, Expression, Imprecise, Undefined
 from fpcheck.reference.activations.limits import rounded_limit
 from fpcheck.reference.arithmetic.formats import Format
 
@@ -52,8 +53,8 @@ def _algebras(precision: int, expression: Expression) -> tuple[Balls, Splits]:
 def _precisions(x: float, most: int) -> Iterator[tuple[int, bool]]:
     """Rising precisions, each with whether it is the last try at the sign of a zero.
 
-    exp(-x³) has no correct bit until the precision passes thrice the exponent of x. Past 1,024,
-    what cancels in a tail is too small for any precision.
+    exp(-x³) has no correct bit until the precision passes three times the exponent of x. For |x|
+    over 1,024, what cancels in a tail is too small for any precision.
     """
     exponent = math.frexp(x)[1]
     precision = 256 + max(4 * exponent, -exponent) // 128 * 128
@@ -68,26 +69,37 @@ def _round_all(
 ) -> tuple[list[Entry], bool]:
     """The entries, and whether x is at the edge of a selection in one of the expressions."""
     with suppress(Imprecise), working_precision(128):
-        evaluate = _algebras(128, expressions[0])[0].at(ball(x))
-        return [Entry(round_enclosure(fmt, evaluate(it))) for it in expressions], False
-    entries, at_edge = [_UNKNOWN] * len(expressions), False
+        balls, _ = _algebras(128, expressions[0])
+        evaluate = balls.at(ball(x))
+        return [Entry(round_enclosure(fmt, evaluate(part))) for part in expressions], False
+
+    entries = [_UNKNOWN] * len(expressions)
+    at_edge = False
     for precision, last_try in _precisions(x, most):
         with working_precision(precision):
-            splits = _algebras(precision, expressions[0])[1]
+            _, splits = _algebras(precision, expressions[0])
             splits.met_zero = False
             exactly = splits.at(splits.rational(Fraction(x)))
-            for place in [k for k, entry in enumerate(entries) if entry is _UNKNOWN]:
-                try:
-                    entries[place] = Entry(round_split(fmt, exactly(expressions[place])))
-                except Undefined:
-                    entries[place] = _UNDEFINED
-                except Imprecise as doubt:
-                    if last_try and isinstance(doubt, Unsigned):
-                        entries[place] = Entry(0.0)
+            for place, expression in enumerate(expressions):
+                if entries[place] is _UNKNOWN:
+                    entries[place] = _round_one(exactly, expression, fmt, last_try)
             at_edge |= splits.met_zero
         if _UNKNOWN not in entries:
             break
     return entries, at_edge
+
+
+def _round_one(
+    exactly: Evaluator[Split], expression: Expression, fmt: Format, last_try: bool
+) -> Entry:
+    try:
+        return Entry(round_split(fmt, exactly(expression)))
+    except Undefined:
+        return _UNDEFINED
+    except Unsigned:
+        return Entry(0.0) if last_try else _UNKNOWN
+    except Imprecise:
+        return _UNKNOWN
 
 
 def _at_edge(
@@ -133,7 +145,7 @@ def round_at(
 def sign_at(expression: Expression, x: float) -> float:
     """-1, 0 or 1; NaN if there is no real value, or 1,024 bits do not tell."""
     with suppress(Imprecise, Undefined), working_precision(1024):
-        splits = _algebras(1024, expression)[1]
+        _, splits = _algebras(1024, expression)
         return splits.sign(splits.at(splits.rational(Fraction(x)))(expression))
     return math.nan
 

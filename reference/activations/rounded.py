@@ -14,15 +14,18 @@ from fpcheck.reference.activations.pointwise import MAX_PRECISION, Entry, Status
 from fpcheck.reference.activations.taylor import round_nearby
 from fpcheck.reference.activations.tracing import formula_of
 from fpcheck.reference.arithmetic.formats import Format, get_format
-from fpcheck.reference.arrays import Floats
+from fpcheck.reference.arrays import Floats, Integers
 from fpcheck.reference.errors import NotCovered
 
 MAX_TABLE_BITS = 16
 _ALWAYS_TABULATED_BITS = 8
-_WORTH_INTERVALS = 24  # points
+# The least number of points for which each fast method pays.
+_WORTH_INTERVALS = 24
 _WORTH_A_POLYNOMIAL = 48
 # After this many unknown entries of one array, the others get less precision, and so less time.
-_MOST_UNKNOWN, _HASTY_PRECISION = 64, 1024
+_MOST_UNKNOWN = 64
+_HASTY_PRECISION = 1024
+_SYMBOLS = ("σ", "σ′")  # by order of derivative
 
 
 class Response(NamedTuple):
@@ -83,13 +86,15 @@ class RoundedActivation:
     def at(self, x: float) -> Response:
         """σ and σ′ at one point, straight from the enclosures."""
         value, slope = _entries_at(self, x)
-        if value.status == Status.UNKNOWN or slope.status == Status.UNKNOWN:
-            self._refuse(int(value.status != Status.UNKNOWN), x)
-        return Response(value.number, slope.number)
+        if value.status == Status.UNKNOWN:
+            self._refuse(0, x)
+        if slope.status == Status.UNKNOWN:
+            self._refuse(1, x)
+        return Response(value=value.number, slope=slope.number)
 
     def _refuse(self, order: int, x: float) -> NoReturn:
         raise NotCovered(
-            f"σ{'′' * order}({x!r}) cannot be rounded into {self.format}: "
+            f"{_SYMBOLS[order]}({x!r}) cannot be rounded into {self.format}: "
             f"{MAX_PRECISION:,} bits do not tell it from a tie or a kink"
         )
 
@@ -105,14 +110,16 @@ class RoundedActivation:
         """σ and σ′ at values of the format."""
         x = self.format.require(x, "x")
         numbers, status = self.entries(x.ravel())
-        for order, place in np.argwhere(status == Status.UNKNOWN)[:1].tolist():
+        unknown = np.argwhere(status == Status.UNKNOWN)
+        if len(unknown):
+            order, place = unknown[0].tolist()
             self._refuse(order, float(x.ravel()[place]))
         return numbers[0].reshape(x.shape), numbers[1].reshape(x.shape)
 
     def entries(self, x: Floats) -> Entries:
         """σ and σ′ at a row of values of the format, with what cannot be decided marked."""
-        fmt, known = self.format, ~np.isnan(x)
-        points, places = np.unique(x[known] + 0.0, return_inverse=True)
+        fmt, is_number = self.format, ~np.isnan(x)
+        points, places = np.unique(x[is_number] + 0.0, return_inverse=True)
         self._points_asked += len(points)
         worth_a_table = fmt.bits <= MAX_TABLE_BITS and self._points_asked > 2**fmt.bits // 64
         if worth_a_table or self.has_table():
@@ -121,8 +128,8 @@ class RoundedActivation:
             found = self._compute(points)
         result = np.full((4, len(x)), np.nan)
         result[2:] = Status.UNDEFINED
-        result[:, known] = found[:, places]
-        return Entries(result[:2], result[2:])
+        result[:, is_number] = found[:, places]
+        return Entries(numbers=result[:2], status=result[2:])
 
     def table(self) -> tuple[Floats, Floats, Floats]:
         """Every finite x in ascending order, with σ and σ′ there. Up to 16 bits."""
@@ -141,6 +148,7 @@ class RoundedActivation:
         return self._has_table
 
     def _padded_table(self) -> Floats:
+        """The four rows of `_compute`, at -∞, every finite value and +∞."""
         self._has_table = True
         if self.format.bits > _ALWAYS_TABULATED_BITS:
             return _large_table(self)
@@ -152,41 +160,59 @@ class RoundedActivation:
         return self._compute(np.concatenate([[-np.inf], self.format.values(), [np.inf]]))
 
     def _compute(self, points: Floats) -> Floats:
-        """σ, σ′ and their statuses at distinct ascending points, each by the cheapest method."""
-        definition, fmt = self.definition, self.format
+        """Four rows at distinct ascending points: σ, σ′ and the status of each.
+
+        Each method fills in what the faster ones before it left as NaN.
+        """
         found = np.zeros((4, len(points)))
-        found[:2] = np.nan
-        if len(points) >= _WORTH_INTERVALS:
-            x = np.where(np.isfinite(points), points, np.nan)
-            found[:2] = round_ranges((definition.value, definition.slope), x, x, fmt)
-            found[:2, np.isinf(points)] = np.nan
-        self._fit_crowds(points, found[:2])
+        numbers = found[:2]
+        numbers[:] = np.nan
+        self._fill_by_intervals(points, numbers)
+        self._fill_by_polynomials(points, numbers)
+        self._fill_one_by_one(points, found)
+        return found
+
+    def _fill_by_intervals(self, points: Floats, numbers: Floats) -> None:
+        if len(points) < _WORTH_INTERVALS:
+            return
+        x = np.where(np.isfinite(points), points, np.nan)
+        expressions = self.definition.value, self.definition.slope
+        numbers[:] = round_ranges(expressions, x, x, self.format)
+        numbers[:, np.isinf(points)] = np.nan
+
+    def _fill_by_polynomials(self, points: Floats, numbers: Floats) -> None:
+        """Fit one to the open points of each binade, and halve that group while it may pay."""
+        open_places = np.flatnonzero(np.isnan(numbers).any(axis=0) & np.isfinite(points))
+        if len(open_places) < _WORTH_A_POLYNOMIAL:
+            return
+        binades = np.split(open_places, _binade_starts(points[open_places]))
+        groups = [group for group in binades if len(group) >= _WORTH_A_POLYNOMIAL]
+        while groups:
+            group = groups.pop()
+            fitted = round_nearby(self.definition.value, points[group], self.format)
+            numbers[:, group] = np.where(np.isnan(fitted), numbers[:, group], fitted)
+            still_open = group[np.isnan(numbers[:, group]).any(axis=0)]
+            if len(still_open) >= 4 * _WORTH_A_POLYNOMIAL:
+                groups += np.array_split(still_open, 2)
+
+    def _fill_one_by_one(self, points: Floats, found: Floats) -> None:
         unknown = 0
         for place in np.flatnonzero(np.isnan(found).any(axis=0)).tolist():
             point = float(points[place])
             if unknown < _MOST_UNKNOWN:
                 value, slope = _entries_at(self, point)
             else:
-                value, slope = round_at(definition, point, fmt, _HASTY_PRECISION)
+                value, slope = round_at(self.definition, point, self.format, _HASTY_PRECISION)
             found[:, place] = value.number, slope.number, value.status, slope.status
-            unknown += Status.UNKNOWN in (value.status, slope.status)
-        return found
+            if Status.UNKNOWN in (value.status, slope.status):
+                unknown += 1
 
-    def _fit_crowds(self, points: Floats, found: Floats) -> None:
-        """Fill NaNs of `found` by polynomials. A crowd is halved while that may still pay."""
-        left = np.flatnonzero(np.isnan(found).any(axis=0) & np.isfinite(points))
-        if len(left) < _WORTH_A_POLYNOMIAL:
-            return
-        fraction, exponent = np.frexp(points[left])
-        edges = np.flatnonzero(np.diff(np.sign(fraction) * (exponent + 2000))) + 1
-        crowds = [it for it in np.split(left, edges) if len(it) >= _WORTH_A_POLYNOMIAL]
-        while crowds:
-            crowd = crowds.pop()
-            fitted = round_nearby(self.definition.value, points[crowd], self.format)
-            found[:, crowd] = np.where(np.isnan(fitted), found[:, crowd], fitted)
-            left = crowd[np.isnan(found[:, crowd]).any(axis=0)]
-            if len(left) >= 4 * _WORTH_A_POLYNOMIAL:
-                crowds += np.array_split(left, 2)
+
+def _binade_starts(points: Floats) -> Integers:
+    """The places in ascending `points` at which the sign or the exponent changes."""
+    fraction, exponent = np.frexp(points)
+    changes = (np.diff(np.sign(fraction)) != 0) | (np.diff(exponent) != 0)
+    return np.flatnonzero(changes) + 1
 
 
 @lru_cache(maxsize=256)

@@ -2,7 +2,7 @@
 
 A file is the SHA-256 of its key and content, then the content. One that does not verify is
 rebuilt. The key covers the code that computes the table, so an upgrade never reads a stale one.
-Past `MOST_BYTES` the tables that were used longest ago go, since a night draws thousands.
+An overnight run draws thousands of tables, so past `MOST_BYTES` those used longest ago are deleted.
 """
 
 import hashlib
@@ -20,13 +20,25 @@ from fpcheck.reference.files import cache_folder, cache_lock, write_atomically
 
 MOST_BYTES = 256 * 2**20
 _OUR_FILES = "*-" + "[0-9a-f]" * 32 + ".table"
+_CHECKSUM_BYTES = 32
+
+
+def source_files() -> list[Path]:
+    """Every file whose code decides a table: this package, and what it imports."""
+    package = Path(__file__).parent
+    reference = package.parent
+    return [
+        *sorted(package.rglob("*.py")),
+        *sorted((reference / "arithmetic").rglob("*.py")),
+        reference / "arrays.py",
+        reference / "errors.py",
+        reference / "files.py",
+    ]
 
 
 @cache
 def _code_digest() -> bytes:
-    here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "arithmetic" / "formats.py"]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in source_files())).digest()
 
 
 def _key(formula: str, fmt: Format) -> str:
@@ -36,6 +48,10 @@ def _key(formula: str, fmt: Format) -> str:
 
 def _path(key: str) -> Path:
     return cache_folder() / f"{key}.table"
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + content).digest()
 
 
 def is_stored(formula: str, fmt: Format) -> bool:
@@ -49,11 +65,12 @@ def read(formula: str, fmt: Format) -> Floats | None:
         stored = _path(key).read_bytes()
     except OSError:
         return None
-    if stored[:32] != hashlib.sha256(key.encode() + stored[32:]).digest():
+    checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    if checksum != _checksum(key, content):
         return None
     with suppress(OSError):
-        os.utime(_path(key))
-    return np.frombuffer(stored, "<f8", offset=32).reshape(4, -1)
+        os.utime(_path(key))  # marks it as recently used
+    return np.frombuffer(content, "<f8").reshape(4, -1)
 
 
 def _drop_the_least_used() -> None:
@@ -77,8 +94,7 @@ def read_or_compute(formula: str, fmt: Format, compute: Callable[[], Floats]) ->
         if table is None:
             table = compute()
             content = table.astype("<f8").tobytes()
-            checksum = hashlib.sha256(key.encode() + content).digest()
             with suppress(OSError):
-                write_atomically(_path(key), checksum + content)
+                write_atomically(_path(key), _checksum(key, content) + content)
                 _drop_the_least_used()
     return table

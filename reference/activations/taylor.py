@@ -1,7 +1,7 @@
 """σ and σ′ at many nearby points at once, by a Taylor polynomial with a rigorous error bound.
 
 A point is settled only if both ends of its error interval round to the same value. The rest,
-and every stretch with a kink, is left to `pointwise`.
+and every range with a kink, is left to `pointwise`.
 """
 
 import math
@@ -18,7 +18,7 @@ from fpcheck.reference.arrays import Floats, same_bits
 
 _TERMS = 10  # Arb's default cap on the length of a series
 
-Series = Any
+Series = Any  # an `arb_series`
 
 
 def _series(*coefficients: Ball) -> Series:
@@ -56,10 +56,12 @@ class _PowerSeries(Algebra[Series]):
             return self.apply("log", argument + 1)
         if function == "tanh":
             return 2 * self.apply("sigmoid", 2 * argument) - 1
-        if function in ("sigmoid", "softplus"):
+        if function == "softplus":
+            if head > 0:
+                return self.apply("log1p", (-argument).exp()) + argument
+            return self.apply("log1p", argument.exp())
+        if function == "sigmoid":
             small = (-argument if head > 0 else argument).exp()
-            if function == "softplus":
-                return self.apply("log1p", small) + (argument if head > 0 else 0)
             share = small * self.apply("reciprocal", small + 1)
             return 1 - share if head > 0 else share
         return getattr(argument, function)()
@@ -78,16 +80,17 @@ def round_nearby(expression: Expression, x: Floats, fmt: Format) -> Floats:
             at = _coefficients(algebra.at(_series(ball(centre), unit))(expression))
         except Imprecise:
             return np.full((2, len(x)), np.nan)
-        # Lagrange's form: the last coefficient, taken over the whole stretch, is the remainder.
+        # Lagrange's form: the last coefficient, taken over the whole range, is the remainder.
         value = [*at[:-1], around[-1]]
         slope = [k * coefficient / unit for k, coefficient in enumerate(value)][1:]
         reach = ball(radius) / unit
-        return np.array([_round_polynomial(it, offsets, reach, fmt) for it in (value, slope)])
+        return np.array([_round_polynomial(terms, offsets, reach, fmt) for terms in (value, slope)])
 
 
 def _round_polynomial(
     coefficients: list[Ball], offsets: Floats, reach: Ball, fmt: Format
 ) -> Floats:
+    """The polynomial at offsets of size up to `reach`, rounded once; NaN where not settled."""
     if all(coefficient.is_zero() for coefficient in coefficients):
         return np.zeros(len(offsets))
     # The constant term is added last, so that float64 results can be settled in float64.

@@ -12,20 +12,39 @@ from typing import Any, NoReturn
 from fpcheck.reference.activations.formulas import FUNCTIONS, MAX_LENGTH
 from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered
 
+# How tightly a formula's outermost operation binds. A lower rank needs brackets inside a higher.
 _COMPARISON, _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(6)
+_RANKS = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "^": _POWER}
 
 # NumPy's and SciPy's names, where they are not the formula's.
-_RENAMED = {"absolute": "abs", "fabs": "abs", "maximum": "max", "minimum": "min"} | {
+_RENAMED = {
+    "absolute": "abs",
+    "fabs": "abs",
+    "maximum": "max",
+    "minimum": "min",
     "arctan": "atan",
     "expit": "sigmoid",
 }
-_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "^"} | {
+_OPERATORS = {
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "power": "^",
     "less": "<",
     "less_equal": "<=",
     "greater": ">",
     "greater_equal": ">=",
     "equal": "==",
     "not_equal": "!=",
+}
+# NumPy's functions that a formula writes in other terms.
+_REWRITTEN: dict[str, Callable[..., "Symbol"]] = {
+    "negative": lambda a: -a,
+    "square": lambda a: a**2,
+    "reciprocal": lambda a: 1 / a,
+    "clip": lambda a, low, high: _call("min", _call("max", a, low), high),
+    "logaddexp": lambda a, b: a + _call("softplus", b - a),
 }
 
 
@@ -38,38 +57,46 @@ def _symbol(operand: Any) -> "Symbol":
         return -_symbol(-operand)
     if isinstance(operand, int | Fraction):
         return Symbol(str(operand), _ATOM if operand.denominator == 1 else _PRODUCT)
-    return Symbol("pi" if operand == math.pi else repr(abs(float(operand))).removesuffix(".0"))
+    if operand == math.pi:
+        return Symbol("pi")
+    return Symbol(repr(abs(float(operand))).removesuffix(".0"))
 
 
 def _infix(operator: str, left: Any, right: Any) -> "Symbol":
-    rank = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "^": _POWER}.get(operator, 0)
-    first = _symbol(left).within(rank + (rank in (_POWER, _COMPARISON)))
-    gap = " " * (rank <= _SUM)
-    return Symbol(f"{first}{gap}{operator}{gap}{_symbol(right).within(rank + 1)}", rank)
+    rank = _RANKS.get(operator, _COMPARISON)
+    groups_from_left = rank in (_SUM, _PRODUCT)
+    left_text = _symbol(left).within(rank if groups_from_left else rank + 1)
+    right_text = _symbol(right).within(rank + 1)
+    if rank <= _SUM:
+        return Symbol(f"{left_text} {operator} {right_text}", rank)
+    return Symbol(f"{left_text}{operator}{right_text}", rank)
 
 
 def _call(name: str, *arguments: Any) -> "Symbol":
     name = _RENAMED.get(name, name)
     if name in _OPERATORS:
         return _infix(_OPERATORS[name], *arguments)
-    rewritten: dict[str, Callable[..., Symbol]] = {
-        "negative": lambda a: -a,
-        "square": lambda a: a**2,
-        "reciprocal": lambda a: 1 / a,
-        "clip": lambda a, low, high: _call("min", _call("max", a, low), high),
-        "logaddexp": lambda a, b: a + _call("softplus", b - a),
-    }
-    if name in rewritten:
-        return rewritten[name](*arguments)
+    if name in _REWRITTEN:
+        return _REWRITTEN[name](*arguments)
     if name not in FUNCTIONS:
         raise BadInput(f"a definition cannot use {name}: it has {', '.join(FUNCTIONS)}")
-    ranks = [_COMPARISON if name == "where" else _SUM, *[_SUM] * (len(arguments) - 1)]
-    texts = (_symbol(it).within(rank) for it, rank in zip(arguments, ranks, strict=True))
+    first, *others = arguments
+    texts = [_symbol(first).within(_COMPARISON if name == "where" else _SUM)]
+    texts += [_symbol(argument).within(_SUM) for argument in others]
     return Symbol(f"{name}({', '.join(texts)})")
 
 
-def _operator(operator: str, *, swapped: bool = False) -> Callable[["Symbol", Any], Any]:
-    return lambda a, b: _infix(operator, b, a) if swapped else _infix(operator, a, b)
+def _operator(operator: str) -> Callable[["Symbol", Any], Any]:
+    return lambda symbol, other: _infix(operator, symbol, other)
+
+
+def _reflected(operator: str) -> Callable[["Symbol", Any], Any]:
+    return lambda symbol, other: _infix(operator, other, symbol)
+
+
+def _unwrapped(operand: Any) -> Any:
+    """The scalar in an array of no dimensions, which is how NumPy passes a constant."""
+    return operand[()] if hasattr(operand, "dtype") else operand
 
 
 class Symbol:
@@ -81,16 +108,17 @@ class Symbol:
         self.text, self.rank = text, rank
 
     def within(self, rank: int) -> str:
-        if self.rank == _COMPARISON != rank:
+        """The text, in brackets if it binds less tightly than `rank`."""
+        if self.rank == _COMPARISON and rank != _COMPARISON:
             raise BadInput(f"the comparison {self.text[:40]} may only stand first in numpy.where")
         return self.text if self.rank >= rank else f"({self.text})"
 
-    __add__, __radd__ = _operator("+"), _operator("+", swapped=True)
-    __sub__, __rsub__ = _operator("-"), _operator("-", swapped=True)
-    __mul__, __rmul__ = _operator("*"), _operator("*", swapped=True)
-    __truediv__, __rtruediv__ = _operator("/"), _operator("/", swapped=True)
-    __pow__, __rpow__ = _operator("^"), _operator("^", swapped=True)
-    __lt__, __le__, __gt__, __ge__ = (_operator(it) for it in ("<", "<=", ">", ">="))
+    __add__, __radd__ = _operator("+"), _reflected("+")
+    __sub__, __rsub__ = _operator("-"), _reflected("-")
+    __mul__, __rmul__ = _operator("*"), _reflected("*")
+    __truediv__, __rtruediv__ = _operator("/"), _reflected("/")
+    __pow__, __rpow__ = _operator("^"), _reflected("^")
+    __lt__, __le__, __gt__, __ge__ = map(_operator, ("<", "<=", ">", ">="))
 
     def __eq__(self, other: Any) -> Any:
         return _infix("==", self, other)
@@ -116,7 +144,7 @@ class Symbol:
         return lambda *others: _call(name, self, *others)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> "Symbol":
-        return _call(ufunc.__name__, *(it[()] if hasattr(it, "dtype") else it for it in inputs))
+        return _call(ufunc.__name__, *map(_unwrapped, inputs))
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> "Symbol":
         return _call(function.__name__, *inputs, *options.values())

@@ -10,7 +10,7 @@ from functools import cache
 from math import factorial
 from typing import NamedTuple
 
-from fpcheck.reference.activations.enclosures import PLATEAUS, Split, Splits, ball, ball_sign
+from fpcheck.reference.activations.enclosures import Split, Splits, ball, ball_sign, plateau
 from fpcheck.reference.activations.expressions import (
     Algebra,
     Evaluator,
@@ -28,30 +28,36 @@ Rational = Fraction | int
 class Scale(NamedTuple):
     """The size t^power / |log t|^logs. As tuples, the larger size comes first.
 
-    An irrational power is known only to lie between `power` and `power + doubt`.
+    An irrational power is known only to lie between `power` and `power + spread`.
     """
 
     power: Rational
     logs: Rational = 0
-    doubt: Rational = 0
+    spread: Rational = 0
 
     def times(self, other: "Scale") -> "Scale":
-        return Scale(self.power + other.power, self.logs + other.logs, self.doubt + other.doubt)
+        return Scale(
+            power=self.power + other.power,
+            logs=self.logs + other.logs,
+            spread=self.spread + other.spread,
+        )
 
     def raised(self, exponent: Rational) -> "Scale":
-        ends = self.power * exponent, (self.power + self.doubt) * exponent
-        return Scale(min(ends), self.logs * exponent, max(ends) - min(ends))
+        ends = self.power * exponent, (self.power + self.spread) * exponent
+        return Scale(power=min(ends), logs=self.logs * exponent, spread=max(ends) - min(ends))
 
     def upper_bound(self) -> "Scale":
-        return Scale(self.power, self.logs)
+        return Scale(power=self.power, logs=self.logs)
 
     def may_cross(self, later: "Scale") -> bool:
-        """Whether doubt leaves it open that this size is not the larger."""
-        return bool(self.doubt or later.doubt) and self.power + self.doubt >= later.power
+        """Whether a spread leaves it open that this size is not the larger."""
+        return bool(self.spread or later.spread) and self.power + self.spread >= later.power
 
 
-CONSTANT, LINEAR, LOGARITHM = Scale(0), Scale(1), Scale(0, -1)
-_FLAT = Scale(10**9)  # a bound on whatever falls faster than every power
+CONSTANT = Scale(power=0)
+LINEAR = Scale(power=1)
+LOGARITHM = Scale(power=0, logs=-1)
+_FLAT = Scale(power=10**9)  # a bound on whatever falls faster than every power
 
 Term = tuple[Scale, Split]
 
@@ -64,21 +70,29 @@ def _largest(*scales: Scale | None) -> Scale | None:
     return min((scale.upper_bound() for scale in scales if scale is not None), default=None)
 
 
-class Germ:
+def _merge_equal_scales(
+    terms: Iterable[Term], error: Scale | None
+) -> tuple[list[Term], Scale | None]:
+    """The terms, largest first. Two whose order is open widen the error to their size."""
+    merged: list[Term] = []
+    for scale, coefficient in sorted(terms, key=lambda term: term[0]):
+        previous = merged[-1][0] if merged else None
+        if previous is not None and previous.may_cross(scale):
+            error = _largest(error, previous)
+        if previous == scale:
+            coefficient += merged.pop()[1]
+        merged.append((scale, coefficient))
+    return merged, error
+
+
+class Series:
     """The sum of `terms`, largest first, plus O(error). It is exact if `error` is None.
 
     At most `length` terms are kept.
     """
 
     def __init__(self, terms: Iterable[Term], error: Scale | None, length: int) -> None:
-        merged: list[Term] = []
-        for scale, coefficient in sorted(terms, key=lambda term: term[0]):
-            if merged and merged[-1][0].may_cross(scale):
-                error = _largest(error, merged[-1][0])
-            if merged and merged[-1][0] == scale:
-                coefficient += merged.pop()[1]
-            merged.append((scale, coefficient))
-
+        merged, error = _merge_equal_scales(terms, error)
         self.terms: list[Term] = []
         for scale, coefficient in merged:
             if coefficient.whole().is_zero():
@@ -95,27 +109,31 @@ class Germ:
         """A bound on the whole sum, or None if it is exactly 0."""
         return self.terms[0][0] if self.terms else self.error
 
-    def __neg__(self) -> "Germ":
-        return Germ([(scale, -number) for scale, number in self.terms], self.error, self.length)
+    def __neg__(self) -> "Series":
+        return Series([(scale, -number) for scale, number in self.terms], self.error, self.length)
 
-    def __add__(self, other: "Germ") -> "Germ":
-        return Germ(self.terms + other.terms, _largest(self.error, other.error), self.length)
+    def __add__(self, other: "Series") -> "Series":
+        return Series(self.terms + other.terms, _largest(self.error, other.error), self.length)
 
-    def __mul__(self, other: "Germ") -> "Germ":
+    def __mul__(self, other: "Series") -> "Series":
         errors = [
             error.times(size)
             for error, size in ((self.error, other.size), (other.error, self.size))
             if error is not None and size is not None
         ]
-        products = [(s.times(t), a * b) for s, a in self.terms for t, b in other.terms]
-        return Germ(products, _largest(*errors), self.length)
+        products = [
+            (scale.times(other_scale), coefficient * other_coefficient)
+            for scale, coefficient in self.terms
+            for other_scale, other_coefficient in other.terms
+        ]
+        return Series(products, _largest(*errors), self.length)
 
     def coefficient(self, wanted: Scale) -> Split:
         return next((number for scale, number in self.terms if scale == wanted), Split(0))
 
-    def without(self, *unwanted: Scale) -> "Germ":
+    def without(self, *unwanted: Scale) -> "Series":
         kept = [term for term in self.terms if term[0] not in unwanted]
-        return Germ(kept, self.error, self.length)
+        return Series(kept, self.error, self.length)
 
     def is_below(self, scale: Scale) -> bool:
         """Whether the sum is shown to be o(scale)."""
@@ -143,37 +161,38 @@ def _derivative(function: str, order: int) -> Expression:
     return differentiate(_derivative(function, order - 1)) if order else node(function, X)
 
 
-class Germs(Algebra[Germ]):
+class SeriesAlgebra(Algebra[Series]):
     """Raises `Imprecise` where `length` terms do not settle the matter."""
 
     def __init__(self, length: int) -> None:
         super().__init__()
         self.length, self.numbers = length, Splits()
 
-    def beside(self, x: Fraction, side: int) -> Evaluator[Germ]:
+    def beside(self, x: Fraction, side: int) -> Evaluator[Series]:
         """An evaluator at x + side·t."""
         return self.at(self.rational(x) + self._term(LINEAR, Split(side)))
 
-    def _term(self, scale: Scale, coefficient: Split) -> Germ:
-        return Germ([(scale, coefficient)], None, self.length)
+    def _term(self, scale: Scale, coefficient: Split) -> Series:
+        return Series([(scale, coefficient)], None, self.length)
 
-    def _bounded(self, error: Scale | None) -> Germ:
-        return Germ([], _largest(error), self.length)
+    def _bounded(self, error: Scale | None) -> Series:
+        """A series of which only a bound is known."""
+        return Series([], _largest(error), self.length)
 
-    def rational(self, number: Rational) -> Germ:
+    def rational(self, number: Rational) -> Series:
         return self._term(CONSTANT, self.numbers.rational(Fraction(number)))
 
-    def pi(self) -> Germ:
+    def pi(self) -> Series:
         return self._term(CONSTANT, self.numbers.pi())
 
-    def sign(self, number: Germ) -> int:
+    def sign(self, number: Series) -> int:
         if number.terms:
             return ball_sign(number.terms[0][1].whole())
         if number.error is None:
             return 0
         raise Imprecise
 
-    def corner(self, value: Evaluator[Germ], part: Expression) -> Germ:
+    def corner(self, value: Evaluator[Series], part: Expression) -> Series:
         selector, below, _ = part.arguments
         difference = value(selector)
         try:
@@ -182,24 +201,24 @@ class Germs(Algebra[Germ]):
             return value(below) + self._term(CONSTANT, Split(0, ball(0, 2))) * difference
         return super().corner(value, part)
 
-    def _series(self, coefficients: Sequence[Split], small: Germ) -> Germ:
-        """A Taylor polynomial at a germ that tends to 0, with its remainder."""
+    def _taylor(self, coefficients: Sequence[Split], small: Series) -> Series:
+        """A Taylor polynomial at a series that tends to 0, with its remainder."""
         total, power = self.rational(0), self.rational(1)
         for coefficient in coefficients:
             total += self._term(CONSTANT, coefficient) * power
             power *= small
         return total + self._bounded(power.size)
 
-    def _factored(self, germ: Germ) -> tuple[Scale, Split, Germ]:
-        """A germ of known sign as coefficient·scale·(1 + small)."""
-        (scale, coefficient), *rest = germ.terms
+    def _factored(self, series: Series) -> tuple[Scale, Split, Series]:
+        """A series of known sign as coefficient·scale·(1 + small)."""
+        (scale, coefficient), *rest = series.terms
         inverse = self._term(scale.raised(-1), self.numbers.apply("reciprocal", coefficient))
-        small = Germ(rest, germ.error, self.length) * inverse
+        small = Series(rest, series.error, self.length) * inverse
         if not small.is_below(CONSTANT):
             raise Imprecise
         return scale, coefficient, small
 
-    def _rational_power(self, base: Germ, exponent: Fraction) -> Germ:
+    def _rational_power(self, base: Series, exponent: Fraction) -> Series:
         sign = self.sign(base)
         if sign == 0 and exponent > 0:
             return base
@@ -210,35 +229,35 @@ class Germs(Algebra[Germ]):
         binomials = [Fraction(1)]
         for k in range(1, self.length):
             binomials.append(binomials[-1] * (exponent - k + 1) / k)
-        series = self._series([self.numbers.rational(number) for number in binomials], small)
+        series = self._taylor([self.numbers.rational(number) for number in binomials], small)
         return self._term(scale.raised(exponent), lead) * series
 
-    def power(self, base: Germ, exponent: Germ) -> Germ:
+    def power(self, base: Series, exponent: Series) -> Series:
         head = exponent.coefficient(CONSTANT)
         if exponent.without(CONSTANT).size is None and head.is_rational():
             return self._rational_power(base, head.fraction())
         return super().power(base, exponent)
 
-    def _log(self, argument: Germ) -> Germ:
+    def _log(self, argument: Series) -> Series:
         if self.sign(argument) <= 0:
             raise Undefined
         scale, coefficient, small = self._factored(argument)
-        if scale.logs or scale.doubt:
+        if scale.logs or scale.spread:
             raise Imprecise
         head = self._term(CONSTANT, self.numbers.apply("log", coefficient))
         growth = self._term(LOGARITHM, self.numbers.rational(Fraction(-scale.power)))
         return growth + head + self._analytic("log1p", small)
 
-    def _analytic(self, function: str, argument: Germ) -> Germ:
+    def _analytic(self, function: str, argument: Series) -> Series:
         """The function's Taylor series about the finite limit of its argument."""
         at_limit = self.numbers.at(argument.coefficient(CONSTANT))
         coefficients = [
             at_limit(_derivative(function, k)) * self.numbers.rational(Fraction(1, factorial(k)))
             for k in range(self.length)
         ]
-        return self._series(coefficients, argument.without(CONSTANT))
+        return self._taylor(coefficients, argument.without(CONSTANT))
 
-    def apply(self, function: str, argument: Germ) -> Germ:
+    def apply(self, function: str, argument: Series) -> Series:
         if function == "reciprocal":
             return self._rational_power(argument, Fraction(-1))
         if function == "sqrt":
@@ -255,16 +274,18 @@ class Germs(Algebra[Germ]):
             return self._apply_to_divergent(function, argument)
         raise Imprecise
 
-    def _exp_of_divergent(self, argument: Germ) -> Germ:
-        if argument.is_above(Scale(Fraction(-1, 10**9))) and self.sign(argument) < 0:
+    def _exp_of_divergent(self, argument: Series) -> Series:
+        if argument.is_above(Scale(power=Fraction(-1, 10**9))) and self.sign(argument) < 0:
             return self._bounded(_FLAT)
         rest = argument.without(LOGARITHM)
         if not rest.without(CONSTANT).is_below(CONSTANT):
             raise Imprecise
         low, high = (-argument.coefficient(LOGARITHM)).bounds()  # exp(c·|log t|) is t^-c
-        return self._term(Scale(low, 0, high - low), Split(1)) * self._analytic("exp", rest)
+        return self._term(Scale(power=low, spread=high - low), Split(1)) * self._analytic(
+            "exp", rest
+        )
 
-    def _apply_to_divergent(self, function: str, argument: Germ) -> Germ:
+    def _apply_to_divergent(self, function: str, argument: Series) -> Series:
         sign = self.sign(argument)
         if function == "exp":
             return self._exp_of_divergent(argument)
@@ -277,4 +298,4 @@ class Germs(Algebra[Germ]):
         gap = self._bounded(self._exp_of_divergent(argument * self.rational(-sign)).size)
         if function == "softplus":
             return argument + gap if sign > 0 else gap
-        return self.rational(PLATEAUS[function][sign > 0]) + gap
+        return self.rational(plateau(function, sign)) + gap

@@ -330,8 +330,10 @@ def test_our_own_engine_and_constructions_have_not_moved(monkeypatch):
     file, lines = DATA / "reference-baseline.json", []
     assert compare_baseline("reference", file, tell=lines.append) == []
     assert lines == ["This baseline holds no large product. Record it again to add them."]
-    real = gradients.carrier_terms
-    monkeypatch.setattr(gradients, "carrier_terms", lambda c, n, k, z, g: real(c, n, k, z, -g))
+    real = gradients.gradient_path_terms
+    monkeypatch.setattr(
+        gradients, "gradient_path_terms", lambda c, n, k, z, g: real(c, n, k, z, -g)
+    )
     changed = compare_baseline("reference", DATA / "reference-baseline.json")
     assert {it.part for it in changed} == {"construction"}
 

@@ -12,8 +12,8 @@ from fpcheck.reference import (
     evaluate,
     save_network,
 )
-from fpcheck.reference.constructions.flat_tail.builders import full_depth
-from fpcheck.reference.constructions.ranges import require_theorem_format
+from fpcheck.reference.constructions.builders import full_depth
+from fpcheck.reference.constructions.selection import require_covered_format
 from fpcheck.reference.files import require_writable
 from fpcheck.support.progress import progress_bar
 from fpcheck.support.refusals import errors_about
@@ -58,7 +58,7 @@ def build(
     """
     table, output = Path(table), Path(output)
     rounded_activation = find_activation(activation, format)
-    require_theorem_format(rounded_activation.format)
+    require_covered_format(rounded_activation.format)
     require_writable(output, table)
 
     problem, notes = read_problem(table, rounded_activation)

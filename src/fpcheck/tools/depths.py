@@ -17,7 +17,7 @@ from fpcheck.reference import (
     upstream_bound,
     value_limit,
 )
-from fpcheck.reference.constructions.ranges import require_theorem_format
+from fpcheck.reference.constructions.selection import require_covered_format
 from fpcheck.support.columns import aligned
 from fpcheck.support.progress import progress_bar
 from fpcheck.targets.names import find_activation
@@ -91,7 +91,7 @@ def least_depths(
     """Each depth is that of a network which was built, and was exact on its table."""
     chosen = dict.fromkeys(find_activation(name, fmt) for fmt in formats for name in activations)
     for activation in chosen:
-        require_theorem_format(activation.format)
+        require_covered_format(activation.format)
     all_depths = []
     with progress_bar("building", len(chosen)) as progress:
         for activation in chosen:

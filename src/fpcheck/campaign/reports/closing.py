@@ -9,7 +9,7 @@ from fpcheck.conformance import coverage
 from fpcheck.conformance import portability as survival
 from fpcheck.harness.results import Result
 from fpcheck.reference import THEOREM_ACTIVATIONS
-from fpcheck.reference.constructions.flat_tail.values import MAX_VALUE_TERMS
+from fpcheck.reference.constructions.selection import describe_limits
 from fpcheck.support.columns import aligned, by_width, short_name
 
 _FIRST = (
@@ -92,9 +92,5 @@ def summarise(records: Sequence[Line]) -> list[str]:
     }
     notes = _shapes(results) + [f"Likely cause: {cause}" for cause in sorted(map(str, causes))]
     if any(result.statement in ("theorem-3.1", "lemma-3.4", "composition") for result in results):
-        notes.insert(
-            0,
-            f"Limit: a value takes at most {MAX_VALUE_TERMS:,} output units. For sigmoid and tanh "
-            "with M > 10, that caps |f*|·max|h*| near 2^11·Ω.",
-        )
+        notes = describe_limits() + notes
     return aligned(rows, numeric=2) + notes

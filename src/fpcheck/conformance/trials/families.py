@@ -12,7 +12,6 @@ import numpy as np
 from fpcheck.conformance.trials.trial import Trial
 from fpcheck.reference import (
     Format,
-    NotCovered,
     Problem,
     RoundedActivation,
     build_network,
@@ -20,8 +19,8 @@ from fpcheck.reference import (
     upstream_bound,
 )
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.constructions.flat_tail.support import operating_points
 from fpcheck.reference.constructions.random_tables import random_targets
+from fpcheck.reference.constructions.selection import is_covered
 
 Activations = Sequence[RoundedActivation]
 Generator = np.random.Generator
@@ -231,9 +230,7 @@ def small_problems(activations: Activations, rng: Generator) -> Iterator[Problem
     """Two problems for each activation that the construction covers: neighbours, and anywhere."""
     for activation in activations:
         fmt = activation.format
-        try:
-            operating_points(activation)
-        except NotCovered:
+        if not is_covered(activation):
             continue
         bound, most = input_bound(activation), upstream_bound(activation)
         seeds = iter(rng.integers(2**32, size=8).tolist())

@@ -20,7 +20,8 @@ from fpcheck.reference.constructions.flat_tail.values import largest_term
 from fpcheck.reference.constructions.ranges import stated_upstream_bound
 from fpcheck.reference.errors import NotCovered
 
-_LEAST_BOUND = 0.5  # a smaller bound on x or h counts as none
+_LEAST_EXPONENT = -1
+_LEAST_BOUND = 2.0**_LEAST_EXPONENT  # a smaller bound on x or h counts as none
 _MOST_TERMS_FOR_LARGEST = 16  # output terms in which an unbounded σ should reach Ω
 
 
@@ -117,6 +118,6 @@ def _largest_bound(stated: float, works: Callable[[float], bool]) -> float | Non
         return stated
     if not works(_LEAST_BOUND):
         return None
-    powers = [_LEAST_BOUND * 2.0**k for k in range(math.ceil(math.log2(stated)) + 1)]
+    powers = [2.0**k for k in range(_LEAST_EXPONENT, math.ceil(math.log2(stated)))]
     first_failing = bisect_left(powers, True, key=lambda bound: not works(bound))
     return powers[first_failing - 1]

@@ -1,0 +1,43 @@
+"""On drawn formulas, the fast enclosures agree with the slow ones."""
+
+import math
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fpcheck.reference import (
+    get_format,
+)
+from fpcheck.reference.activations.definitions import define
+from fpcheck.reference.activations.expressions import SLOPES
+from fpcheck.reference.activations.intervals import round_ranges
+from fpcheck.reference.activations.pointwise import Status, round_at
+
+
+def formulas():
+    def grow(inner):
+        functions = st.sampled_from(sorted({*SLOPES, "abs", "-"} - {"reciprocal"}))
+        return (
+            st.builds("{}({})".format, functions, inner)
+            | st.builds("({} {} {})".format, inner, st.sampled_from("+-*/"), inner)
+            | st.builds("{}({}, {})".format, st.sampled_from(["min", "max"]), inner, inner)
+        )
+
+    leaves = ["x", "x", "(-x)", "x^2", "1", "0.1", "3", "pi", "exp(x)", "exp(-x)", "erfc(x)"]
+    return st.recursive(st.sampled_from(leaves), grow, max_leaves=6)
+
+
+@settings(max_examples=400)
+@given(formulas(), st.sampled_from(["e5m2", "bfloat16", "float32", "e10m30"]), st.integers(0, 99))
+def test_what_intervals_settle_is_what_balls_settle(formula, name, seed):
+    definition, fmt, rng = define(formula), get_format(name), np.random.default_rng(seed)
+    anywhere = fmt.from_ordinals(rng.integers(-fmt.largest_ordinal, fmt.largest_ordinal, 8))
+    x = fmt.round([*anywhere, *rng.normal(0, 1, 6), *rng.normal(0, 15, 6), *rng.normal(0, 300, 6)])
+    fast = round_ranges((definition.value, definition.slope), x, x, fmt).T
+    for point, by_intervals in zip(x.tolist(), fast.tolist(), strict=True):
+        for got, entry in zip(by_intervals, round_at(definition, point, fmt, 1024), strict=True):
+            if not math.isnan(got) and entry.status != Status.UNKNOWN:
+                assert got == entry.number, point
+            if entry.status == Status.UNDEFINED:
+                break  # a slope counts only where there is a value

@@ -5,11 +5,13 @@ that `fpcheck build` adds runs every point through the whole network, so it is q
 """
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
+    RoundedActivation,
     build_network,
     evaluate,
     get_activation,
@@ -18,35 +20,50 @@ from fpcheck.reference import (
 from fpcheck.strategies import random_problem
 
 
+class Figures(NamedTuple):
+    build_seconds: float
+    check_seconds: float
+    units: int
+
+
+def build_one(
+    activation: RoundedActivation, count: int, rng: np.random.Generator, *, check: bool
+) -> Figures:
+    """Build a network for `count` random points, and run it on them if `check`."""
+    fmt = activation.format
+    last = fmt.ordinal(input_bound(activation))
+    ordinals = rng.choice(2 * last + 1, count, replace=False) - last
+    problem = random_problem(activation, fmt.from_ordinals(ordinals)[:, None], count)
+    started = time.perf_counter()
+    network = build_network(problem, 9)
+    built = time.perf_counter()
+    if check:
+        f, g = evaluate(network, problem.x, problem.h[:, None])
+        if (f[:, 0] != problem.f).any() or (g != problem.g).any():
+            raise SystemExit(f"{activation.name} in {fmt}: wrong network")
+    checked = time.perf_counter()
+    return Figures(
+        build_seconds=built - started, check_seconds=checked - built, units=network.units
+    )
+
+
 def measure(name: str, fmt: str) -> None:
     activation, rng = get_activation(name, fmt), np.random.default_rng(0)
     if activation.format.bits <= 16:
         activation.table()
-    last = activation.format.ordinal(input_bound(activation))
-    figures = []
-    for count in (10, 1_000, 10_000):  # the first loads the kernels
-        places = rng.choice(2 * last + 1, count, replace=False) - last
-        problem = random_problem(
-            activation, activation.format.from_ordinals(places)[:, None], count
-        )
-        started = time.perf_counter()
-        network = build_network(problem, 9)
-        built = time.perf_counter()
-        if count <= 1_000:
-            f, g = evaluate(network, problem.x, problem.h[:, None])
-            if (f[:, 0] != problem.f).any() or (g != problem.g).any():
-                raise SystemExit(f"{name} in {fmt}: wrong network")
-        figures.append((built - started, network.units, time.perf_counter() - built))
-    _, (seconds, units, check), (more_seconds, more_units, _) = figures
+    build_one(activation, 10, rng, check=True)  # loads the compiled engine
+    small = build_one(activation, 1_000, rng, check=True)
+    large = build_one(activation, 10_000, rng, check=False)
+    time_ratio = large.build_seconds / small.build_seconds
     print(
-        f"{fmt:9} {name:8} {seconds:8.2f} {check:8.2f} {units / 1000:12.0f} "
-        f"{more_seconds / seconds:11.1f} {more_units / units:11.1f}",
+        f"{fmt:9} {name:8} {small.build_seconds:8.2f} {small.check_seconds:8.2f} "
+        f"{small.units / 1000:12.0f} {time_ratio:11.1f} {large.units / small.units:11.1f}",
         flush=True,
     )
 
 
 if __name__ == "__main__":
-    print("format    σ         build s  check s  units/point  time ratio  size ratio")
+    print("format    name      build s  check s  units/point  time ratio  size ratio")
     for format_name in ("float16", "float32"):
         for activation_name in THEOREM_ACTIVATIONS:
             measure(activation_name, format_name)

@@ -21,24 +21,25 @@ def main(fmt: str, name: str) -> None:
     activation = get_activation(name, fmt)
     bound = input_bound(activation)
     problem = random_problem(activation, activation.format.values(-bound, bound)[:, None], 1)
-    network, count, y = build_network(problem), len(problem), problem.h[:, None]
+    count, upstream = len(problem), problem.h[:, None]
+    network = build_network(problem)
     built = time.perf_counter()
-    values, gradients = evaluate(network, problem.x, y)
+    values, gradients = evaluate(network, problem.x, upstream)
     checked = time.perf_counter()
     assert (values[:, 0] == problem.f).all()
     assert (gradients == problem.g).all()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak_gib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
-    some = np.random.default_rng(1).choice(count, 256, replace=False)
-    plain = evaluate(network, problem.x[some], y[some], skip=False)
-    plain_seconds = (time.perf_counter() - checked) * count / len(some)
-    assert same_bits(plain.values, values[some]).all()
-    assert same_bits(plain.gradients, gradients[some]).all()
+    sample = np.random.default_rng(1).choice(count, 256, replace=False)
+    plain = evaluate(network, problem.x[sample], upstream[sample], skip=False)
+    plain_seconds = (time.perf_counter() - checked) * count / len(sample)
+    assert same_bits(plain.values, values[sample]).all()
+    assert same_bits(plain.gradients, gradients[sample]).all()
     print(
         f"{fmt} {name}: {count:,} points, {network.units / count:.1f} units and "
         f"{network.stored_weights / count:.1f} weights a point; built in {built - started:.0f} s, "
         f"checked in {checked - built:.0f} s, {plain_seconds / (checked - built):.0f} times as "
-        f"fast as the plain engine; {peak:.2f} GiB"
+        f"fast as the plain engine; {peak_gib:.2f} GiB"
     )
 
 

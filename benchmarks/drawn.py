@@ -31,9 +31,11 @@ def main(count: int = 10_000, seed: int = 0) -> None:
     while (done := sum(result.cases for result in results)) < count:
         runner = Runner(seed * 10**6 + len(results), 1.0, results.append)
         theorem.run(runner, cell)
+    formats = {activation.format for activation in seen}
+    names = {activation.name for activation in seen}
     print(
         f"{done:,} problems, {sum(result.inputs for result in results):,} inputs, "
-        f"{len({it.format for it in seen})} formats, {len({it.name for it in seen})} activations, "
+        f"{len(formats)} formats, {len(names)} activations, "
         f"{sum(result.seconds for result in results):.0f} s: none wrong, none refused"
     )
 

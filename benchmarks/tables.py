@@ -1,4 +1,4 @@
-"""16-bit tables of σ and σ′, cold, against a loop over mpmath at 200 bits."""
+"""Computing 16-bit activation tables with an empty cache, against mpmath at 200 bits."""
 
 import os
 import statistics
@@ -17,12 +17,24 @@ SCALE, ALPHA = mpf("1.0507009873554804934193349852946"), mpf("1.6732632423543772
 
 
 def sigmoid(x):
-    value = 1 / (1 + (decay := mpmath.exp(-x)))
+    decay = mpmath.exp(-x)
+    value = 1 / (1 + decay)
     return value, decay * value * value
 
 
 def elu(x):
     return (x, mpf(1)) if x > 0 else (mpmath.expm1(x), mpmath.exp(x))
+
+
+def selu(x):
+    factor = SCALE if x > 0 else SCALE * ALPHA
+    value, slope = elu(x)
+    return factor * value, factor * slope
+
+
+def sin(x):
+    cosine, sine = mpmath.cos_sin(x)
+    return sine, cosine
 
 
 def gated(x, gate, slope):
@@ -41,9 +53,12 @@ def gelu_tanh(x):
 
 
 def hardsigmoid(x):
-    return (x / 6 + 0.5, mpf(1) / 6) if abs(x) < 3 else (mpf(int(x > 0)), mpf(0))
+    if abs(x) < 3:
+        return x / 6 + 0.5, mpf(1) / 6
+    return mpf(1 if x > 0 else 0), mpf(0)
 
 
+# Each gives the value and the slope at x.
 PEERS = {
     "relu": lambda x: (x, mpf(1)) if x > 0 else (mpf(0), mpf(0)),
     "elu": elu,
@@ -51,13 +66,13 @@ PEERS = {
     "swish": lambda x: gated(x, *sigmoid(x)),
     "sigmoid": sigmoid,
     "tanh": lambda x: (mpmath.tanh(x), mpmath.sech(x) ** 2),
-    "selu": lambda x: tuple(it * SCALE * (1 if x > 0 else ALPHA) for it in elu(x)),
+    "selu": selu,
     "softplus": lambda x: (mpmath.log1p(mpmath.exp(x)), sigmoid(x)[0]),
     "softsign": lambda x: (x / (1 + abs(x)), 1 / (1 + abs(x)) ** 2),
     "mish": mish,
     "hardsigmoid": hardsigmoid,
     "gelu_tanh": gelu_tanh,
-    "sin": lambda x: mpmath.cos_sin(x)[::-1],
+    "sin": sin,
 }
 
 
@@ -68,21 +83,31 @@ def rounded(fmt, number):
     return fmt.round_ratio(-top if sign else top, 1 << max(-exponent, 0))
 
 
+def measure(name, format_name):
+    """Print one row, and return how many times faster than the peer the table was computed."""
+    activation, peer = get_activation(name, format_name), PEERS[name]
+    started = time.perf_counter()
+    x, values, slopes = activation.table()
+    our_seconds = time.perf_counter() - started
+
+    started = time.perf_counter()
+    theirs = [
+        [rounded(activation.format, number) for number in peer(mpf(point))]
+        for point in x[::STRIDE].tolist()
+    ]
+    ratio = (time.perf_counter() - started) * STRIDE / our_seconds
+
+    different = (np.transpose([values, slopes])[::STRIDE] != theirs).sum()
+    print(f"{name:12}{format_name:9}{our_seconds:6.2f} s {ratio:7.1f}x  {different} differ")
+    return ratio
+
+
 def main():
-    ratios = []
-    for name, peer in PEERS.items():
-        for format_name in ("float16", "bfloat16"):
-            activation, started = get_activation(name, format_name), time.perf_counter()
-            x, *table = activation.table()
-            ours, started = time.perf_counter() - started, time.perf_counter()
-            fmt = activation.format
-            theirs = [[rounded(fmt, it) for it in peer(mpf(t))] for t in x[::STRIDE].tolist()]
-            ratios.append((time.perf_counter() - started) * STRIDE / ours)
-            different = (np.transpose(table)[::STRIDE] != theirs).sum()
-            print(f"{name:12}{format_name:9}{ours:6.2f} s {ratios[-1]:7.1f}x  {different} differ")
+    ratios = [measure(name, fmt) for name in PEERS for fmt in ("float16", "bfloat16")]
     print(f"geometric mean {statistics.geometric_mean(ratios):.1f}x")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as os.environ["FPCHECK_CACHE"]:
+    with tempfile.TemporaryDirectory() as empty_cache:
+        os.environ["FPCHECK_CACHE"] = empty_cache
         main()

@@ -256,7 +256,7 @@ def test_carrier(
     Elsewhere its terms stay within their bounds.
     """
     circuit = Circuit(operating_points(activation), 1, layers + 1)
-    terms, bounds = gradients.carrier_terms(circuit, layers, 0, z, g)
+    terms, bounds = gradients.gradient_path_terms(circuit, layers, 0, z, g)
     circuit.unit(layers + 1, terms, 0.0)
     network, column = circuit.network(), around(activation, z, x)
     require_table(network, [[z]], circuit.points.pivot, 0.0, g)

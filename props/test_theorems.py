@@ -34,7 +34,7 @@ from fpcheck.reference import (
     upstream_bound,
 )
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.constructions.flat_tail.builders import full_depth
+from fpcheck.reference.constructions.builders import full_depth
 from fpcheck.reference.constructions.random_tables import random_odd_table, random_targets
 
 DEPTHS = st.integers(7, 10) | st.integers(7, 40)

@@ -6,4 +6,8 @@ From the bottom up, where each module imports only those before it:
 - `protocol`: what a construction must offer. `flat_tail` is one.
 - `selection`: the list of constructions, and the bounds of the one that covers an activation.
 - `problems`, `builders`: the public table, and the public functions that build its network.
+- `random_tables`: seeded problems.
+
+`composition` joins two networks, and `first_units` serves the conditions on an activation. Neither
+depends on a construction.
 """

@@ -14,7 +14,7 @@ from hard_problems import (
 from hypothesis import given, settings
 
 from fpcheck import strategies
-from fpcheck.props import theorems
+from fpcheck.props import test_theorems
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
     ExactEngine,
@@ -44,7 +44,9 @@ def test_the_exact_engine_agrees(name):
 def test_the_shortest_and_longest_mantissa_of_each_exponent_width(name, exponent_bits):
     for mantissa_bits in (2, min(2 ** (exponent_bits - 2), 52)):
         activation = get_activation(name, f"e{exponent_bits}m{mantissa_bits}")
-        assert theorems.theorem_3_1(extreme_problem(activation), 7 + exponent_bits % 2) >= 6
+        assert (
+            test_theorems.test_theorem_3_1(extreme_problem(activation), 7 + exponent_bits % 2) >= 6
+        )
 
 
 @each_theorem_activation
@@ -54,8 +56,11 @@ def test_every_point_of_the_saturating_8_bit_format(name):
     problem = strategies.random_problem(
         activation, activation.format.values(-bound, bound)[:, None], 0
     )
-    assert (input_bound(activation), theorems.theorem_3_1(problem, 7)) == (bound, len(problem))
-    assert theorems.theorem_3_2(several_losses(activation), 15) > 6
+    assert (input_bound(activation), test_theorems.test_theorem_3_1(problem, 7)) == (
+        bound,
+        len(problem),
+    )
+    assert test_theorems.test_theorem_3_2(several_losses(activation), 15) > 6
 
 
 @each_theorem_activation
@@ -66,21 +71,23 @@ def test_theorem_3_2_has_one_depth_in_every_format(name, exponent_bits):
         mantissa_widths.append(min(2 ** (exponent_bits - 2), 52))
     for mantissa_bits in mantissa_widths:
         activation = get_activation(name, f"e{exponent_bits}m{mantissa_bits}")
-        assert theorems.theorem_3_2(several_losses(activation), 15) > 6
+        assert test_theorems.test_theorem_3_2(several_losses(activation), 15) > 6
 
 
 @pytest.mark.parametrize(
     ("name", "depth"), [("gelu", 16), ("sigmoid", 567), ("selu", 17), ("softplus", 15)]
 )
 def test_theorem_3_2_at_greater_depths_and_for_others(name, depth):
-    assert theorems.theorem_3_2(several_losses(get_activation(name, "float32")), depth) > 6
+    assert (
+        test_theorems.test_theorem_3_2(several_losses(get_activation(name, "float32")), depth) > 6
+    )
 
 
 @each_theorem_activation
 def test_many_dimensions(name):
     activation = get_activation(name, "e4m2")
     points = np.random.default_rng(0).choice(activation.format.values(-32, 32), (3, 100))
-    assert theorems.theorem_3_1(strategies.random_problem(activation, points, 0), 9) >= 3
+    assert test_theorems.test_theorem_3_1(strategies.random_problem(activation, points, 0), 9) >= 3
 
 
 @pytest.mark.parametrize("fmt", ["e4m2", "e4m4", "float16", "bfloat16", "float32", "float64"])
@@ -88,7 +95,12 @@ def test_many_dimensions(name):
     "name", sorted(BUILT_IN.keys() - {*THEOREM_ACTIVATIONS, "sin", "leaky_relu"})
 )
 def test_every_built_in_with_a_flat_tail_is_covered(name, fmt):
-    assert theorems.theorem_3_1(extreme_problem(get_activation(name, fmt)), 7 + len(name) % 2) >= 6
+    assert (
+        test_theorems.test_theorem_3_1(
+            extreme_problem(get_activation(name, fmt)), 7 + len(name) % 2
+        )
+        >= 6
+    )
 
 
 @settings(max_examples=300)
@@ -104,7 +116,7 @@ def test_large_values_of_a_bounded_activation_share_their_units(name):
     x, top, most = np.arange(200.0), activation.format.largest, upstream_bound(activation)
     problem = Problem(activation, x, (top - 32 * x) * (-1) ** x, np.full(200, most), x)
     assert build_network(problem).units < 200 * 60
-    assert theorems.theorem_3_1(problem, 7) > 200
+    assert test_theorems.test_theorem_3_1(problem, 7) > 200
 
 
 @pytest.mark.parametrize("name", ["sigmoid", "tanh", "tanh(3.75*x)"])
@@ -115,7 +127,7 @@ def test_the_largest_values_pass_every_bank_of_the_other_sign(name, fmt, sign):
     top, most = activation.format.largest, upstream_bound(activation)
     for h, share in product((most, most / 2, most / 8), (1, 0.5)):
         problem = Problem(activation, [0, 1], [sign * top * share, -sign * top], [h, h], [0, 0])
-        assert theorems.theorem_3_1(problem, 7)
+        assert test_theorems.test_theorem_3_1(problem, 7)
 
 
 @pytest.mark.parametrize("name", ["sigmoid", "tanh"])
@@ -125,7 +137,7 @@ def test_the_largest_value_is_built_and_the_next_is_refused(name, fmt, share_of_
     activation = get_activation(name, fmt)
     h = share_of_bound * upstream_bound(activation)
     limit = value_limit(activation, h)
-    assert theorems.theorem_3_1(Problem(activation, x=[1], f=[-limit], h=[h], g=[1]), 7)
+    assert test_theorems.test_theorem_3_1(Problem(activation, x=[1], f=[-limit], h=[h], g=[1]), 7)
     beyond = activation.format.next_up(limit)
     with pytest.raises(NotCovered, match=r"row 0: .* over the limit of 4,096 a value"):
         build_network(Problem(activation, x=[1], f=[beyond], h=[h], g=[1]))

@@ -332,7 +332,7 @@ def test_our_own_engine_and_constructions_have_not_moved(monkeypatch):
     assert lines == ["This baseline holds no large product. Record it again to add them."]
     real = gradients.gradient_path_terms
     monkeypatch.setattr(
-        gradients, "gradient_path_terms", lambda c, n, k, z, g: real(c, n, k, z, -g)
+        gradients, "gradient_path_terms", lambda *given: real(*given[:-1], -given[-1])
     )
     changed = compare_baseline("reference", DATA / "reference-baseline.json")
     assert {it.part for it in changed} == {"construction"}

@@ -7,7 +7,7 @@ import pytest
 from property_runs import cell_of, failure_of, properties_in
 
 from fpcheck.props import test_conditions, test_gadgets, test_networks, test_theorems
-from fpcheck.reference import Layer, Network, NotCovered, get_activation
+from fpcheck.reference import Layer, Network, NotCovered, build_network, get_activation
 from fpcheck.reference.constructions import first_units
 from fpcheck.reference.constructions.flat_tail import (
     builders,
@@ -91,9 +91,7 @@ FAULTS = [
     (test_theorems.test_theorem_3_1, weak_gates),
     (
         test_theorems.test_theorem_3_1,
-        wrap(
-            test_theorems, "build_network", lambda _, p, depth: builders.build_network(p, depth + 1)
-        ),
+        wrap(test_theorems, "build_network", lambda _, p, depth: build_network(p, depth + 1)),
     ),
     (test_theorems.test_theorem_3_1_on_the_whole_line, no_gradients),
     (test_theorems.test_theorem_3_1_on_the_whole_square, halved_values),

@@ -180,7 +180,7 @@ class Detectors:
         self._first_layer = 1 if table else THRESHOLD_LAYERS
         self.layer = self._first_layer + (circuit.depth + 1) % 2
         # For each coordinate and sign, the values of sign·x[coordinate] in the table, ascending.
-        self._table_values = {
+        self._table_values: dict[tuple[int, int], list[float]] = {
             (coordinate, sign): sorted({sign * value for value in column})
             for coordinate, column in enumerate(zip(*table, strict=True))
             for sign in (1, -1)

@@ -23,7 +23,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.constructions import first_units
-from fpcheck.reference.constructions.flat_tail.builders import LEAST_DEPTH
+from fpcheck.reference.constructions.builders import full_depth
 from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
 from fpcheck.reference.constructions.random_tables import random_problem, random_targets
 from fpcheck.support.numerals import shortest
@@ -50,8 +50,7 @@ def _decide(
             result, verdict="refuted", witness=refutation.witness, note=str(refutation)
         )
     except NotCovered as refusal:
-        prefix = f"the construction does not cover {activation.name} in {activation.format}: "
-        result = replace(result, note=str(refusal).removeprefix(prefix))
+        result = replace(result, note=refusal.reason)
     return replace(result, seconds=time.perf_counter() - started)
 
 
@@ -116,7 +115,7 @@ def _theorem(activation: RoundedActivation, refuted: list[Result]) -> Result:
 
     def run() -> int:
         problem = random_problem(activation, x[:, None], 0)
-        network, others = build_network(problem, LEAST_DEPTH), bystanders(problem)
+        network, others = build_network(problem), bystanders(problem)
         columns = (problem.h, problem.largest_upstream), (problem.f, 0), (problem.g[:, 0], 0)
         h, f, g = (np.append(column, np.full(len(others), rest)) for column, rest in columns)
         # A few points are done in plain NumPy before the compiled engine would have loaded.
@@ -126,9 +125,12 @@ def _theorem(activation: RoundedActivation, refuted: list[Result]) -> Result:
         except Refuted as failure:  # of our network, and not of the theorem
             raise NotCovered(f"the network built for it has a {failure}") from None
 
-    where = "every x" if whole else f"{len(x)} points"
-    note = f"built at depth {LEAST_DEPTH} for full-range targets on {where}, and exact"
-    return _decide("theorem-3.1", activation, whole, run, lambda: (note, {}))
+    def why() -> tuple[str, dict[str, float]]:
+        depth = full_depth(random_problem(activation, x[:, None], 0))
+        where = "every x" if whole else f"{len(x)} points"
+        return f"built at depth {depth} for full-range targets on {where}, and exact", {}
+
+    return _decide("theorem-3.1", activation, whole, run, why)
 
 
 def check_theory(activation: RoundedActivation, samples: Floats) -> list[Result]:

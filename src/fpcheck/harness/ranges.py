@@ -20,12 +20,10 @@ from fpcheck.reference import (
     RoundedActivation,
     get_activation,
     get_format,
-    upstream_bound,
 )
 from fpcheck.reference.activations.definitions import define
 from fpcheck.reference.arithmetic.formats import NAMED_FORMATS
-from fpcheck.reference.constructions.flat_tail.selectors import require_wire
-from fpcheck.reference.constructions.flat_tail.support import operating_points
+from fpcheck.reference.constructions.selection import construction_for
 
 THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
 
@@ -144,9 +142,9 @@ def _why_outside_theorem_3_2(cell: Cell) -> str | None:
         return "Theorem 3.2 in generic formats is for the six activations"
     try:
         activation = get_activation(cell.activation, cell.format)
-        require_wire(operating_points(activation), upstream_bound(activation))
+        construction_for(activation).require_several_losses(activation)
     except NotCovered as refusal:
-        return f"not covered, as {str(refusal).partition(': ')[2]}"
+        return f"not covered, as {refusal.reason}"
     return None
 
 

@@ -8,7 +8,7 @@ from hard_problems import (
     several_losses,
 )
 
-from fpcheck.props import theorems
+from fpcheck.props import test_theorems
 from fpcheck.reference import (
     NotCovered,
     Problem,
@@ -22,7 +22,7 @@ from fpcheck.reference.activations.definitions import BUILT_IN
 @pytest.mark.parametrize("name", ["gelu", "tanh"])
 @pytest.mark.parametrize("depth", [*range(7, 17), 200, 201])
 def test_every_depth(name, depth):
-    assert theorems.theorem_3_1(extreme_problem(get_activation(name, "e4m4")), depth) >= 6
+    assert test_theorems.test_theorem_3_1(extreme_problem(get_activation(name, "e4m4")), depth) >= 6
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_every_depth(name, depth):
     ],
 )
 def test_other_activations_need_no_new_code(formula, fmt):
-    assert theorems.theorem_3_1(extreme_problem(get_activation(formula, fmt)), 9) >= 6
+    assert test_theorems.test_theorem_3_1(extreme_problem(get_activation(formula, fmt)), 9) >= 6
 
 
 @each_theorem_activation
@@ -59,13 +59,15 @@ def test_the_builder_is_deterministic_and_blind_to_names(name, tmp_path):
 
 
 def test_an_all_zero_table_still_has_its_depth():
-    assert theorems.theorem_3_1(Problem(get_activation("elu", "e4m3"), [1], [0], [0], [0]), 11)
+    assert test_theorems.test_theorem_3_1(
+        Problem(get_activation("elu", "e4m3"), [1], [0], [0], [0]), 11
+    )
 
 
 def test_a_gradient_path_with_a_large_value_is_outweighed_in_the_gate():
     x = [0, 2.0**17, 2.0**18]
     problem = Problem(get_activation("relu", "bfloat16"), x, [0, 0, 0], [0, 1, 0], [0, 1, 0])
-    assert theorems.least_depth(problem, 5) == 3
+    assert test_theorems.test_least_depth(problem, 5) == 3
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,9 @@
 
 import re
 import traceback
+from pathlib import Path
+
+import hypothesis
 
 from fpcheck.harness.case_values import CannotBeSaved
 from fpcheck.harness.claims import Case, Claim, Refuted, is_built_in
@@ -10,6 +13,24 @@ from fpcheck.harness.runner import Failure
 from fpcheck.harness.saved_cases import Heading, case_file_of
 
 _MOST_PRINTED = 20_000  # characters of a case
+_MOST_FRAMES = 12
+_PLUMBING = Path(__file__).parent, Path(hypothesis.__file__).parent
+
+
+def first_line_of(error: BaseException) -> str:
+    """A `Refuted` is ours, and all of it is kept."""
+    return str(error) if isinstance(error, Refuted) else str(error).strip().partition("\n")[0]
+
+
+def traceback_of(error: BaseException) -> str:
+    """Without the frames of the harness and of Hypothesis."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not any(Path(frame.filename).is_relative_to(folder) for folder in _PLUMBING)
+    ]
+    lines = traceback.format_list(frames[-_MOST_FRAMES:]) + traceback.format_exception_only(error)
+    return "".join(lines).rstrip()[:_MOST_PRINTED]
 
 
 def bug_of(claim: Claim, error: BaseException) -> str:

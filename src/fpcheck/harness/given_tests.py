@@ -10,6 +10,7 @@ import hypothesis
 import pytest
 
 from fpcheck.harness.claims import summary_of
+from fpcheck.harness.failures import first_line_of
 from fpcheck.harness.items import group_of, runner_for
 from fpcheck.harness.jobs import Job, JobKind
 from fpcheck.harness.results import Result, Verdict
@@ -75,7 +76,7 @@ class _GivenTests:
                 interrupts.raise_if_stopped(error)
                 if not is_disk_failure(error):
                     is_false = isinstance(error, AssertionError | pytest.fail.Exception)
-                    note = f"{type(error).__name__}: {error}"[:_MOST_CHARACTERS]
+                    note = f"{type(error).__name__}: {first_line_of(error)}"[:_MOST_CHARACTERS]
                     verdict: Verdict = "refuted" if is_false else "unknown"
                     _tell_failure(runner, result(verdict, len(passes) + 1, note))
                 raise

@@ -62,6 +62,14 @@ def group_of(item: pytest.Item) -> str:
     return item.path.stem.removeprefix("test_")
 
 
+def _test_like(
+    function: Callable[..., object], collector: Collector, name: str, run: Callable[[], None]
+) -> pytest.Function:
+    """A test that calls `run`, and has the marks of `function`."""
+    vars(run)["pytestmark"] = getattr(function, "pytestmark", [])
+    return pytest.Function.from_parent(collector, name=name, callobj=run)
+
+
 def _item(
     collector: Collector, name: str, function: Callable[..., object], check: Check, cell: Cell
 ) -> pytest.Item:
@@ -72,9 +80,8 @@ def _item(
             runner.leave_out(reason)
         check.run(runner, cell)
 
-    vars(run_cell)["pytestmark"] = getattr(function, "pytestmark", [])
     full_name = f"{name}[{encodable(cell.label)}]" if cell.label else name
-    item = pytest.Function.from_parent(collector, name=full_name, callobj=run_cell)
+    item = _test_like(function, collector, full_name, run_cell)
     item.stash[OF_ENGINE] = check.of_engine
     item.stash[JOB] = Job(
         test=item.name if is_built_in(function) else item.nodeid,
@@ -100,7 +107,7 @@ def _fuzz_items(collector: Collector, name: str, declared: Property) -> list[pyt
     target = fuzz_target(declared, scope_of(config), cases_folder(config))
     if target is None:
         return []
-    return [pytest.Function.from_parent(collector, name=name, callobj=target)]
+    return [_test_like(declared.claim.function, collector, name, target)]
 
 
 def items_for(

@@ -11,6 +11,8 @@ from fpcheck.harness.claims import Case, Claim
 
 def _source_of(value: object) -> str:
     """As `repr`, but with every digit and every element of an array."""
+    if isinstance(value, np.ndarray) and value.size == 0:
+        return f"np.zeros({value.shape}, {value.dtype.name!r})"
     if isinstance(value, np.ndarray):
         return f"np.array({_source_of(value.tolist())}, {value.dtype.name!r})"
     if isinstance(value, np.generic):

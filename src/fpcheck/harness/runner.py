@@ -84,11 +84,11 @@ class Runner:
 
         pytest.skip(reason)
 
-    def fail(self, text: str, cause: BaseException | None = None) -> NoReturn:
-        """Fail the test. A `cause` is shown with its traceback."""
+    def fail(self, text: str) -> NoReturn:
+        """Fail the test with this text alone. The harness's own frames would tell nothing."""
         import pytest
 
-        raise pytest.fail.Exception(text, pytrace=cause is not None) from cause
+        raise pytest.fail.Exception(text, pytrace=False) from None
 
     def expect(self, result: Result, saved: Failure | None = None) -> None:
         """Record a result, and fail unless it is the expected one. `saved` has its case."""

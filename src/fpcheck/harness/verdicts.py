@@ -123,9 +123,10 @@ class _Tally:
         """Only an assertion that fails on a case refutes. Any other error decides nothing."""
         if self.error is None:
             return self.result("unknown", "nothing was compared", passed=False)
+        message = failures.first_line_of(self.error)
         if isinstance(self.error, AssertionError) and self.failing_case is not None:
-            return self.result("refuted", str(self.error) or "an assertion failed", passed=False)
-        return self.result("unknown", f"{type(self.error).__name__}: {self.error}", passed=False)
+            return self.result("refuted", message or "an assertion failed", passed=False)
+        return self.result("unknown", f"{type(self.error).__name__}: {message}", passed=False)
 
     def failure(self, result: Result) -> Failure:
         if self.error is None:
@@ -188,11 +189,11 @@ def _fail(runner: Runner, result: Result, failure: Failure, error: Exception | N
     if result.activation:
         title += f" with {result.activation}"
     text = f"{title}: {result.verdict}\n{result.note}"
+    if error is not None and not isinstance(error, Refuted | FpcheckError):
+        text += f"\n\n{failures.traceback_of(error)}"
     if "reproducer" in failure:
         text += f"\n\nThe shrunk case, ready to paste:\n\n{failure['reproducer']}\n"
-    if isinstance(error, Refuted | FpcheckError):
-        runner.fail(text)
-    runner.fail(text, cause=error)
+    runner.fail(text)
 
 
 def sample(

@@ -33,9 +33,9 @@ def built_in_claim(statement: str) -> Claim:
 @cache
 def _lines() -> dict[str, str]:
     from fpcheck.conformance.suite import CLAIMS
-    from fpcheck.props.lemmas import BOOK
+    from fpcheck.props.lemmas import CATALOGUE
 
-    lines = {lemma.name: lemma.summary for lemma in BOOK}
+    lines = {lemma.name: lemma.summary for lemma in CATALOGUE}
     for declared in reversed(built_in_properties()):
         lines[declared.claim.statement] = summary_of(declared.claim.function)
     return lines | CLAIMS

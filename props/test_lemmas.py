@@ -17,7 +17,7 @@ from fpcheck.harness.results import Result
 from fpcheck.harness.runner import Runner
 from fpcheck.harness.saved_cases import Heading
 from fpcheck.harness.scope import Scope
-from fpcheck.props.lemmas import BOOK, label, look_up
+from fpcheck.props.lemmas import CATALOGUE, label, look_up
 from fpcheck.props.solver import Lemma, exhaust, prove
 from fpcheck.props.solver.numeric import first_failure
 from fpcheck.reference import Format, get_format
@@ -41,7 +41,7 @@ class Instance(NamedTuple):
 def instances(scope: Scope, formats: Sequence[Format]) -> list[Instance]:
     """If activations are named, the lemmas about other ones are left out."""
     chosen = []
-    for lemma in BOOK:
+    for lemma in CATALOGUE:
         if scope.activations and lemma.activation and lemma.activation not in scope.activations:
             continue
         chosen += [Instance(lemma, fmt) for fmt in formats if lemma.applies(fmt)]
@@ -76,13 +76,13 @@ def small_enough_to_list(scope: Scope) -> Iterable[Cell]:
     chosen = instances(scope, scope.formats_or(SMALL_FORMATS))
     if not scope.formats:
         for instance in instances(scope, [get_format("e4m2")]):
-            if len(instance.lemma.letters) == 3:
+            if len(instance.lemma.variables) == 3:
                 chosen.append(instance)
         for instance in instances(scope, [get_format("e6m2"), get_format("e6m3")]):
             if instance.lemma.counterexample:
                 chosen.append(instance)
     for instance in chosen:
-        if instance.format.bits * len(instance.lemma.letters) <= MOST_ENUMERATED_BITS:
+        if instance.format.bits * len(instance.lemma.variables) <= MOST_ENUMERATED_BITS:
             yield cell_of(instance)
 
 
@@ -99,8 +99,8 @@ def numbers_for(draw: st.DrawFn, instance: Instance) -> Case:
     numbers = floats(fmt)
     neighbours = numbers.map(lambda x: (x, fmt.next_down(x) if x > 0 else fmt.next_up(x)))
     pairs = st.tuples(numbers, numbers) | ties(fmt) | ties(fmt, operation="multiply") | neighbours
-    drawn = [*draw(pairs), *(draw(numbers) for _ in lemma.letters[2:])]
-    values = dict(zip(lemma.letters, drawn, strict=False))
+    drawn = [*draw(pairs), *(draw(numbers) for _ in lemma.variables[2:])]
+    values = dict(zip(lemma.variables, drawn, strict=False))
     return {"name": label(lemma), "fmt": fmt, "values": values}
 
 
@@ -113,9 +113,9 @@ def test_sampling(name: str, fmt: Format, values: Mapping[str, float]) -> int:
     It counts the inputs that met the lemma's premises.
     """
     (lemma,) = look_up(name)
-    axes = [[*values.values(), *PLAIN_NUMBERS] for _ in lemma.letters]
+    axes = [[*values.values(), *PLAIN_NUMBERS] for _ in lemma.variables]
     columns = (axis.ravel() for axis in np.meshgrid(*axes, indexing="ij"))
-    witness, met = first_failure(lemma, fmt, dict(zip(lemma.letters, columns, strict=True)))
+    witness, met = first_failure(lemma, fmt, dict(zip(lemma.variables, columns, strict=True)))
     if witness:
         raise Refuted(f"false at {witness}", **witness)
     return met

@@ -8,7 +8,6 @@ from fpcheck.props.solver import Lemma
 from fpcheck.reference import BadInput
 
 CATALOGUE: tuple[Lemma, ...] = (*arithmetic.LEMMAS, *construction.LEMMAS, *networks.LEMMAS)
-BOOK = CATALOGUE
 
 
 def label(lemma: Lemma) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import z3
 from numpy.typing import ArrayLike
 
+from fpcheck.harness.claims import summary_of
 from fpcheck.harness.results import Result, Verdict
 from fpcheck.props.solver.arrays import Arrays
 from fpcheck.props.solver.numbers import Backend, Number, Truth, Value
@@ -152,12 +153,6 @@ class Lemma:
         )
 
 
-def _summary(body: Body) -> str:
-    """The first paragraph of the docstring, on one line."""
-    first_paragraph, _, _ = (inspect.getdoc(body) or "").partition("\n\n")
-    return " ".join(first_paragraph.split())
-
-
 def lemma(
     name: str,
     *,
@@ -189,7 +184,7 @@ def lemma(
             counterexample=counterexample,
             activation=activation,
             reach=reach,
-            summary=_summary(body),
+            summary=summary_of(body),
         )
 
     return define

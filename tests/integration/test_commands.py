@@ -1,3 +1,5 @@
+"""`fpcheck build` and `fpcheck run`, from a CSV table to a network and back."""
+
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +14,6 @@ from fpcheck.tools import build
 
 CLEAN = "x,f,h,g\n-1.5,0.25,1,1.125\n2,-1000,0.5,3\n"
 PRINTED = "x,f,h,g\n-1.5,0.25,1.0,1.125\n2.0,-1000.0,0.5,3.0\n"
-
-
 BUILD = "build t.csv --activation relu --format float16 -o n"
 
 
@@ -72,8 +72,8 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(fpcheck, table):
 )
 def test_a_bad_table_gets_one_line_and_leaves_the_old_network(fpcheck, table, status, words):
     Path("n").write_text("old")
-    found, out, err = fpcheck(BUILD, table)
-    assert (found, out, err.count("\n")) == (status, "", 1)
+    actual_status, out, err = fpcheck(BUILD, table)
+    assert (actual_status, out, err.count("\n")) == (status, "", 1)
     assert err.startswith("fpcheck: t.csv: ")
     assert words in err
     assert Path("n").read_text() == "old"
@@ -98,8 +98,8 @@ def test_a_bad_table_gets_one_line_and_leaves_the_old_network(fpcheck, table, st
     ],
 )
 def test_bad_usage_gets_one_line(fpcheck, line, status, words):
-    found, out, err = fpcheck(line, CLEAN)
-    assert (found, out, err.count("\n")) == (status, "", 1)
+    actual_status, out, err = fpcheck(line, CLEAN)
+    assert (actual_status, out, err.count("\n")) == (status, "", 1)
     assert words in err
 
 
@@ -135,7 +135,10 @@ def test_run_needs_only_x(fpcheck):
 
 
 def test_a_wrong_network_is_not_written(fpcheck, monkeypatch):
-    monkeypatch.setattr(build, "build_shallowest", lambda it, *_, **__: build_value_network(it))
+    def build_without_gradients(problem, **options):
+        return build_value_network(problem)
+
+    monkeypatch.setattr(build, "build_shallowest", build_without_gradients)
     status, _, err = fpcheck(BUILD, CLEAN)
     assert (status, Path("n").exists()) == (1, False)
     assert "row 2" in err

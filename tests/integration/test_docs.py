@@ -11,7 +11,7 @@ from locations import CHECKOUT
 
 from fpcheck.cli import main
 from fpcheck.props.catalogue import built_in_properties
-from fpcheck.props.lemmas import BOOK
+from fpcheck.props.lemmas import CATALOGUE
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
@@ -51,7 +51,7 @@ def test_console_examples_print_what_is_shown(session, capsys):
 def test_every_statement_is_documented():
     text = "".join(page.read_text() for page in PAGES)
     names = {declared.claim.statement for declared in built_in_properties()} - {"lemma"}
-    assert [name for name in names | {it.name for it in BOOK} if f"`{name}`" not in text] == []
+    assert [name for name in names | {it.name for it in CATALOGUE} if f"`{name}`" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

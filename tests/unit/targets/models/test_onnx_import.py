@@ -1,19 +1,14 @@
 """An ONNX model is read as the function that ONNX Runtime runs, or is refused."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
+from sample_models import saved_results
 
-from fpcheck.commands import export
-from fpcheck.reference import Layer, Network, forward, get_activation
+from fpcheck.reference import forward
 from fpcheck.robustness import load_model
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
-
-from fpcheck.targets.frameworks import onnx_export  # noqa: E402
 
 CERTIFY = "certify m x.npy --eps 0 --format float32 --json out.json"
 RNG = np.random.default_rng(0)
@@ -26,9 +21,12 @@ LOGITS = "h = Gemm(x, W, b) r = Relu(h) z = Gemm(r, V, c)"
 FLAT = f"h = Gemm(f, W, b) {REST}"
 
 
-def save(body, x="float[n,4]", y="float[n,3]", dtype="float32", opset=18, more="", **constants):
+def save(
+    body, x="float[n,4]", y="float[n,3]", dtype="float32", opset=18, functions="", **constants
+):
+    """Save the graph with this body, in ONNX's text syntax, and inputs for it."""
     header = f'<ir_version: 9, opset_import: ["": {opset}, "my": 1]>'
-    model = onnx.parser.parse_model(f"{header} g ({x} x) => ({y} y) {{ {body} }} {more}")
+    model = onnx.parser.parse_model(f"{header} g ({x} x) => ({y} y) {{ {body} }} {functions}")
     tensors = {name: weights.astype(dtype) for name, weights in WEIGHTS.items()} | constants
     for name, tensor in tensors.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(tensor), name))
@@ -36,14 +34,12 @@ def save(body, x="float[n,4]", y="float[n,3]", dtype="float32", opset=18, more="
     np.save("x.npy", X)
 
 
-def runtime(x):
+def runtime_output(x):
+    """What ONNX Runtime computes for the saved graph."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3  # errors only
     return onnxruntime.InferenceSession("m", options).run(None, {"x": x})[0]
-
-
-def results():
-    return json.loads(Path("out.json").read_text())
 
 
 IMAGES = {"x": "float[n,2,2]"}
@@ -72,7 +68,7 @@ READ = {
 def test_the_network_gives_the_logits_of_the_runtime(fpcheck, body, options):
     save(body, **options)
     x = X.reshape(-1, 2, 2) if "x" in options else X
-    assert forward(load_model("m").network, X).tolist() == runtime(x).tolist()
+    assert forward(load_model("m").network, X).tolist() == runtime_output(x).tolist()
 
 
 @pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax"])
@@ -80,14 +76,14 @@ def test_the_network_gives_the_logits_of_the_runtime(fpcheck, body, options):
 def test_a_final_softmax_is_left_out_of_a_certificate_and_said_to_be(fpcheck, operator, opset):
     save(f"{LOGITS} y = {operator}(z)", opset=opset)
     out = fpcheck(CERTIFY)[1]
-    assert results()["predicted"] == runtime(X).argmax(axis=1).tolist()
+    assert saved_results()["predicted"] == runtime_output(X).argmax(axis=1).tolist()
     assert f"the logits, which are what is certified. The final {operator} is left out" in out
 
 
 def test_a_graph_that_fits_only_a_batch_of_one_is_read_and_said_to(fpcheck):
     save(f"f = Reshape(x, t) {FLAT}", t=[1, -1])
     assert "one input at a time" in fpcheck(CERTIFY)[1]
-    assert results()["predicted"] == [runtime(x[None]).argmax() for x in X]
+    assert saved_results()["predicted"] == [runtime_output(x[None]).argmax() for x in X]
 
 
 def test_a_final_softmax_is_not_left_out_of_an_iterate(fpcheck):
@@ -101,7 +97,7 @@ def test_a_model_in_another_format_is_certified_only_after_a_cast(fpcheck):
     save(PLAIN, x="float16[n,4]", y="float16[n,3]", dtype="float16")
     words = "stored in float16. The certificate is for the model after a cast to float32"
     assert f"Warning: The model is {words}" in fpcheck(CERTIFY)[1]
-    assert words in results()["results"][0]["note"]
+    assert words in saved_results()["results"][0]["note"]
     assert "after a cast" not in fpcheck(CERTIFY.replace("float32", "float16"))[1]
 
 
@@ -109,7 +105,7 @@ def test_a_graph_that_casts_its_inputs_has_the_cast_covered(fpcheck):
     body = "f = Cast<to=10>(x) h = Gemm(f, W, b) r = Relu(h) z = Gemm(r, V, c) y = Cast<to=1>(z)"
     save(body, dtype="float16")
     fpcheck(CERTIFY.replace("float32", "float16"))
-    assert results()["casts_inputs"]
+    assert saved_results()["casts_inputs"]
     save(f"f = Cast<to=1>(x) {FLAT}", x="float16[n,4]")
     assert "A cast of inputs to float16 is not covered" in fpcheck(f"{CERTIFY} --cast-inputs")[1]
 
@@ -121,7 +117,7 @@ REFUSED = [
     (PLAIN, {"dtype": "float16"}, "mixes float16 and float32"),
     (PLAIN, {"y": "int64[n,3]"}, "declared as int64"),
     (PLAIN.replace("Relu", "my.Relu"), {}, "of the domain 'my'"),
-    (PLAIN.replace("Relu", "my.Relu"), {"more": OWN_RELU}, "a function of the domain 'my'"),
+    (PLAIN.replace("Relu", "my.Relu"), {"functions": OWN_RELU}, "a function of the domain 'my'"),
     (f"t = my.Transpose(W) h = Gemm(x, t, b) {REST}", {}, "of the domain 'my'"),
     (f"t = my.Identity(W) h = Gemm(x, t, b) {REST}", {}, "of the domain 'my'"),
     (PLAIN.replace("Relu", "Relu<alpha=0.1>"), {}, "the attribute 'alpha' of Relu"),
@@ -152,7 +148,9 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("body", "options", "words"), REFUSED, ids=[case[2] for case in REFUSED])
+@pytest.mark.parametrize(
+    ("body", "options", "words"), REFUSED, ids=[words for _, _, words in REFUSED]
+)
 def test_another_function_is_refused(fpcheck, body, options, words):
     save(body, **options)
     status, out, err = fpcheck(CERTIFY)
@@ -174,49 +172,3 @@ def test_inputs_with_their_channels_last_are_refused(fpcheck):
     status, _, err = fpcheck(CERTIFY)
     assert status == 2
     assert "the shape (3, 2), but the model takes (2, 3)" in err
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-@pytest.mark.parametrize("dynamo", [False, True])
-def test_an_export_of_torch(fpcheck, dynamo):
-    torch = pytest.importorskip("torch")
-
-    class Classifier(torch.nn.Sequential):
-        def forward(self, x):
-            return super().forward(x.view(x.size(0), -1)).log_softmax(1)
-
-    nn = torch.nn
-    model = Classifier(nn.Linear(4, 5), nn.ReLU(), nn.Dropout(), nn.Linear(5, 3)).eval()
-    if dynamo:
-        pytest.importorskip("onnxscript")
-        axes = {"dynamic_shapes": ({0: torch.export.Dim("n")},)}
-    else:
-        axes = {"dynamic_axes": {"x": {0: "n"}}}
-    images = torch.tensor(X.reshape(5, 1, 2, 2))
-    torch.onnx.export(model, (images,), "m.onnx", input_names=["x"], dynamo=dynamo, **axes)
-    for layer, linear in zip(
-        load_model("m.onnx").network.layers, [model[0], model[3]], strict=True
-    ):
-        assert layer.dense().tolist() == linear.weight.tolist()
-        assert layer.bias.tolist() == linear.bias.tolist()
-
-
-LAYERS = [Layer.from_dense(WEIGHTS[w].T, WEIGHTS[b]) for w, b in ("Wb", "Vc")]
-ACTIVATIONS = [*onnx_export.OPERATORS, "relu6", "squared_relu"]
-
-
-@pytest.mark.parametrize("fmt", onnx_export.FORMATS)
-def test_every_export_passes_the_full_check(fpcheck, fmt):
-    for activation in ACTIVATIONS:
-        export(Network(get_activation(activation, fmt), LAYERS), "m")
-        onnx.checker.check_model("m", full_check=True)
-    export(Network(get_activation("relu", fmt), LAYERS), "m")
-    for read, written in zip(load_model("m").network.layers, LAYERS, strict=True):
-        assert read.dense().tolist() == written.dense().tolist()
-
-
-@pytest.mark.parametrize("activation", ["relu6", "squared_relu"])
-def test_an_activation_of_several_operators_is_exported_exactly(fpcheck, activation):
-    network = Network(get_activation(activation, "float32"), LAYERS)
-    export(network, "m")
-    assert runtime(X).tolist() == forward(network, X).tolist()

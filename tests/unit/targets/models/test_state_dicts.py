@@ -4,9 +4,11 @@ import json
 from itertools import pairwise
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
+from sample_models import saved_results
 
 from fpcheck.robustness import load_model
 
@@ -14,27 +16,27 @@ CERTIFY = "certify m x.npy --eps 0 --format float32 --json out.json"
 ITERATE = "iterate m --format e4m3 --range 0 1 --json out.json"
 
 
-def save(names, widths, metadata=None, **others):
-    """Layers that run in this order. Returns their weights."""
+def save(names, widths, metadata=None, **other_tensors):
+    """Save layers that run in this order, with inputs for them, and return their weights."""
     rng = np.random.default_rng(0)
-    weights = [rng.normal(size=(m, n)).astype(np.float32) for n, m in pairwise(widths)]
-    stored = {f"{name}.weight": w for name, w in zip(names.split(), weights, strict=True)}
-    safetensors.numpy.save_file(stored | others, "m", metadata)
+    all_weights = [
+        rng.normal(size=(outputs, inputs)).astype(np.float32)
+        for inputs, outputs in pairwise(widths)
+    ]
+    keys = [f"{name}.weight" for name in names.split()]
+    tensors = dict(zip(keys, all_weights, strict=True))
+    safetensors.numpy.save_file(tensors | other_tensors, "m", metadata)
     np.save("x.npy", rng.normal(size=(3, widths[0])))
-    return [w.tolist() for w in weights]
-
-
-def results():
-    return json.loads(Path("out.json").read_text())
+    return [weights.tolist() for weights in all_weights]
 
 
 @pytest.mark.parametrize("line", [CERTIFY, ITERATE])
 def test_relu_is_said_to_be_assumed_on_the_terminal_and_in_the_results(fpcheck, line):
     save("0 2", [2, 3, 2])
     out = fpcheck(line)[1]
-    for text in (out, results()["assumptions"][0], results()["results"][0]["note"]):
+    for text in (out, saved_results()["assumptions"][0], saved_results()["results"][0]["note"]):
         assert "the linear layers 0,2 in this order, with ReLU between them" in text
-    assert results()["warnings"] == []
+    assert saved_results()["warnings"] == []
     assert "with ReLU between them" in load_model("m").note
 
 
@@ -61,13 +63,13 @@ def test_relu_is_said_to_be_assumed_on_the_terminal_and_in_the_results(fpcheck, 
 def test_the_order_taken_and_any_doubt_of_it(fpcheck, names, widths, warning):
     save(names, widths)
     out = fpcheck(CERTIFY)[1]
-    assert results()["layers"] == names.split()
+    assert saved_results()["layers"] == names.split()
     if warning:
-        (found,) = results()["warnings"]
-        assert warning in found
-        assert f"Warning: {found}" in out
+        (given,) = saved_results()["warnings"]
+        assert warning in given
+        assert f"Warning: {given}" in out
     else:
-        assert results()["warnings"] == []
+        assert saved_results()["warnings"] == []
 
 
 def test_iterate_warns_of_a_decoder_before_its_encoder_until_it_is_given_the_order(fpcheck):
@@ -75,9 +77,9 @@ def test_iterate_warns_of_a_decoder_before_its_encoder_until_it_is_given_the_ord
     out = fpcheck(ITERATE)[1]
     assert "order of their names, decoder,encoder" in out
     assert "--layers" in out
-    states_of_two_coordinates = results()["states"]
+    states_of_two_coordinates = saved_results()["states"]
     assert "Warning" not in fpcheck(f"{ITERATE} --layers encoder,decoder")[1]
-    assert results()["states"] ** 2 == states_of_two_coordinates
+    assert saved_results()["states"] ** 2 == states_of_two_coordinates
     network = load_model("m", layers=["encoder", "decoder"]).network
     assert [layer.dense().tolist() for layer in network.layers] == weights
 
@@ -91,6 +93,13 @@ def test_a_tied_layer_that_is_stored_once_runs_twice(fpcheck):
     (weights,) = save("0", [3, 3], metadata={"2.weight": "0.weight"})
     assert [layer.dense().tolist() for layer in load_model("m").network.layers] == [weights] * 2
     assert "2.weight and 0.weight, are equal, and not transposed" in fpcheck(CERTIFY)[1]
+
+
+def test_a_state_dict_in_bfloat16_with_no_biases(fpcheck):
+    weights = np.array([[1.5, 0], [0, -3]], ml_dtypes.bfloat16)
+    header = json.dumps({"fc.weight": {"dtype": "BF16", "shape": [2, 2], "data_offsets": [0, 8]}})
+    Path("m").write_bytes(len(header).to_bytes(8, "little") + header.encode() + weights.tobytes())
+    assert load_model("m").network.layers[0].dense().tolist() == weights.tolist()
 
 
 ONES = np.ones(5, np.float32)

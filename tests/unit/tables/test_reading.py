@@ -14,6 +14,8 @@ LINES = ["0.5,1,2,1", "2,4,-1,1", "3,9,0.25,1"]
 
 @pytest.fixture
 def read(tmp_path):
+    """Gives the x column, the h column and the notes of a table."""
+
     def read(table):
         (tmp_path / "t.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
         x, h, notes = read_inputs(tmp_path / "t.csv", get_format("float64"), 1)
@@ -29,12 +31,13 @@ def savetxt(**options):
 
 
 def table(header, before=("", "", ""), after=("", "", ""), delimiter=","):
+    """`LINES` under a header, each with a text before it and after it."""
     rows = ["".join(parts) for parts in zip(before, LINES, after, strict=True)]
     return "\n".join([header, *rows, ""]).replace(",", delimiter)
 
 
 R_NAMES = ('"1",', '"7",', '"#3",')
-WHOLE = {
+READABLE = {
     "savetxt": savetxt(header="x,f,h,g"),
     "savetxt, commas": savetxt(header="x,f,h,g", delimiter=",", footer="the end"),
     "savetxt, spaces": savetxt(header="x f h g"),
@@ -82,7 +85,7 @@ WHOLE = {
 }
 
 
-@pytest.mark.parametrize("text", WHOLE.values(), ids=WHOLE)
+@pytest.mark.parametrize("text", READABLE.values(), ids=READABLE)
 def test_every_row_is_read(read, text):
     assert read(text)[:2] == ([0.5, 2, 3], [2, -1, 0.25])
 
@@ -117,9 +120,12 @@ def test_every_row_is_read(read, text):
     ],
 )
 def test_what_could_be_read_in_another_way_is_noted(read, text, x, note):
-    found, _, notes = read(text)
-    assert found == x
-    assert note in notes if note else not notes
+    actual_x, _, notes = read(text)
+    assert actual_x == x
+    if note:
+        assert note in notes
+    else:
+        assert not notes
 
 
 @pytest.mark.parametrize(

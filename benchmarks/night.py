@@ -15,7 +15,7 @@ def cases(workers: int) -> int:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "pytest", *options]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        return sum(it.cases for it in report([f"{folder}/fpcheck-report"]).results)
+        return sum(line.cases for line in report([f"{folder}/fpcheck-report"]).results)
 
 
 if __name__ == "__main__":

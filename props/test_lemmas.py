@@ -1,7 +1,6 @@
 """Each lemma of props/lemmas/, run three ways from its one text: proved, enumerated and sampled."""
 
 import math
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -134,7 +133,7 @@ def expect(runner: Runner, instance: Instance, result: Result) -> None:
 
 @check(over=within_the_solvers_reach, kind=JobKind.ONCE)
 def test_proof(runner: Runner, instance: Instance) -> None:
-    seconds = min(runner.scope.solver_seconds, runner.deadline - time.monotonic())
+    seconds = runner.scope.solver_seconds
     expect(runner, instance, prove(instance.lemma, instance.format, seconds=seconds))
 
 

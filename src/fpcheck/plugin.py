@@ -5,23 +5,21 @@ and prints only when a property has run.
 """
 
 import argparse
-import os
 import sys
-import threading
+import tempfile
 import time
+from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-from fpcheck.campaign import lifelines, outcomes
+from fpcheck.campaign import outcomes, starting
 from fpcheck.harness import collection, sessions
+from fpcheck.harness.exit_status import ExitStatus
 from fpcheck.harness.sessions import SHARED
 from fpcheck.support import interrupts
 from fpcheck.support.texts import encodable
-
-if TYPE_CHECKING:
-    from fpcheck.campaign.reports.recording import Recorder
 
 
 def _format(text: str) -> str:
@@ -117,42 +115,34 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    """pytest captures output in temporary files. Where none can be written, no report can be."""
+    options = early_config.known_args_namespace
+    if options.fpcheck_hours or options.fpcheck_report:
+        try:
+            tempfile.gettempdir()
+        except OSError:
+            print("fpcheck: no temporary file can be written, so nothing ran", file=sys.stderr)
+            raise SystemExit(int(ExitStatus.UNDECIDED)) from None
+    return (yield)
+
+
 def pytest_configure(config: pytest.Config) -> None:
-    started, hours = time.monotonic(), config.getoption("fpcheck_hours")
+    started = time.monotonic()
     config.pluginmanager.register(collection)
     config.pluginmanager.register(outcomes)
-    if hours and config.args_source != pytest.Config.ArgsSource.ARGS:
+    if config.getoption("fpcheck_hours") and config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args, config.option.pyargs = ["fpcheck.props"], True
     if shared := getattr(config, "workerinput", {}).get("fpcheck"):
         config.stash[SHARED] = shared
-        config.pluginmanager.register(lifelines.WorkerEnd(config))
-        if hours:
-            from fpcheck.campaign.night.hooks import RemoteWorker
-
-            config.pluginmanager.register(RemoteWorker())
+        starting.start_worker(config)
         return
-    _require_sendable(config)
+    starting.arrange_workers(config)
     config.stash[SHARED] = sessions.settle(config)
     if config.getoption("fpcheck_engine") or config.getoption("fpcheck_arithmetic"):
         _meet_engine(config)
-    is_idle = config.option.collectonly or config.option.help
-    if (hours or config.getoption("fpcheck_report")) and not is_idle:
-        _start_report(config, started)
-    else:
-        listener = _Listener(config, started)
-        config.pluginmanager.register(listener)
-        lifeline = lifelines.ControllerEnd(config, listener.recorder, has_report=False)
-        config.pluginmanager.register(lifeline)
-
-
-def _require_sendable(config: pytest.Config) -> None:
-    """xdist sends its workers the arguments and the working folder, and takes only Unicode."""
-    arguments = [str(it) for it in config.invocation_params.args]
-    if getattr(config.option, "tx", None) and any("fpcheck" in it for it in arguments):
-        for text in (*arguments, str(config.invocation_params.dir)):
-            if encodable(text) != text:
-                cause = "is not UTF-8, which xdist cannot pass on; rename it, or leave out -n"
-                raise pytest.UsageError(f"{encodable(text)} {cause}")
+    starting.start_controller(config, started)
 
 
 def _meet_engine(config: pytest.Config) -> None:
@@ -170,71 +160,10 @@ def _meet_engine(config: pytest.Config) -> None:
         raise pytest.UsageError(str(error)) from None
 
 
-def _start_report(config: pytest.Config, started: float) -> None:
-    from fpcheck.campaign.reports import folders
-    from fpcheck.campaign.reports.hooks import Reporting
-    from fpcheck.campaign.reports.recording import Recorder
-    from fpcheck.reference import FpcheckError
-    from fpcheck.reference.files import is_disk_failure
-
-    shard = config.getoption("fpcheck_shard")
-    name = config.getoption("fpcheck_report") or "fpcheck-report" + (
-        f"-{shard[0]}" if shard else ""
-    )
-    path = Path(config.invocation_params.dir, name)
-    try:
-        recorder = Recorder(config, path, started)
-    except FpcheckError as error:
-        raise pytest.UsageError(str(error)) from None
-    except OSError as error:
-        if not (is_disk_failure(error) or isinstance(error, PermissionError)):
-            raise pytest.UsageError(f"{path}: {error.strerror}") from None
-        cause = f"{path} cannot be written: {error.strerror}"
-        for view in folders.VIEWS:  # they tell of the run before
-            if os.path.exists(path / view):
-                folders.retract(path, view, f"The last run did not start. {cause}")
-        pytest.exit(encodable(cause), returncode=3)
-    config.add_cleanup(lambda: recorder.close("pytest ended before it ran a test"))
-    if recorder.failure:
-        pytest.exit(recorder.failure, returncode=3)
-    config.pluginmanager.register(Reporting(recorder))
-    if hours := config.getoption("fpcheck_hours"):
-        from fpcheck.campaign.night.hooks import Controller
-
-        config.pluginmanager.register(Controller(recorder, hours * 3600))
-        if getattr(config.option, "maxworkerrestart", "") is None:  # xdist's default is 4 a worker
-            config.option.maxworkerrestart = str(sys.maxsize)
-    lifeline = lifelines.ControllerEnd(config, lambda: recorder, has_report=True)
-    config.pluginmanager.register(lifeline)
-
-
-class _Listener:
-    """Starts a report in memory when a property first speaks."""
-
-    def __init__(self, config: pytest.Config, started: float) -> None:
-        self.config, self.started = config, started
-        self._recorder: Recorder | None = None
-        self._lock = threading.Lock()
-
-    def recorder(self) -> "Recorder":
-        from fpcheck.campaign.reports.recording import Recorder
-
-        with self._lock:
-            if self._recorder is None:
-                self._recorder = Recorder(self.config, None, self.started)
-            return self._recorder
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if sessions.is_property(report):
-            from fpcheck.campaign.reports.hooks import Reporting
-
-            self.config.pluginmanager.unregister(self)
-            self.config.pluginmanager.register(Reporting(self.recorder()))
-
-
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["fpcheck"] = node.config.stash[SHARED]
+    node.workerinput["mainargv"] = encodable(node.workerinput["mainargv"])  # which it only prints
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:

@@ -1,123 +1,91 @@
-"""What a run does when it is cut short: the line between each worker and the report, and signals.
+"""The line between an xdist worker and the controller, and the messages that it carries.
 
-xdist tells the controller of a test only when the test has ended. A worker's lifeline carries a
-failure at once, and in the other direction the request to stop.
+xdist tells the controller of a test only when the test has ended. A lifeline carries a failure at
+once, and in a night the tasks too. It runs through xdist's gateway, so remote workers have one.
 """
 
 import json
-import os
-import threading
-import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import pytest
+import msgspec
 
-from fpcheck.harness.sessions import HOLD, JOB, UserProperties, task_of
-from fpcheck.support import interrupts
+from fpcheck.campaign.reports.collected import Collected
+from fpcheck.campaign.reports.task_results import TaskResult
 
-if TYPE_CHECKING:
-    from fpcheck.campaign.reports.recording import Recorder
-
-_CHANNEL = "fpcheck-lifeline"
-_STOP, _STOPPED = "stop", "stopped"
-_PATIENCE = 2.0  # seconds, for the workers to hand in what they have
+_KEY = "fpcheck-lifeline"
 
 
-def _has_properties(session: pytest.Session) -> bool:
-    return any(JOB in item.stash for item in session.items)
+class Started(msgspec.Struct, tag=True):
+    """From a night's worker, which leads a process group of this number."""
+
+    pid: int
 
 
-def _leave() -> None:
-    os._exit(pytest.ExitCode.INTERRUPTED)
+class Held(msgspec.Struct, tag=True):
+    """From a worker: a failure that its test has yet to shrink."""
+
+    result: TaskResult
 
 
-def _holding(
-    send: Callable[[dict[str, Any]], object],
-) -> Callable[[pytest.Item, UserProperties], None]:
-    def hold(item: pytest.Item, more: UserProperties) -> None:
-        from fpcheck.campaign.reports.task_results import unfinished
+class Finished(msgspec.Struct, tag=True):
+    """From a night's worker. `is_spoiled` asks for it to be replaced."""
 
-        entry = unfinished(item.nodeid, [*item.user_properties, *more], task_of(item).seed)
-        if entry:
-            with interrupts.deferred():
-                send(entry)
-
-    return hold
+    result: TaskResult
+    mebibytes: float
+    is_spoiled: bool = False
 
 
-class WorkerEnd:
-    def __init__(self, config: pytest.Config) -> None:
-        self._channel = config.workerinput[_CHANNEL]  # type: ignore[attr-defined]
-        self._channel.setcallback(lambda stop: interrupts.interrupt())
-        config.stash[HOLD] = _holding(lambda entry: self._channel.send(json.dumps(entry)))
+class Assigned(msgspec.Struct, tag=True):
+    """To a night's worker: its next task. The worker is ended if that takes over `seconds`."""
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        try:
-            if not _has_properties(session):
-                return (yield)
-            with interrupts.heeded(give_up=_leave):
-                return (yield)
-        finally:
-            with suppress(OSError):
-                self._channel.send(_STOPPED)
+    test: str
+    round: int
+    seed: int
+    seconds: float
+    known_bugs: list[str]
 
 
-class ControllerEnd:
-    """`recorder` gives the run's recorder, and makes one if there is none yet."""
+class Dismissed(msgspec.Struct, tag=True):
+    """To a night's worker: there is no task left."""
 
-    def __init__(
-        self, config: pytest.Config, recorder: Callable[[], "Recorder"], *, has_report: bool
-    ) -> None:
-        self._recorder, self._has_report = recorder, has_report
-        self._running: list[tuple[Any, threading.Event]] = []  # each channel, and if it has ended
-        config.stash[HOLD] = _holding(lambda entry: recorder().hold(entry))
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        channel = node.workerinput[_CHANNEL] = node.gateway.newchannel()
-        ended = threading.Event()
+class Stop(msgspec.Struct, tag=True):
+    """To a worker: end now, in the middle of a test if need be."""
 
-        def receive(text: str) -> None:
-            if text == _STOPPED:
-                ended.set()
-            else:
-                self._recorder().hold(json.loads(text))
 
-        channel.setcallback(receive, endmarker=_STOPPED)
-        self._running.append((channel, ended))
+class Stopped(msgspec.Struct, tag=True):
+    """From a worker: it has sent all that it had."""
 
-    def _stop_workers(self) -> None:
-        for channel, _ in self._running:
-            with suppress(OSError):
-                channel.send(_STOP)
-        deadline = time.monotonic() + _PATIENCE
-        for _, ended in self._running:
-            ended.wait(max(deadline - time.monotonic(), 0))
 
-    def _give_up(self) -> None:
-        self._recorder().close("interrupted")
-        _leave()
+Message = Started | Collected | Held | Finished | Assigned | Dismissed | Stop | Stopped
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection(self) -> Generator[None, object, object]:
-        if not self._has_report:
-            return (yield)
-        with interrupts.heeded(sigterm=True, give_up=self._give_up):
-            return (yield)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        """Another project's run is left as pytest has it."""
-        if not (self._has_report or _has_properties(session)):
-            return (yield)
-        with interrupts.heeded(sigterm=True, give_up=self._give_up):
-            try:
-                return (yield)
-            finally:
-                if interrupts.is_interrupted():
-                    with interrupts.deferred():
-                        self._stop_workers()
-                        self._recorder().close("interrupted")
+class Lifeline:
+    """One end of the line."""
+
+    def __init__(self, channel: Any) -> None:
+        self._channel = channel
+
+    @classmethod
+    def to_worker(cls, node: Any) -> "Lifeline":
+        """To be called in xdist's hook `pytest_configure_node`."""
+        node.workerinput[_KEY] = node.gateway.newchannel()
+        return cls(node.workerinput[_KEY])
+
+    @classmethod
+    def to_controller(cls, config: Any) -> "Lifeline":
+        return cls(config.workerinput[_KEY])
+
+    def send(self, message: Message) -> None:
+        with suppress(OSError):  # the other side is gone, which `listen` reports
+            self._channel.send(json.dumps(msgspec.to_builtins(message)))
+
+    def listen(self, receive: Callable[[Message | None], object]) -> None:
+        """Another thread calls `receive` with each message, and with None once the line is cut."""
+
+        def decode(text: str | None) -> None:
+            receive(None if text is None else msgspec.convert(json.loads(text), Message))
+
+        self._channel.setcallback(decode, endmarker=None)

@@ -1,13 +1,32 @@
 """The hooks that tell a test's own failure from the run being stopped, or the disk being full."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 
 import pytest
 
-from fpcheck.harness.sessions import DETAILS_PROPERTY, HOLD, JOB
+from fpcheck.campaign.reports import task_results
+from fpcheck.campaign.reports.task_results import TaskResult
+from fpcheck.harness.sessions import DETAILS_PROPERTY, HOLD, JOB, UserProperties, task_of
 from fpcheck.support import interrupts
 from fpcheck.support.texts import encodable
+
+
+def hold_failures_with(
+    config: pytest.Config, put_on_record: Callable[[TaskResult], object]
+) -> None:
+    """Provide `HOLD`, by which a test puts its failure on record before it has ended."""
+
+    def hold(item: pytest.Item, more: UserProperties) -> None:
+        properties = [*item.user_properties, *more]
+        told = task_results.from_properties(
+            item.stash[JOB], item.nodeid, task_of(item).seed, properties
+        )
+        if failure := task_results.unfinished_failure(told):
+            with interrupts.deferred():
+                put_on_record(failure)
+
+    config.stash[HOLD] = hold
 
 
 @contextmanager
@@ -16,19 +35,24 @@ def _holding_if_stopped(item: pytest.Item) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        if isinstance(error, KeyboardInterrupt) or interrupts.is_stopped():
+        if isinstance(error, KeyboardInterrupt) or interrupts.is_interrupted():
             item.config.stash[HOLD](item, [])
         raise
 
 
+def _skip_for_the_disk(item: pytest.Item, report: pytest.TestReport, error: BaseException) -> None:
+    details = task_results.disk_failure_details(error)
+    for properties in (item.user_properties, report.user_properties):
+        properties.append((DETAILS_PROPERTY, details))
+    report.outcome, report.longrepr = "skipped", (str(item.path), 0, details["not_run"])
+
+
 def _make_sendable(report: pytest.TestReport) -> None:
     """xdist dies of text that it cannot encode."""
-    from fpcheck.campaign.reports.task_results import cause_of
-
     if isinstance(report.longrepr, tuple):
         report.longrepr = encodable(report.longrepr)
     elif report.longrepr is not None and encodable(str(report.longrepr)) != str(report.longrepr):
-        report.longrepr = encodable(f"{cause_of(report)}\n\n{report.longrepr}")
+        report.longrepr = encodable(f"{task_results.cause_of(report)}\n\n{report.longrepr}")
     report.sections = encodable(report.sections)
 
 
@@ -42,19 +66,15 @@ def pytest_runtest_makereport(
     """
     if JOB not in item.stash:
         return (yield)
-    from fpcheck.campaign.reports.task_results import unwritten
     from fpcheck.reference.files import is_disk_failure
 
     error = call.excinfo.value if call.excinfo else None
     with _holding_if_stopped(item):
-        if error is not None:
+        if error is not None or call.when == "setup":  # the test before may have swallowed it
             interrupts.raise_if_stopped(error)
         report = yield
     if error is not None and is_disk_failure(error):
-        details = encodable(unwritten(error))
-        for properties in (item.user_properties, report.user_properties):
-            properties.append((DETAILS_PROPERTY, details))
-        report.outcome, report.longrepr = "skipped", (str(item.path), 0, details["not_run"])
+        _skip_for_the_disk(item, report, error)
     _make_sendable(report)
     return report
 

@@ -51,11 +51,6 @@ def settle(config: pytest.Config) -> dict[str, Any]:
     }
 
 
-def is_property(report: pytest.TestReport) -> bool:
-    """A test that takes part tells its name and group as soon as it is set up."""
-    return any(name == DETAILS_PROPERTY for name, _ in report.user_properties)
-
-
 def run_seed(config: pytest.Config) -> int:
     """The one seed of this run, on every worker."""
     return int(config.stash[SHARED]["seed"])

@@ -1,8 +1,14 @@
-"""Ending work at a signal or at a deadline, whatever it is doing.
+"""Making Ctrl-C and SIGTERM end the work in hand, and never pass for one of its failures.
 
-One exception is not enough. Python drops it in a finaliser, ctypes turns it into an
-`ArgumentError`, and native code never sees it. So the request is remembered, native work is
-cancelled, the exception is raised until it gets through, and no error that follows is believed.
+The `KeyboardInterrupt` that a signal raises can go astray in three ways:
+
+- A library turns it into another error. So the signal is remembered, and `raise_if_stopped` is
+  asked before an error is believed.
+- It cannot be raised at that moment: in a finaliser, or in a `deferred` step. So the signal is
+  sent again.
+- Native code never sees it. So a thread cancels that code, and after some seconds ends the process.
+
+Time limits are no business of this module. Work that has one runs in a process that can be ended.
 """
 
 import ctypes
@@ -11,163 +17,147 @@ import socket
 import sys
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-_REPEAT_SECONDS = 2.0
-_SIGNAL_GRACE, _ALARM_GRACE = 5.0, 10.0  # seconds, for native code to return
+GRACE_SECONDS = 5.0  # between a signal and giving up on the work
+_POLL_SECONDS = 0.1
 
 Action = Callable[[], object]
 
 
-class OutOfTime(BaseException):
-    """No `except Exception` stops it, so it is never taken for a failing case."""
-
-
 class _Watch:
-    """Ends the work of the thread that made it, with the exception `ending`."""
+    """What is known of the signals during one `heeded` block."""
 
-    def __init__(self, ending: type[BaseException], grace: float, give_up: Action | None) -> None:
-        self.ending, self.grace, self.give_up = ending, grace, give_up
-        self.thread = threading.get_ident()
-        self.is_due = False
-        self.over, self.lock = threading.Event(), threading.Lock()
+    def __init__(self, signals: list[signal.Signals], give_up: Action | None) -> None:
+        self.signals, self.give_up = signals, give_up
+        self.has_signal = False
+        self.owes_exception = False
+        self.deferred_steps = 0
+        self.cancels: list[Action] = []
+        self.ended = threading.Event()
 
-    def _inject(self) -> None:
-        exception = ctypes.py_object(self.ending)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.thread), exception)
+    def handle(self, number: int, frame: object) -> None:
+        self.has_signal = True
+        if self.deferred_steps or self.ended.is_set():
+            self.owes_exception = True
+        else:
+            raise KeyboardInterrupt
 
-    def _withdraw(self) -> None:
-        """Replace any exception that has not been delivered by one that is caught here.
+    def listen(self, wakeups: socket.socket) -> None:
+        """Python runs `handle` only between bytecodes, so a thread waits for the signal as well."""
+        while not self.ended.is_set():
+            (number,) = wakeups.recv(1)
+            if number in self.signals:
+                self.has_signal = True
+                self._insist(number)
 
-        Withdrawing it with NULL leaves Python 3.11 looking for it for ever, which hangs a tracer.
-        """
-        with suppress(self.ending):
-            self._inject()
-            while True:
-                time.sleep(0)
-
-    def insist(self, *, was_raised: bool) -> None:
-        """From another thread, until the work is over."""
-        self.is_due, since = True, time.monotonic()
-        while True:
-            with self.lock:
-                if self.over.is_set():
-                    return
-                for cancel in list(_cancels):
-                    cancel()
-                if not was_raised and not _deferring[self.thread]:
-                    self._inject()
-            was_raised = False
-            if self.over.wait(_REPEAT_SECONDS):
-                return
-            if self.give_up and time.monotonic() > since + self.grace:
+    def _insist(self, number: int) -> None:
+        deadline = time.monotonic() + GRACE_SECONDS
+        while not self.ended.wait(_POLL_SECONDS):
+            for cancel in list(self.cancels):
+                cancel()
+            if self.owes_exception:
+                self.owes_exception = False
+                signal.raise_signal(number)
+            if self.give_up and time.monotonic() > deadline:
                 self.give_up()
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        def unless_ours(unraisable: Any) -> None:
-            if unraisable.exc_type is not self.ending:
-                hook(unraisable)
 
-        hook, sys.unraisablehook = sys.unraisablehook, unless_ours
-        _watches.append(self)
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.over.set()
-                if self.is_due:
-                    self._withdraw()
-            _watches.remove(self)
-            sys.unraisablehook = hook
+_watch: _Watch | None = None
 
 
-_watches: list[_Watch] = []
-_cancels: list[Action] = []
-_deferring: Counter[int] = Counter()  # by thread
-
-
-def _signal_watch() -> _Watch | None:
-    return next((it for it in _watches if it.ending is KeyboardInterrupt), None)
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def is_interrupted() -> bool:
     """Whether a signal has asked this process to stop."""
-    watch = _signal_watch()
-    return watch is not None and watch.is_due
-
-
-def is_stopped() -> bool:
-    """Whether a signal has come, or the time of an alarm."""
-    return any(watch.is_due for watch in _watches)
+    return _watch is not None and _watch.has_signal
 
 
 def raise_if_stopped(error: BaseException | None = None) -> None:
-    """Call before believing an error, which may be an interrupt in disguise.
-
-    Of an interrupt that no watch has seen, ctypes keeps just the name.
-    """
-    for watch in _watches:
-        if watch.is_due and watch.thread == threading.get_ident():
-            raise watch.ending from None
-    if isinstance(error, ctypes.ArgumentError) and "KeyboardInterrupt" in str(error):
+    """Call before believing an error, which may be an interrupt in disguise."""
+    if is_interrupted() and _is_main_thread():
         raise KeyboardInterrupt from None
-
-
-def interrupt() -> None:
-    """As a signal would, from any thread. It works where SIGINT is ignored too."""
-    watch = _signal_watch()
-    if watch and not watch.is_due:
-        threading.Thread(target=lambda: watch.insist(was_raised=False), daemon=True).start()
+    # Outside `heeded` no signal is remembered, and ctypes keeps only the name of what it wraps.
+    if isinstance(error, ctypes.ArgumentError) and KeyboardInterrupt.__name__ in str(error):
+        raise KeyboardInterrupt from None
 
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """For a short step that must not be left half done. A stop takes effect after it."""
-    _deferring[threading.get_ident()] += 1
+    """For a short step that must not be left half done. A signal takes effect after it."""
+    watch = _watch
+    if watch is None or not _is_main_thread():
+        yield
+        return
+    watch.deferred_steps += 1
     try:
         yield
     finally:
-        _deferring[threading.get_ident()] -= 1
+        watch.deferred_steps -= 1
 
 
 @contextmanager
 def cancelled_by(cancel: Action) -> Iterator[None]:
     """For a native call that returns early when another thread calls `cancel`."""
-    _cancels.append(cancel)
+    cancels = _watch.cancels if _watch else []
+    cancels.append(cancel)
     try:
         yield
     finally:
-        _cancels.remove(cancel)
+        cancels.remove(cancel)
     raise_if_stopped()
 
 
 @contextmanager
-def _handling(watch: _Watch, signals: Sequence[signal.Signals]) -> Iterator[None]:
-    """Python runs a handler only between bytecodes, so a thread listens for the signals as well."""
+def _noticing_dropped_interrupts(watch: _Watch) -> Iterator[None]:
+    """Python drops an exception that a finaliser raises, and tells only this hook."""
 
-    def handle(*_: object) -> None:
-        watch.is_due = True
-        if not _deferring[watch.thread] and not watch.over.is_set():
-            raise KeyboardInterrupt
+    def notice(dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            watch.owes_exception = True
+        else:
+            usual_hook(dropped)
 
-    def listen() -> None:
-        with reader:
-            while received := reader.recv(1):
-                if received[0] in signals:
-                    watch.insist(was_raised=True)
+    usual_hook, sys.unraisablehook = sys.unraisablehook, notice
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual_hook
 
+
+@contextmanager
+def _watching(watch: _Watch) -> Iterator[None]:
+    global _watch
     reader, writer = socket.socketpair()
     writer.setblocking(False)
-    threading.Thread(target=listen, daemon=True).start()
-    with writer, ExitStack() as restore:
+    listener = threading.Thread(target=watch.listen, args=[reader], daemon=True)
+    listener.start()
+    with reader, writer, _noticing_dropped_interrupts(watch), ExitStack() as restore:
         restore.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer.fileno()))
-        for number in signals:
-            restore.callback(signal.signal, number, signal.signal(number, handle))
-        yield
+        for number in watch.signals:
+            restore.callback(signal.signal, number, signal.signal(number, watch.handle))
+        _watch = watch
+        try:
+            yield
+        finally:
+            watch.ended.set()
+            _watch = None
+            writer.send(bytes([0]))  # the number of no signal, which only wakes the listener
+            listener.join()
+
+
+def _unclaimed_signals(*, sigterm: bool) -> list[signal.Signals]:
+    """A signal that the program ignores, or handles in its own way, is left so."""
+    signals = []
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signals.append(signal.SIGINT)
+    if sigterm and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        signals.append(signal.SIGTERM)
+    return signals
 
 
 @contextmanager
@@ -175,40 +165,18 @@ def heeded(*, sigterm: bool = False, give_up: Action | None = None) -> Iterator[
     """After Ctrl-C, or SIGTERM if asked, the block ends with a `KeyboardInterrupt` and no other.
 
     That is a fresh one, with no deep traceback to print. `give_up` must end the process, and is
-    called if the block goes on for seconds. A signal that is ignored or handled is left so.
+    called if the block goes on for `GRACE_SECONDS`. Within another such block, the outer one rules.
     """
-    if _signal_watch():
-        yield
-        raise_if_stopped()
-        return
-    watch = _Watch(KeyboardInterrupt, _SIGNAL_GRACE, give_up)
-    wanted = [signal.SIGINT, signal.SIGTERM] if sigterm else [signal.SIGINT]
-    defaults = signal.default_int_handler, signal.SIG_DFL
-    signals = [number for number in wanted if signal.getsignal(number) in defaults]
+    watch = _Watch(_unclaimed_signals(sigterm=sigterm), give_up)
     try:
         with ExitStack() as stack:
-            if signals and threading.current_thread() is threading.main_thread():
-                stack.enter_context(_handling(watch, signals))
-            with watch.watching():
-                yield
+            if _watch is None and watch.signals and _is_main_thread():
+                stack.enter_context(_watching(watch))
+            yield
     except BaseException as error:
-        if not watch.is_due and type(error) is not KeyboardInterrupt:
+        if not watch.has_signal:
             raise_if_stopped(error)
             raise
-        watch.is_due = True
-    if watch.is_due:
+    if watch.has_signal:
         raise KeyboardInterrupt from None
-
-
-@contextmanager
-def alarm(deadline: float, give_up: Action) -> Iterator[None]:
-    """End the block at a time of `time.monotonic`, but not within its first second."""
-    watch = _Watch(OutOfTime, _ALARM_GRACE, give_up)
-
-    def ring() -> None:
-        if not watch.over.wait(max(deadline - time.monotonic(), 1.0)):
-            watch.insist(was_raised=False)
-
-    with suppress(OutOfTime), watch.watching():
-        threading.Thread(target=ring, daemon=True).start()
-        yield
+    raise_if_stopped()

@@ -1,10 +1,11 @@
-"""A signal or a deadline ends the work, and is never taken for a failure."""
+"""A signal ends the work, and is never taken for a failure."""
 
 import ctypes
-import subprocess
+import signal
 import sys
-import textwrap
+import threading
 import time
+import traceback
 from contextlib import suppress
 
 import pytest
@@ -17,113 +18,156 @@ from fpcheck.harness.saved_cases import Heading
 from fpcheck.props.solver import lemma, prove
 from fpcheck.support import interrupts
 
-PROGRAM = """
-import ctypes, os, signal, threading, time, traceback
-from fpcheck import interrupts
-signal.signal(signal.SIGINT, signal.default_int_handler)
-interrupts._REPEAT_SECONDS, interrupts._SIGNAL_GRACE = 0.05, {grace}
-try:
-    with interrupts.heeded(sigterm=True, give_up=lambda: os._exit(7)):
-{work}
-except KeyboardInterrupt as error:
-    print([it.name for it in traceback.extract_tb(error.__traceback__)][-1])
-"""
-WORK = {
-    "wrapped by ctypes": """
-        class Term:
-            def from_param(value): signal.raise_signal(signal.SIGINT)
-        ctypes.PYFUNCTYPE(None, Term)(("Py_IncRef", ctypes.pythonapi))(1)
-    """,
-    "turned into another error": """
-        try: signal.raise_signal(signal.SIGTERM)
-        except KeyboardInterrupt: raise ImportError from None
-    """,
-    "dropped in a finaliser": """
-        class Term:
-            def __del__(self): signal.raise_signal(signal.SIGINT)
-        Term()
-        while True: time.sleep(0.01)
-    """,
-    "deferred": """
+
+@pytest.fixture(autouse=True)
+def usual_handlers():
+    """A shell's background job, as CI may be, ignores SIGINT. And this run may have a watch."""
+    before = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    wakeups = signal.set_wakeup_fd(-1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(interrupts, "_watch", None)
+        yield
+    signal.set_wakeup_fd(wakeups)
+    signal.signal(signal.SIGINT, before[0])
+    signal.signal(signal.SIGTERM, before[1])
+
+
+def in_a_call_through_ctypes(action):
+    class Argument:
+        def from_param(self):
+            action()
+
+    ctypes.CFUNCTYPE(None, Argument)(("abs", ctypes.CDLL(None)))(1)
+
+
+def wait_to_be_stopped():
+    for _ in range(3000):
+        time.sleep(0.01)
+    raise SystemExit("it was never stopped")
+
+
+def wrapped_by_ctypes():
+    in_a_call_through_ctypes(lambda: signal.raise_signal(signal.SIGINT))
+
+
+def turned_into_another_error():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except KeyboardInterrupt:
+        raise ImportError from None
+
+
+def swallowed():
+    with suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("work", [wrapped_by_ctypes, turned_into_another_error, swallowed])
+def test_a_signal_comes_out_as_a_fresh_interrupt(work):
+    with pytest.raises(KeyboardInterrupt) as caught, interrupts.heeded(sigterm=True):
+        work()
+    assert traceback.extract_tb(caught.tb)[-1].name == "heeded"
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
+def steps_until_stopped(work):
+    steps = []
+
+    def run():
+        with interrupts.heeded():
+            try:
+                work(steps)
+                wait_to_be_stopped()
+            except KeyboardInterrupt:
+                steps.append("stopped")
+
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    return steps
+
+
+def test_an_interrupt_that_a_finaliser_drops_is_raised_again(monkeypatch):
+    class Term:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    complaints = []
+    monkeypatch.setattr(sys, "unraisablehook", complaints.append)
+    assert (steps_until_stopped(lambda steps: Term()), complaints) == (["stopped"], [])
+
+
+def test_a_deferred_step_is_finished_first():
+    def work(steps):
         with interrupts.deferred():
             signal.raise_signal(signal.SIGINT)
-            time.sleep(0.2)
-            print("whole", end=" ")
-    """,
-    "in the solver": """
-        import z3
-        from fpcheck.props.solver import Implication, lemma, prove
-        check = z3.Solver.check
-        def check_until_a_signal(solver):
-            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGTERM]).start()
-            return check(solver)
-        z3.Solver.check = check_until_a_signal
-        hard = lemma("hard")(lambda a, b: Implication(True, abs(a * b) >= abs(b * a)))
-        print(prove(hard, "float64"))
-    """,
-}
+            time.sleep(0.25)
+            steps.append("whole")
+
+    assert steps_until_stopped(work) == ["whole", "stopped"]
 
 
-def run(work, grace=100):
-    program = PROGRAM.format(work=textwrap.indent(textwrap.dedent(work), " " * 8), grace=grace)
-    return subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, timeout=60
-    )
+def test_native_work_is_cancelled():
+    def work(steps):
+        cancelled = threading.Event()
+        with interrupts.cancelled_by(cancelled.set), interrupts.deferred():
+            signal.raise_signal(signal.SIGINT)
+            steps.append(cancelled.wait(30))
+
+    assert steps_until_stopped(work) == [True, "stopped"]
 
 
-@pytest.mark.parametrize("name", WORK)
-def test_a_signal_comes_out_as_a_fresh_interrupt(name):
-    done = run(WORK[name])
-    printed = "whole heeded\n" if name == "deferred" else "heeded\n"
-    assert (done.returncode, done.stdout, done.stderr) == (0, printed, "")
+def test_work_that_never_stops_is_given_up(monkeypatch):
+    def stuck():
+        with interrupts.heeded(give_up=given_up.set), interrupts.deferred():
+            signal.raise_signal(signal.SIGINT)
+            given_up.wait(30)
+
+    monkeypatch.setattr(interrupts, "GRACE_SECONDS", 0.1)
+    given_up = threading.Event()
+    with pytest.raises(KeyboardInterrupt):
+        stuck()
+    assert given_up.is_set()
 
 
-def test_work_that_never_stops_is_given_up():
-    work = "with interrupts.deferred():\n signal.raise_signal(signal.SIGINT)\n time.sleep(99)"
-    assert run(work, grace=0.1).returncode == 7
-
-
-def interrupted_in_ctypes():
-    class Term:
-        def from_param(self):
-            raise KeyboardInterrupt
-
-    ctypes.PYFUNCTYPE(None, Term)(("Py_IncRef", ctypes.pythonapi))(1)
+def test_an_ignored_signal_stays_ignored():
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with interrupts.heeded(sigterm=True):
+        signal.raise_signal(signal.SIGINT)
+        assert not interrupts.is_interrupted()
 
 
 def test_an_interrupt_while_terms_are_built_is_no_fault_of_the_lemma():
     with pytest.raises(KeyboardInterrupt):
-        prove(lemma("it")(lambda x: interrupted_in_ctypes()), "e4m3")
+        prove(lemma("any")(lambda x: wrapped_by_ctypes()), "e4m3")
 
 
-def sample(claim, monkeypatch, events):
-    runner = Runner(0, 1, events.append, hold=lambda result, find: events.append(find["case"]))
+def sample(claim, events):
+    def hold(result, failure):
+        events.append(failure["case"])
+
+    runner = Runner(seed=0, effort=1, record=events.append, hold=hold)
     cases = st.fixed_dictionaries({"x": st.integers(0, 99)})
-    verdicts.sample(runner, Claim("it", claim), Heading("it", "e4m3"), cases, 50)
+    verdicts.sample(runner, Claim("any", claim), Heading("any", "e4m3"), cases, 50)
 
 
-def test_an_interrupt_is_no_failing_case(monkeypatch):
+def test_an_interrupt_in_ctypes_is_no_failing_case_even_if_no_signal_is_heeded():
     events = []
     with pytest.raises(KeyboardInterrupt):
-        sample(lambda x: interrupted_in_ctypes(), monkeypatch, events)
+        sample(lambda x: wrapped_by_ctypes(), events)
     assert events == []
 
 
-def test_an_error_that_the_end_of_time_caused_is_no_failing_case(monkeypatch):
-    def claim(x):
-        with suppress(interrupts.OutOfTime):
-            while True:
-                time.sleep(0.01)
-        raise ValueError("as a library reports it")
-
+def test_an_error_that_a_signal_caused_is_no_failing_case():
     events = []
-    with interrupts.alarm(0, give_up=print):
-        sample(claim, monkeypatch, events)
-        events.append("went on")
+    with pytest.raises(KeyboardInterrupt), interrupts.heeded(sigterm=True):
+        sample(lambda x: turned_into_another_error(), events)
     assert events == []
 
 
-def test_the_first_failure_is_held_before_it_is_shrunk_and_recorded_at_an_interrupt(monkeypatch):
+def test_the_first_failure_is_held_before_it_is_shrunk_and_recorded_at_an_interrupt():
     def claim(x):
         if events:
             raise KeyboardInterrupt
@@ -134,22 +178,6 @@ def test_the_first_failure_is_held_before_it_is_shrunk_and_recorded_at_an_interr
 
     events, failing = [], []
     with pytest.raises(KeyboardInterrupt):
-        sample(claim, monkeypatch, events)
+        sample(claim, events)
     held, result = events
     assert ([held["case"]["x"]], result.verdict) == (failing, "refuted")
-
-
-def test_a_debugger_or_coverage_still_runs_afterwards():
-    program = """
-        import sys, time
-        from fpcheck import interrupts
-        with interrupts.heeded():
-            pass
-        with interrupts.alarm(0, lambda: None):
-            while True:
-                time.sleep(0.01)
-        sys.settrace(lambda *_: None)
-        (lambda: print("traced"))()
-    """
-    command = [sys.executable, "-c", textwrap.dedent(program)]
-    assert subprocess.run(command, capture_output=True, timeout=120).stdout == b"traced\n"

@@ -6,11 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from fpcheck.campaign.reports.records import Line, Report, Run
-from fpcheck.harness.documents import ENDED_FIRST
-from fpcheck.harness.jobs import Job
-
-UNFIT = "no time left"
+from fpcheck.campaign.reports.records import Line, Pending, Report, Run
+from fpcheck.harness.jobs import Job, JobKind
 
 
 class Assignment(NamedTuple):
@@ -28,21 +25,26 @@ def round_seed(seed: int, number: int) -> int:
     return _digest(seed, number) if number else seed
 
 
-def carried_over(earlier: Report | None, run: Run, jobs: Sequence[Job]) -> list[Line]:
-    """What the run before finished of the tests that run once, unless it finished them all.
+def _checks_the_same(run: Run, earlier: Run) -> bool:
+    """An engine under test may have changed unseen, so no two runs with one are the same."""
+    return (
+        run.engine is None
+        and (run.code, run.options, run.shard) == (earlier.code, earlier.options, earlier.shard)
+        and run.machines[:1] == earlier.machines[:1]
+    )
 
-    Only passes count, and only under the same code, versions, options and shard.
-    """
+
+def carried_over(earlier: Report | None, run: Run, jobs: Sequence[Job]) -> list[Line]:
+    """What the night before passed of the tests that run once, unless it got through them all."""
     if earlier is None or len(earlier.runs) != 1:
         return []
-    facts = [(it.code, it.options, it.shard, it.machines[:1]) for it in (run, earlier.runs[0])]
-    once = {it.test for it in jobs if it.kind == "once"}
-    undone = (UNFIT, ENDED_FIRST) if earlier.runs[0].hours else (UNFIT,)
-    is_unfinished = any(earlier.not_run.get(it) in undone for it in once)
-    if facts[0] != facts[1] or not is_unfinished or any("engine" in it for it in run.options):
+    if not earlier.runs[0].hours or not _checks_the_same(run, earlier.runs[0]):
         return []
-    once -= {it.test for it in earlier.results if not it.passed}
-    return [replace(it, carried=True) for it in earlier.results if it.test in once]
+    run_once = {job.test for job in jobs if job.kind == JobKind.ONCE}
+    if not any(isinstance(earlier.not_run.get(test), Pending) for test in run_once):
+        return []
+    passed = run_once - {line.test for line in earlier.results if not line.passed}
+    return [replace(line, carried=True) for line in earlier.results if line.test in passed]
 
 
 class Plan:
@@ -50,10 +52,10 @@ class Plan:
 
     def __init__(self, jobs: Sequence[Job], seed: int, done: Collection[str]) -> None:
         jobs = sorted(
-            jobs, key=lambda it: (it.kind != "replay", it.seconds, _digest(seed, it.test))
+            jobs, key=lambda job: (job.kind != JobKind.REPLAY, job.seconds, _digest(seed, job.test))
         )
-        self._queue = deque(Assignment(it, 0) for it in jobs if it.test not in done)
-        self._fuzzed = [it for it in jobs if it.kind == "fuzz"]
+        self._queue = deque(Assignment(job, round=0) for job in jobs if job.test not in done)
+        self._fuzzed = [job for job in jobs if job.kind == JobKind.FUZZ]
         self._retired: set[str] = set()
         self._round = 0
 
@@ -64,14 +66,18 @@ class Plan:
     def repeat(self, task: Assignment) -> None:
         self._queue.appendleft(task)
 
+    def _queue_next_round(self) -> None:
+        self._round += 1
+        self._fuzzed = [job for job in self._fuzzed if job.test not in self._retired]
+        self._queue += [Assignment(job, self._round) for job in self._fuzzed]
+
     def take(self, seconds_left: float) -> Assignment | None:
+        """The next task that fits. Those before it, which do not, are dropped."""
         while seconds_left > 0:
             if not self._queue:
-                self._round += 1
-                self._fuzzed = [it for it in self._fuzzed if it.test not in self._retired]
-                self._queue += [Assignment(it, self._round) for it in self._fuzzed]
-                if not self._queue:
-                    break
+                self._queue_next_round()
+            if not self._queue:
+                break
             task = self._queue.popleft()
             if task.job.test not in self._retired and task.job.seconds <= seconds_left:
                 return task

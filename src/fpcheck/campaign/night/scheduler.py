@@ -1,135 +1,133 @@
-"""The desk at which workers hand in an entry and are given their next task."""
+"""The books of a night: which worker has which task, and what became of each task.
+
+It knows workers by name alone, and nothing of processes. Its callers hold the recorder's lock.
+"""
 
 import time
-from typing import Any
+from typing import NamedTuple
 
-from fpcheck.campaign.night.plans import UNFIT, Assignment, Plan, carried_over, round_seed
+from fpcheck.campaign.lifelines import Assigned, Finished
+from fpcheck.campaign.night.plans import Assignment, Plan, carried_over, round_seed
+from fpcheck.campaign.reports.collected import Collected
 from fpcheck.campaign.reports.recording import Recorder
-from fpcheck.campaign.reports.records import FINISHED
-from fpcheck.campaign.reports.task_results import Entry, mishap
-from fpcheck.harness.documents import ENDED_FIRST
-from fpcheck.harness.jobs import Job
-from fpcheck.support import interrupts
-
-Message = dict[str, Any]
+from fpcheck.campaign.reports.records import FINISHED, Pending
+from fpcheck.campaign.reports.task_results import TaskResult, from_properties, with_failure
 
 
-class Desk:
-    """Its methods are called from one thread for each worker."""
+class _Running(NamedTuple):
+    task: Assignment
+    since: float
 
-    def __init__(self, recorder: Recorder, deadline: float) -> None:
-        self.recorder, self.deadline = recorder, deadline
-        self.nodeids: dict[str, str] = {}
-        self._plan: Plan | None = None
-        self._holding: dict[str, tuple[Assignment, float]] = {}
-        self._lost_before: set[Assignment] = set()
-        self.met: set[str] = set()  # the workers that have asked for a task
 
-    def _meet(self, hello: Message) -> Plan:
-        recorder, run = self.recorder, self.recorder.run
-        run.machines += [hello["machine"]] * (hello["machine"] not in run.machines)
-        if hello["code"] != run.code:
-            run.notes.append("A worker ran other source of fpcheck than the controller has.")
-        if self._plan is None:
-            jobs, self.nodeids = [Job(*it) for it in hello["jobs"]], hello["nodeids"]
-            earlier = recorder.folder.earlier if recorder.folder else None
-            for line in carried_over(earlier, run, jobs):
-                recorder.report.take(line)
-            done = {it.test for it in recorder.report.results}
-            recorder.expect((it.test for it in jobs if it.test not in done), ENDED_FIRST)
-            self._plan = Plan(jobs, run.seed, done)
-        return self._plan
+class Scheduler:
+    """`deadline` ends the night, on the clock of `time.monotonic`.
 
-    def _take_in(self, plan: Plan, entry: Entry) -> None:
-        if "find" in entry or ("not_run" in entry and not entry["results"]):
-            plan.retire(entry["test"])
-        self.recorder.add(entry)
+    A task that takes over `longest_task` seconds has failed.
+    """
 
-    def _hand_back(self, worker: str) -> Assignment | None:
-        if worker not in self._holding:
+    def __init__(self, recorder: Recorder, deadline: float, longest_task: float) -> None:
+        self.recorder, self.deadline, self.longest_task = recorder, deadline, longest_task
+        self.node_ids: dict[str, str] = {}  # by test
+        self.has_tests = False  # until the first worker has collected them
+        self._plan = Plan([], recorder.run.seed, done=[])
+        self._running: dict[str, _Running] = {}  # by worker
+        self._lost_once: set[Assignment] = set()
+
+    def meet(self, collected: Collected) -> None:
+        """The tests of the first worker make the plan."""
+        recorder, jobs = self.recorder, list(collected.jobs.values())
+        recorder.meet(collected)
+        if self.has_tests:
+            return
+        self.has_tests = True
+        self.node_ids = {job.test: node_id for node_id, job in collected.jobs.items()}
+        earlier = recorder.folder.earlier if recorder.folder else None
+        carried = carried_over(earlier, recorder.run, jobs)
+        recorder.carry_over(carried)
+        done = {line.test for line in carried}
+        recorder.expect(job.test for job in jobs if job.test not in done)
+        self._plan = Plan(jobs, recorder.run.seed, done)
+
+    def next_task(self, worker: str) -> Assigned | None:
+        """None if nothing is left that fits, or if results can no longer be written."""
+        run, now = self.recorder.run, time.monotonic()
+        task = None if self.recorder.write_error else self._plan.take(self.deadline - now)
+        if task is None:
             return None
-        task, since = self._holding.pop(worker)
-        self.recorder.run.busy_seconds += time.monotonic() - since
-        return task
-
-    def _settle(self, plan: Plan, task: Assignment) -> bool:
-        """Whether a task that handed in no entry had failed before it ended."""
-        has_failed = self.recorder.settle(
-            task.job.test, round_seed(self.recorder.run.seed, task.round)
+        self._running[worker] = _Running(task, since=now)
+        run.workers = max(run.workers, len(self._running))
+        return Assigned(
+            test=task.job.test,
+            round=task.round,
+            seed=self._seed_of(task),
+            seconds=min(self.deadline - now, self.longest_task),
+            known_bugs=list(self.recorder.report.finds),
         )
-        if has_failed:
-            plan.retire(task.job.test)
-        return has_failed
 
-    def _note_memory(self, mebibytes: float) -> None:
-        minute, memory = (
-            (time.monotonic() - self.recorder.started) // 60 + 1,
-            self.recorder.run.memory,
-        )
-        if not memory or memory[-1][0] != minute:
-            memory.append([minute, 0])
-        memory[-1][1] = max(memory[-1][1], round(mebibytes))
+    def is_busy(self, worker: str) -> bool:
+        return worker in self._running
 
-    def answer(self, worker: str, message: Message) -> Message | None:
-        """The next task, or None when the night is over for this worker."""
-        with interrupts.deferred(), self.recorder.lock:
-            self.met.add(worker)
-            plan = self._plan if self._plan and "jobs" not in message else self._meet(message)
-            finished = self._hand_back(worker)
-            if message.get("entry"):
-                self._take_in(plan, message["entry"])
-            elif finished:
-                self._settle(plan, finished)
-            if "memory" in message:
-                self._note_memory(message["memory"])
-            left = self.deadline - time.monotonic()
-            if message.get("leaves"):  # an interrupt of one worker ends the night
-                interrupts.interrupt()
-            is_over = message.get("leaves") or self.recorder.failure or interrupts.is_interrupted()
-            task = None if is_over else plan.take(left)
-            if task is None:
-                return None
-            self._holding[worker] = task, time.monotonic()
-            self.recorder.run.workers = max(self.recorder.run.workers, len(self._holding))
-            return {
-                "test": task.job.test,
-                "round": task.round,
-                "seed": round_seed(self.recorder.run.seed, task.round),
-                "seconds_left": left,
-                "known_bugs": list(self.recorder.report.finds),
-            }
+    def finish(self, worker: str, finished: Finished) -> None:
+        self._release(worker)
+        self._record(finished.result)
+        self.recorder.note_memory(finished.mebibytes)
 
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._holding)
+    def overrunning_workers(self) -> list[str]:
+        started_by = time.monotonic() - self.longest_task
+        return [worker for worker, running in self._running.items() if running.since < started_by]
+
+    def fail_overrun(self, worker: str) -> None:
+        self._fail(self._release(worker), f"it did not end within {self.longest_task:,.0f} s")
+
+    def lose(self, worker: str) -> None:
+        """The worker has died, so its task goes to another. A task that kills two has failed."""
+        if not self.is_busy(worker):
+            return
+        task = self._release(worker)
+        if self.recorder.settle(task.job.test, self._seed_of(task)):
+            self._plan.retire(task.job.test)
+        elif task in self._lost_once:
+            self._fail(task, "two workers died in this test")
+        else:
+            self.recorder.note(
+                f"Worker {worker} was lost in {task.job.test}, which was queued again."
+            )
+            self._lost_once.add(task)
+            self._plan.repeat(task)
+
+    def drop_running_tasks(self) -> None:
+        """The night is over for them. A failure that one of them was shrinking stands."""
+        for worker in list(self._running):
+            self._release(worker)
+        self.recorder.settle_all()
 
     def close(self) -> None:
         """End a night that was not interrupted, and say why what is left was not run."""
-        with self.recorder.lock:
-            recorder, left = self.recorder, self.deadline - time.monotonic()
-            is_abandoned = self._plan is not None and self._plan.take(left - 1) is not None
-            if not (is_abandoned or recorder.failure):
-                waiting = [
-                    test for test, why in recorder.report.not_run.items() if why == ENDED_FIRST
-                ]
-                recorder.report.not_run |= dict.fromkeys(waiting, UNFIT)
-            recorder.close("every worker was lost" if is_abandoned else FINISHED)
+        report = self.recorder.report
+        if self._plan.take(self.deadline - time.monotonic() - 1):
+            self.recorder.close("every worker was lost")
+            return
+        if not self.recorder.write_error:
+            for test, reason in report.not_run.items():
+                if reason is Pending.RUN_ENDED:
+                    report.not_run[test] = Pending.NO_TIME
+        self.recorder.close(FINISHED)
 
-    def lose(self, worker: str) -> None:
-        """Its task goes to another worker. If that one dies of it too, it is a find."""
-        with self.recorder.lock:
-            task, run = self._hand_back(worker), self.recorder.run
-            if task is None or self._plan is None:
-                return
-            has_failed = self._settle(self._plan, task)
-            if has_failed or time.monotonic() > self.deadline or interrupts.is_interrupted():
-                return
-            if task in self._lost_before:
-                seed, cause = round_seed(run.seed, task.round), "two workers died in this test"
-                self._take_in(self._plan, mishap(self.nodeids[task.job.test], seed, cause))
-            else:
-                run.notes.append(
-                    f"Worker {worker} was lost in {task.job.test}, which was queued again."
-                )
-                self._lost_before.add(task)
-                self._plan.repeat(task)
+    def _seed_of(self, task: Assignment) -> int:
+        return round_seed(self.recorder.run.seed, task.round)
+
+    def _release(self, worker: str) -> Assignment:
+        running = self._running.pop(worker)
+        self.recorder.run.busy_seconds += time.monotonic() - running.since
+        return running.task
+
+    def _record(self, result: TaskResult) -> None:
+        was_skipped = result.not_run is not None and not result.results
+        if result.failure or was_skipped:
+            self._plan.retire(result.test)
+        self.recorder.add(result)
+
+    def _fail(self, task: Assignment, cause: str) -> None:
+        node_id = self.node_ids[task.job.test]
+        untold = from_properties(task.job, node_id, self._seed_of(task), properties=[])
+        self._record(with_failure(untold, cause))

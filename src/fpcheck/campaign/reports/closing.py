@@ -1,18 +1,17 @@
 """The table that ends a run."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from fpcheck.campaign.reports.records import Line
-from fpcheck.conformance import coverage
-from fpcheck.conformance import portability as survival
-from fpcheck.harness.results import Result
+from fpcheck.conformance import coverage, portability, running
 from fpcheck.reference import THEOREM_ACTIVATIONS
 from fpcheck.reference.constructions.selection import describe_limits
 from fpcheck.support.columns import aligned, by_width, short_name
 
-_FIRST = (
+_FIRST_STATEMENTS = (
     "theorem-3.1",
     "theorem-3.2",
     "lemma-3.4",
@@ -21,15 +20,32 @@ _FIRST = (
     "necessity",
     "distinguishability",
 )
+_LIMITED_STATEMENTS = ("theorem-3.1", "lemma-3.4", "composition")  # by a construction's size
 _CROSS_CHECKS = "the lemmas, on the engine"
+_GADGET_GROUP = "gadgets"
 _MOST_FORMATS_LISTED = 7
 
 
-def _formats(names: Iterable[str]) -> str:
-    short = [short_name(it) for it in sorted(set(names) - {"generic"}, key=by_width)]
+class _RowKey(NamedTuple):
+    statement: str
+    verdict: str
+    activations: str
+
+
+def statement_order(statement: str) -> int:
+    """The paper's main results come first, and all others share the last place."""
+    if statement in _FIRST_STATEMENTS:
+        return _FIRST_STATEMENTS.index(statement)
+    return len(_FIRST_STATEMENTS)
+
+
+def _formats(names: Sequence[str]) -> str:
+    short = [short_name(name) for name in sorted(set(names) - {"generic"}, key=by_width)]
     if len(short) > _MOST_FORMATS_LISTED:
         short = [f"{len(short)} formats"]
-    return " ".join(short + ["generic"] * ("generic" in names))
+    if "generic" in names:
+        short.append("generic")
+    return " ".join(short)
 
 
 def _activations(names: set[str]) -> str:
@@ -38,59 +54,89 @@ def _activations(names: set[str]) -> str:
     return ", ".join(sorted(names)) or "-"
 
 
-def _shapes(results: Sequence[Result]) -> list[str]:
-    """The lines of a large trial's note after the first, which say what it covered."""
+def _is_portability(line: Line) -> bool:
+    return line.statement.startswith(portability.PREFIX)
+
+
+def _is_engine_trial(line: Line) -> bool:
+    return line.statement.startswith(running.PREFIX)
+
+
+def _verdict(line: Line) -> str:
+    if not line.passed:
+        return f"{line.verdict} (FAILED)"
+    if line.verdict == "refuted" and _is_portability(line):
+        return "refuted: our networks need other arithmetic"
+    if line.verdict == "refuted":
+        return "refuted, as it must be"
+    if line.note and (line.verdict == "exhausted" or _is_engine_trial(line)):
+        return f"{line.verdict}: {line.note.splitlines()[0]}"
+    return line.verdict
+
+
+def _gathered(lines: Sequence[Line]) -> dict[_RowKey, list[Line]]:
+    """One row for the formats that share a statement, a verdict and their activations."""
+    by_format: defaultdict[tuple[str, str, str], list[Line]] = defaultdict(list)
+    for line in lines:
+        by_format[line.statement, _verdict(line), line.format].append(line)
+    rows: defaultdict[_RowKey, list[Line]] = defaultdict(list)
+    for (statement, verdict, _), in_format in by_format.items():
+        activations = _activations({line.activation for line in in_format if line.activation})
+        rows[_RowKey(statement, verdict, activations)] += in_format
+    return rows
+
+
+def _table(lines: Sequence[Line]) -> list[str]:
+    gathered = _gathered(lines)
+
+    def order(key: _RowKey) -> tuple[object, ...]:
+        is_gadget = gathered[key][0].chapter == _GADGET_GROUP
+        return statement_order(key.statement), key.statement == _CROSS_CHECKS, not is_gadget, key
+
+    rows = [["statement", "formats", "activations", "verdict", "cases", "inputs"]]
+    for key in sorted(gathered, key=order):
+        formats = _formats([line.format for line in gathered[key]])
+        cases = sum(line.cases for line in gathered[key])
+        inputs = sum(line.inputs or 0 for line in gathered[key])
+        counts = f"{cases:,}", f"{inputs:,}" if inputs else "-"
+        rows.append([key.statement, formats, key.activations, key.verdict, *counts])
+    return aligned(rows, numeric=2)
+
+
+def _limit(lines: Sequence[Line]) -> list[str]:
+    if not any(line.statement in _LIMITED_STATEMENTS for line in lines):
+        return []
+    return describe_limits()
+
+
+def _shapes(trials: Sequence[Line]) -> list[str]:
+    """The note of a large trial says what it covered, after its first line."""
     formats: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    for result in sorted(results, key=lambda it: it.statement, reverse=True):
-        if result.statement.startswith("engine-") and result.passed:
-            for line in (result.note or "").splitlines()[1:]:
-                formats[result.statement, line].append(result.format)
-    lines = [f"  {name} in {_formats(it)}: {line}" for (name, line), it in formats.items()]
-    return [f"Shapes, as {coverage.LEGEND}:", *lines] if lines else []
-
-
-def summarise(records: Sequence[Line]) -> list[str]:
-    """One line for the formats that share a statement, a verdict and their activations.
-
-    The lemmas' cross-checks that passed are gathered under one name.
-    """
-    results = [
-        replace(it, statement=_CROSS_CHECKS, activation=None)
-        if it.cross_check and it.passed
-        else it
-        for it in records
+    for trial in sorted(trials, key=lambda trial: trial.statement, reverse=True):
+        if trial.passed and trial.note:
+            for covered in trial.note.splitlines()[1:]:
+                formats[trial.statement, covered].append(trial.format)
+    if not formats:
+        return []
+    return [f"Shapes, as {coverage.LEGEND}:"] + [
+        f"  {statement} in {_formats(names)}: {covered}"
+        for (statement, covered), names in formats.items()
     ]
-    cells: defaultdict[tuple[str, str, str], list[Result]] = defaultdict(list)
-    for result in results:
-        verdict: str = result.verdict
-        if not result.passed:
-            verdict = f"{verdict} (FAILED)"
-        elif verdict == "refuted" and result.statement.startswith(survival.PREFIX):
-            verdict = "refuted: our networks need other arithmetic"
-        elif verdict == "refuted":
-            verdict = "refuted, as it must be"
-        elif result.note and (verdict == "exhausted" or result.statement.startswith("engine-")):
-            verdict = f"{verdict}: {result.note.splitlines()[0]}"
-        cells[result.statement, verdict, result.format].append(result)
-    lines: defaultdict[tuple[str, str, str], list[Result]] = defaultdict(list)
-    for (statement, verdict, _), cell in cells.items():
-        names = _activations({it.activation for it in cell if it.activation})
-        lines[statement, verdict, names] += cell
 
-    def order(key: tuple[str, str, str]) -> tuple[object, ...]:
-        place = _FIRST.index(key[0]) if key[0] in _FIRST else len(_FIRST)
-        return place, key[0] == _CROSS_CHECKS, not key[0].startswith("gadget"), key
 
-    rows = [("statement", "formats", "activations", "verdict", "cases", "inputs")]
-    for statement, verdict, names in sorted(lines, key=order):
-        line = lines[statement, verdict, names]
-        inputs = sum(it.inputs or 0 for it in line)
-        counts = f"{sum(it.cases for it in line):,}", f"{inputs:,}" if inputs else "-"
-        rows.append((statement, _formats([it.format for it in line]), names, verdict, *counts))
-    causes = {
-        it.note for it in results if it.statement.startswith("engine-") and it.verdict == "refuted"
-    }
-    notes = _shapes(results) + [f"Likely cause: {cause}" for cause in sorted(map(str, causes))]
-    if any(result.statement in ("theorem-3.1", "lemma-3.4", "composition") for result in results):
-        notes = describe_limits() + notes
-    return aligned(rows, numeric=2) + notes
+def _likely_causes(trials: Sequence[Line]) -> list[str]:
+    causes = {str(trial.note) for trial in trials if trial.verdict == "refuted"}
+    return [f"Likely cause: {cause}" for cause in sorted(causes)]
+
+
+def _under_common_name(line: Line) -> Line:
+    """The lemmas' cross-checks that passed are gathered under one name."""
+    if line.cross_check and line.passed:
+        return replace(line, statement=_CROSS_CHECKS, activation=None)
+    return line
+
+
+def summarise(results: Sequence[Line]) -> list[str]:
+    lines = [_under_common_name(line) for line in results]
+    trials = [line for line in lines if _is_engine_trial(line)]
+    return _table(lines) + _limit(lines) + _shapes(trials) + _likely_causes(trials)

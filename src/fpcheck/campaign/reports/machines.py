@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import pkgutil
 import platform
 import re
 import sys
@@ -10,9 +11,6 @@ from importlib import metadata
 from pathlib import Path
 
 import fpcheck
-import fpcheck.props
-import fpcheck.reference
-import fpcheck.strategies
 
 _PACKAGES = "numpy ml_dtypes numba hypothesis z3-solver python-flint pytest pytest-xdist"
 _FRAMEWORKS = "torch jax onnxruntime"
@@ -27,7 +25,7 @@ def _cpu() -> str:
 
 def machine() -> dict[str, str]:
     found = {"fpcheck": fpcheck.__version__}
-    is_installed = "site-packages" in Path(fpcheck.props.__path__[0]).parts
+    is_installed = "site-packages" in Path(fpcheck.__path__[0]).parts
     found["from"] = "site-packages" if is_installed else "a checkout"  # which decides the draws
     found["Python"] = platform.python_version()
     for name in f"{_PACKAGES} {_FRAMEWORKS}".split():
@@ -36,12 +34,21 @@ def machine() -> dict[str, str]:
     return found | {"system": f"{platform.system()} {platform.machine()}", "CPU": _cpu()}
 
 
+def source_files() -> list[Path]:
+    """Package by package, since in a checkout some are links, which `rglob` does not enter."""
+    root = Path(fpcheck.__path__[0])
+    files = sorted(root.glob("*.py"))
+    for module in pkgutil.iter_modules([str(root)]):
+        if module.ispkg:
+            files += sorted((root / module.name).rglob("*.py"))
+    return files
+
+
 def code_digest() -> str:
-    """Of the source that decides the verdicts."""
+    """Of all of fpcheck's source, so that no part which decides a verdict can be missed."""
     digest = hashlib.sha256()
-    for package in (fpcheck.props, fpcheck.reference, fpcheck.strategies):
-        for path in sorted(Path(package.__path__[0]).rglob("*.py")):
-            digest.update(path.read_bytes())
+    for path in source_files():
+        digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 

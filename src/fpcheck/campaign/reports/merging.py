@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fpcheck.campaign.reports import folders, views, writers
+from fpcheck.campaign.reports.changes import changes
 from fpcheck.campaign.reports.records import Report
 from fpcheck.harness.documents import write_document
 from fpcheck.reference import BadInput
@@ -14,32 +15,50 @@ from fpcheck.targets.names import AnyPath
 _Check = tuple[frozenset[str], str]  # the options of a run, and a test
 
 
-def _merged(reports: Sequence[Report]) -> Report:
+def _without_repeats(reports: Sequence[Report]) -> list[Report]:
     """A run that is named twice counts once."""
-    merged = Report()
-    ran: set[_Check] = set()
-    left_out: dict[_Check, str] = {}
+    distinct = []
+    seen: set[tuple[object, ...]] = set()
     for part in reports:
-        known = [(it.seed, it.started, it.shard) for it in merged.runs]
-        repeated = [(it.seed, it.started, it.shard) in known for it in part.runs]
-        if any(repeated):
-            if all(repeated):
-                continue
+        runs = {(run.seed, run.started, *run.shard) for run in part.runs}
+        if runs and runs <= seen:
+            continue
+        if runs & seen:
             raise BadInput(
                 "two of the reports share some of their runs; name the runs' own folders"
             )
+        seen |= runs
+        distinct.append(part)
+    return distinct
+
+
+def _not_run_in_any(parts: Sequence[Report]) -> dict[str, str]:
+    """A test counts as run if another report ran it with the same options."""
+    ran: set[_Check] = set()
+    reasons: dict[_Check, str] = {}
+    for part in parts:
+        options = frozenset(option for run in part.runs for option in run.options)
+        ran |= {(options, line.test) for line in part.results if line.test not in part.not_run}
+        reasons |= {(options, test): reason for test, reason in part.not_run.items()}
+    return {
+        test: reason for (options, test), reason in reasons.items() if (options, test) not in ran
+    }
+
+
+def _merged(reports: Sequence[Report]) -> Report:
+    parts = _without_repeats(reports)
+    merged = Report(not_run=_not_run_in_any(parts))
+    for part in parts:
         merged.runs += part.runs
         for line in part.results:
             merged.take(line)
-        for find in part.finds.values():
-            merged.note(find)
-        options = frozenset(option for run in part.runs for option in run.options)
-        ran |= {(options, it.test) for it in part.results if it.test not in part.not_run}
-        left_out |= {(options, test): reason for test, reason in part.not_run.items()}
+        for failure in part.finds.values():
+            merged.note(failure)
         merged.reached += part.reached
+        merged.add_claims(part.claims)
+        merged.left_out |= part.left_out
         if part.changes is not None:
             merged.changes = list(dict.fromkeys([*(merged.changes or []), *part.changes]))
-    merged.not_run = {key[1]: reason for key, reason in left_out.items() if key not in ran}
     return merged
 
 
@@ -52,11 +71,11 @@ def report(
     json_file: AnyPath | None = None,
 ) -> Report:
     """Merge report folders. `output` is a folder that gets every form of the result."""
-    paths = [Path(it) for it in sources]
-    merged = _merged([folders.open_report(it) for it in paths])
+    paths = [Path(source) for source in sources]
+    merged = _merged([folders.open_report(path) for path in paths])
     if earlier is not None:
-        merged.changes = views.changes(folders.open_report(Path(earlier)), merged)
-    inputs = [it / folders.SNAPSHOT if it.is_dir() else it for it in paths]
+        merged.changes = changes(folders.open_report(Path(earlier)), merged)
+    inputs = [path / folders.SNAPSHOT if path.is_dir() else path for path in paths]
     for file in filter(None, (html_file, json_file)):
         require_writable(Path(file), *inputs)
     if output is not None:

@@ -1,4 +1,8 @@
-"""A report: every test's results summed over its rounds, the finds, and the runs behind them."""
+"""A report: every test's results summed over its rounds, the failures, and the runs behind them.
+
+The names of these records' fields are the keys of report.json. There a failure is a `find`, and a
+group of statements is a `chapter`.
+"""
 
 import hashlib
 import json
@@ -6,22 +10,33 @@ import re
 import shlex
 from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from fpcheck.campaign.reports.task_results import Entry
-from fpcheck.harness.documents import VERSION, validated
+from fpcheck.campaign.reports.task_results import FileName, TaskFailure, TaskResult
+from fpcheck.harness.documents import ENDED_FIRST, VERSION, validated
+from fpcheck.harness.exit_status import status_of
 from fpcheck.harness.results import Amount, Count, Result
 from fpcheck.harness.sessions import MAX_SHARDS
+from fpcheck.reference.errors import BadInput
 
-FINISHED = "finished"
+# The states of a run that the code tells apart. Any other state says why the run ended early.
+RUNNING, FINISHED, INTERRUPTED = "killed, or still running", "finished", "interrupted"
+
 _MOST_PRINTED = 4000  # characters of a case
 _MOST_OTHERS = 16
 _MOST_COUNTED = 2**256
 
-FileName = Annotated[str, Meta(pattern=r"^[^\x00]*\.json\Z")]
 Pair = Meta(min_length=2, max_length=2)
+
+
+class Pending(StrEnum):
+    """Why a test that could run has no result. Any other reason is that of a skip."""
+
+    RUN_ENDED = ENDED_FIRST
+    NO_TIME = "no time left"
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,11 @@ class Line(Result):
         if max(self.cases, self.inputs or 0) > _MOST_COUNTED:
             raise ValueError("a count is out of range")
 
+    @property
+    def test_name(self) -> str:
+        """A result from a file of bare results has no test of its own."""
+        return self.test or f"{self.statement}[{self.format}]"
+
     def plus(self, later: "Line") -> "Line":
         """A failure stays one."""
         return replace(
@@ -53,7 +73,7 @@ class Line(Result):
 
 
 @dataclass
-class Find:
+class Failure:
     """One bug, the first failure of it, and every test that met it. `case` is `file`'s content."""
 
     bug: str
@@ -70,6 +90,15 @@ class Find:
         validated(self.case.get("others", []), list[dict[str, Any]], "the other cases")
         json.dumps(self.case, allow_nan=False)
 
+    def keep_case_of(self, other: "Failure") -> None:
+        """It may be another bug that looks alike, and will show once this one is mended."""
+        if self.file == other.file or "claim" not in self.case or "claim" not in other.case:
+            return
+        kept = self.case.get("others", [])
+        case = {key: value for key, value in other.case.items() if key != "others"}
+        if len(kept) < _MOST_OTHERS and len(str(case)) <= _MOST_PRINTED and case not in kept:
+            self.case = self.case | {"others": [*kept, case]}
+
 
 @dataclass
 class Run:
@@ -85,7 +114,7 @@ class Run:
     code: str  # a digest of fpcheck's source
     machines: list[dict[str, str]]
     hours: Amount | None = None
-    state: str = "killed, or still running"
+    state: str = RUNNING
     seconds: Amount = 0.0
     workers: Annotated[int, Meta(ge=0, le=2**32)] = 1
     busy_seconds: Amount = 0.0
@@ -99,12 +128,18 @@ class Run:
             raise ValueError(f"there is no shard {index}/{count}")
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "selection" or value}
+        stored = asdict(self)
+        if not self.selection:
+            del stored["selection"]
+        return stored
 
     @property
     def engine(self) -> str | None:
-        named = (it.partition("=") for it in self.options)
-        return next((value for option, _, value in named if option == "--fpcheck-engine"), None)
+        for option in self.options:
+            flag, _, value = option.partition("=")
+            if flag == "--fpcheck-engine":
+                return value
+        return None
 
     @property
     def worker_use(self) -> float:
@@ -112,7 +147,7 @@ class Run:
 
 
 @dataclass
-class _NotRun:
+class _TestAndReason:
     test: str
     reason: str
 
@@ -123,54 +158,33 @@ class _Stored:
 
     results: list[Line]
     runs: list[Run] = field(default_factory=list)
-    finds: list[Find] = field(default_factory=list)
-    not_run: list[_NotRun] = field(default_factory=list)
+    finds: list[Failure] = field(default_factory=list)
+    not_run: list[_TestAndReason] = field(default_factory=list)
     reached: dict[str, Count] = field(default_factory=dict)
     changes: list[str] | None = None
     entries: Count = 0
-
-
-@dataclass
-class _Found:
-    """A find as a test hands it in."""
-
-    bug: str
-    message: str
-    text: str
-    file: FileName | None = None
-    case: dict[str, Any] | None = None
-    reproducer: str = ""
-
-
-@dataclass
-class _Entry:
-    """The schema of an entry, and so of a line of the journal."""
-
-    test: str
-    seed: int
-    results: list[Line]
-    chapter: str = ""
-    cross_check: bool = False
-    not_run: str | None = None
-    reached: dict[str, Count] = field(default_factory=dict)
-    find: _Found | None = None
-
-    def __post_init__(self) -> None:
-        if self.find and all(it.passed for it in self.results):
-            raise ValueError("a find has no failed result")
+    claims: dict[str, str] = field(default_factory=dict)
+    left_out: list[_TestAndReason] = field(default_factory=list)
 
 
 @dataclass
 class Report:
-    """`not_run` gives each test's reason, and `reached` counts cases by what was rare in them."""
+    """`finds` holds the failures by bug, and `reached` counts cases by their rounding events.
+
+    `not_run` and `left_out` give a reason for each test: the first for those that belong to the
+    run, the second for collected tests that cannot take part. `claims` says what each statement
+    claims. `entries` counts the task results that were added.
+    """
 
     runs: list[Run] = field(default_factory=list)
     lines: dict[tuple[str, ...], Line] = field(default_factory=dict)
-    finds: dict[str, Find] = field(default_factory=dict)
+    finds: dict[str, Failure] = field(default_factory=dict)
     not_run: dict[str, str] = field(default_factory=dict)
     reached: Counter[str] = field(default_factory=Counter)
     changes: list[str] | None = None  # since an earlier report, if there is one
     entries: int = 0
+    claims: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def results(self) -> list[Line]:
@@ -178,116 +192,167 @@ class Report:
 
     @property
     def missing_shards(self) -> list[str]:
-        present = {tuple(it.shard) for it in self.runs}
-        counts = sorted({count for _, count in present})
-        return [f"{k}/{n}" for n in counts for k in range(1, n + 1) if (k, n) not in present]
+        present = {tuple(run.shard) for run in self.runs}
+        return [
+            f"{index}/{count}"
+            for count in sorted({count for _, count in present})
+            for index in range(1, count + 1)
+            if (index, count) not in present
+        ]
 
     @property
     def is_whole(self) -> bool:
-        return all(it.state == FINISHED for it in self.runs) and not self.missing_shards
+        return all(run.state == FINISHED for run in self.runs) and not self.missing_shards
+
+    @property
+    def has_failure(self) -> bool:
+        """In a report, an `unknown` verdict is a failure too: one without a case."""
+        return bool(self.finds) or not all(line.passed for line in self.results)
 
     @property
     def status(self) -> int:
         """1 for a failure, and 3 if a shard is missing, a run is unfinished or nothing ran."""
-        if self.finds or not all(it.passed for it in self.results):
-            return 1
-        return 0 if self.is_whole and any(it.cases for it in self.results) else 3
+        has_cases = any(line.cases for line in self.results)
+        return int(status_of(has_finding=self.has_failure, is_complete=self.is_whole and has_cases))
 
     def copy(self) -> "Report":
-        """One that takes entries of its own. The runs are shared."""
-        finds = {bug: replace(it, tests=[*it.tests]) for bug, it in self.finds.items()}
+        """One that takes results of its own. The runs are shared."""
+        failures = {
+            bug: replace(failure, tests=[*failure.tests]) for bug, failure in self.finds.items()
+        }
         return replace(
             self,
             lines=self.lines.copy(),
-            finds=finds,
+            finds=failures,
             not_run=self.not_run.copy(),
             reached=self.reached.copy(),
+            claims=self.claims.copy(),
         )
 
     def take(self, line: Line) -> None:
+        """Add a line, to the one of its test and statement if there is one."""
         key = line.test, line.statement, line.format, line.activation or ""
         self.lines[key] = self.lines[key].plus(line) if key in self.lines else line
 
-    def note(self, find: Find) -> None:
-        known = self.finds.setdefault(find.bug, find)
-        known.tests += [it for it in find.tests if it not in known.tests]
-        if known.file != find.file and "claim" in known.case and "claim" in find.case:
-            # It may be another bug that looks alike, and will show once the first is mended.
-            others = known.case.get("others", [])
-            case = {key: it for key, it in find.case.items() if key != "others"}
-            if (
-                len(others) < _MOST_OTHERS
-                and len(str(case)) <= _MOST_PRINTED
-                and case not in others
-            ):
-                known.case = known.case | {"others": [*others, case]}
+    def note(self, find: Failure) -> None:
+        """Add a failure, to the first one of its bug if there is one."""
+        first = self.finds.setdefault(find.bug, find)
+        first.tests += [test for test in find.tests if test not in first.tests]
+        first.keep_case_of(find)
 
-    def add(self, entry: Entry) -> None:
-        """All of it, or else nothing and `BadInput`."""
-        checked = validated(entry, _Entry, "not a whole entry")
-        find = checked.find and _find_of(checked, checked.find, self.runs[0])
+    def add(self, entry: dict[str, Any]) -> None:
+        """Add a line of the journal: all of it, or else nothing and `BadInput`."""
+        result = validated(entry, TaskResult, "not a whole task result")
+        try:
+            self.add_result(result)
+        except ValueError as error:
+            raise BadInput(f"not a whole task result: {error}") from None
+
+    def add_result(self, result: TaskResult) -> None:
+        lines = _lines_of(result)
+        failure = _failure_of(result, result.failure, self.runs[0]) if result.failure else None
         self.entries += 1
-        self.not_run.pop(checked.test, None)
-        if checked.not_run is not None:
-            self.not_run[checked.test] = checked.not_run
-        shared = {it: getattr(checked, it) for it in ("test", "chapter", "seed", "cross_check")}
-        for line in checked.results:
-            self.take(replace(line, **shared))
-        self.reached.update(checked.reached)
-        if find:
-            self.note(find)
+        self.not_run.pop(result.test, None)
+        if result.not_run is not None:
+            self.not_run[result.test] = result.not_run
+        for line in lines:
+            self.take(line)
+        self.reached.update(result.reached)
+        self.add_claims(result.claims)
+        if failure:
+            self.note(failure)
+
+    def add_claims(self, claims: dict[str, str]) -> None:
+        """The first line of each statement stays, unless it is empty."""
+        for statement, claim in claims.items():
+            self.claims[statement] = self.claims.get(statement) or claim
 
     def as_json(self) -> dict[str, Any]:
-        return {
+        stored: dict[str, Any] = {
             "version": VERSION,
-            "results": [it.as_json() for it in self.results],
-            "finds": [vars(it) for it in self.finds.values()],
-            "not_run": [{"test": test, "reason": it} for test, it in self.not_run.items()],
+            "results": [line.as_json() for line in self.results],
+            "finds": [vars(failure) for failure in self.finds.values()],
+            "not_run": _listed(self.not_run),
             "reached": dict(self.reached),
             "missing_shards": self.missing_shards,
             "changes": self.changes,
-            "runs": [it.as_json() for it in self.runs],
+            "runs": [run.as_json() for run in self.runs],
             "entries": self.entries,
         }
+        if self.claims:
+            stored["claims"] = self.claims
+        if self.left_out:
+            stored["left_out"] = _listed(self.left_out)
+        return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Report":
         checked = validated(stored, _Stored, "not a whole report")
+        pending = {str(reason): reason for reason in Pending}
         report = cls(
             runs=checked.runs,
-            not_run={it.test: it.reason for it in checked.not_run},
+            not_run={row.test: pending.get(row.reason, row.reason) for row in checked.not_run},
             reached=Counter(checked.reached),
             changes=checked.changes,
             entries=checked.entries,
+            claims=checked.claims,
+            left_out={row.test: row.reason for row in checked.left_out},
         )
         for line in checked.results:
             report.take(line)
-        for find in checked.finds:
-            report.note(find)
+        for failure in checked.finds:
+            report.note(failure)
         return report
 
 
-def _find_of(entry: _Entry, found: _Found, run: Run) -> Find:
-    """A failure with no case gets a file that names its test and seed."""
-    test, seed = entry.test, entry.seed
-    statement = next(it.statement for it in entry.results if not it.passed)
-    digest = hashlib.sha256(found.bug.encode()).hexdigest()[:12]
-    selector = re.sub(r"[^\w\[\].+-].*", "", test)
+def _listed(reasons: dict[str, str]) -> list[dict[str, str]]:
+    return [{"test": test, "reason": str(reason)} for test, reason in reasons.items()]
+
+
+def _lines_of(task: TaskResult) -> list[Line]:
+    return [
+        Line(
+            **vars(result),
+            test=task.test,
+            chapter=task.group,
+            seed=task.seed,
+            cross_check=task.cross_check,
+        )
+        for result in task.results
+    ]
+
+
+def _repeat_command(task: TaskResult, failure: TaskFailure, run: Run) -> str:
+    """The pytest command that meets a failure again: by its saved case, or else by its seed."""
     options = [*run.options, f"--fpcheck-seed={run.seed}"]
-    if found.file:
-        selector = found.file.removesuffix(".json")
-    elif run.hours and seed != run.seed:  # only a night draws as a later round does
+    is_later_round = run.hours and task.seed != run.seed
+    if is_later_round and (task.node_id or not failure.file):  # only a night draws as that did
         options += [f"--fpcheck-hours={run.hours}", "--fpcheck-report=fpcheck-repeat"]
-    command = ["pytest", "--pyargs", "fpcheck.props", *options, "-k", selector]
-    program = found.reproducer
-    return Find(
-        bug=found.bug,
+    if task.node_id:
+        return shlex.join(["pytest", task.node_id, *options])
+    if failure.file:
+        keyword = failure.file.removesuffix(".json")
+    else:
+        keyword = re.sub(r"[^\w\[\].+-].*", "", task.test)  # as much of the name as -k can parse
+    return shlex.join(["pytest", "--pyargs", "fpcheck.props", *options, "-k", keyword])
+
+
+def _failure_of(task: TaskResult, failure: TaskFailure, run: Run) -> Failure:
+    """A failure with no case gets a file that names its test and seed."""
+    if task.first_failed is None:
+        raise ValueError("a failure has no failed result")
+    statement = task.first_failed.statement
+    digest = hashlib.sha256(failure.bug.encode()).hexdigest()[:12]
+    no_case = {"version": VERSION, "statement": statement, "test": task.test, "seed": task.seed}
+    has_short_program = 0 < len(failure.reproducer) <= _MOST_PRINTED
+    return Failure(
+        bug=failure.bug,
         statement=statement,
-        message=found.message,
-        text=found.text,
-        tests=[test],
-        seed=seed,
-        file=found.file or f"mishap-{digest}.json",
-        case=found.case or {"version": VERSION, "statement": statement, "test": test, "seed": seed},
-        reproducer=program if 0 < len(program) <= _MOST_PRINTED else shlex.join(command),
+        message=failure.message,
+        text=failure.text,
+        tests=[task.test],
+        seed=task.seed,
+        file=failure.file or f"mishap-{digest}.json",
+        case=failure.case or no_case,
+        reproducer=failure.reproducer if has_short_program else _repeat_command(task, failure, run),
     )

@@ -1,65 +1,119 @@
-"""What one run of one test adds to a report, as plain data that a worker can send."""
+"""What one run of one test adds to a report. A worker sends it, and the journal keeps it."""
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import pytest
 
-from fpcheck.harness.sessions import DETAILS_PROPERTY, RESULT_PROPERTY
+from fpcheck.harness.jobs import Job
+from fpcheck.harness.results import Count, Result
+from fpcheck.harness.sessions import DETAILS_PROPERTY, RESULT_PROPERTY, UserProperties
+from fpcheck.support.texts import encodable
 
-Entry = dict[str, Any]
-UNWRITTEN = "unwritten"  # the key for a write that failed while the test ran
 _MOST_CHARACTERS = 20_000
 _UNSHRUNK = "The test did not end, so this case may not be the smallest."
 
-
-def name_of(nodeid: str) -> tuple[str, str]:
-    """The chapter, as in "theorems", and the test's name, which is the same on every machine."""
-    path, _, name = nodeid.partition("::")
-    return re.sub(r".*test_|\.py$", "", path), name
+FileName = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\.json\Z")]
 
 
-def mishap(nodeid: str, seed: int, cause: str, text: str = "") -> Entry:
-    """A failure that has no case: a crash, a hang or an error around the property."""
-    chapter, test = name_of(nodeid)
-    statement = test.partition("[")[0].removeprefix("test_").replace("_", "-")
-    result = {"statement": statement, "format": "-", "verdict": "unknown", "note": cause}
-    return {
-        "test": test,
-        "chapter": chapter,
-        "seed": seed,
-        "results": [result | {"cases": 0, "seconds": 0.0, "passed": False}],
-        "find": {"bug": re.sub(r"\d+", "", cause)[:120], "message": cause, "text": text or cause},
-    }
+class TaskFailure(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Failures with one `bug` are reported together. A crash or a hang has no `case`."""
+
+    bug: str
+    message: str = ""
+    text: str = ""
+    file: FileName | None = None
+    case: dict[str, Any] | None = None
+    reproducer: str = ""
 
 
-def unwritten(error: BaseException) -> Entry:
-    """The details of a test that a full or read-only disk has stopped. That is no find."""
-    cause = f"a test could not write a file ({error})"
-    return {"not_run": cause, UNWRITTEN: cause}
+class TaskResult(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`not_run` is the reason for a skip, and `disk_failure` says what the test could not write.
+
+    `reached` counts cases by their rounding events. `claims` gives a line for each statement,
+    which may be empty. `node_id` is set for a user's test, which is not in `fpcheck.props`.
+    """
+
+    test: str
+    seed: int
+    results: list[Result]
+    group: str = msgspec.field(default="", name="chapter")
+    cross_check: bool = False
+    not_run: str | None = None
+    disk_failure: str | None = msgspec.field(default=None, name="unwritten")
+    reached: dict[str, Count] = msgspec.field(default_factory=dict)
+    claims: dict[str, str] = msgspec.field(default_factory=dict)
+    failure: TaskFailure | None = msgspec.field(default=None, name="find")
+    node_id: str | None = None
+
+    @property
+    def first_failed(self) -> Result | None:
+        return next((result for result in self.results if not result.passed), None)
+
+    @property
+    def has_case(self) -> bool:
+        return self.failure is not None and self.failure.case is not None
 
 
-def from_properties(nodeid: str, properties: Sequence[tuple[str, Any]], seed: int) -> Entry:
-    """What a test has told its runner."""
-    chapter, test = name_of(nodeid)
-    results = [value for name, value in properties if name == RESULT_PROPERTY]
-    entry: Entry = {"test": test, "chapter": chapter, "seed": seed, "results": results}
-    for details in (value for name, value in properties if name == DETAILS_PROPERTY):
-        entry |= details
-    return entry
+def from_properties(job: Job, node_id: str, seed: int, properties: UserProperties) -> TaskResult:
+    """What a test has told of itself so far."""
+    told: dict[str, Any] = {"results": [], "claims": {}}
+    for name, value in properties:
+        if name == RESULT_PROPERTY:
+            told["results"].append(value)
+            told["claims"].setdefault(value["statement"], "")
+        elif name == DETAILS_PROPERTY:
+            told |= value | {"claims": told["claims"] | value.get("claims", {})}
+    told |= {"test": job.test, "chapter": job.group, "cross_check": job.cross_check, "seed": seed}
+    if job.test == node_id:
+        told["node_id"] = node_id
+    return msgspec.convert(encodable(told), TaskResult)
 
 
-def unfinished(nodeid: str, properties: Sequence[tuple[str, Any]], seed: int) -> Entry | None:
+def disk_failure_details(error: BaseException) -> dict[str, str]:
+    """For `DETAILS_PROPERTY`. A test that a full or read-only disk stopped has not failed."""
+    cause = encodable(f"a test could not write a file ({error})")
+    return {"not_run": cause, "unwritten": cause}
+
+
+def _statement_for(test: str) -> str:
+    """A label for a test that failed before it named its statement: test_a_b[c] gives a-b."""
+    function = test.partition("[")[0].rpartition("::")[2]
+    return function.removeprefix("test_").replace("_", "-")
+
+
+def with_failure(told: TaskResult, cause: str, text: str = "") -> TaskResult:
+    """The result of a test that failed. `cause` and `text` fill in what the test did not tell."""
+    cause, text = encodable(cause), encodable(text or cause)
+    results, claims = told.results, told.claims
+    if told.first_failed is None:
+        unknown = Result(
+            statement=_statement_for(told.test),
+            format="-",
+            verdict="unknown",
+            cases=0,
+            seconds=0.0,
+            passed=False,
+            note=cause,
+        )
+        results, claims = [*results, unknown], {unknown.statement: ""} | claims
+    failure = told.failure or TaskFailure(bug=re.sub(r"\d+", "", cause)[:120])
+    failure = msgspec.structs.replace(
+        failure, message=failure.message or cause, text=failure.text or text
+    )
+    return msgspec.structs.replace(told, results=results, claims=claims, failure=failure)
+
+
+def unfinished_failure(told: TaskResult) -> TaskResult | None:
     """The failure of a test that has not ended, if it has told of one."""
-    entry = from_properties(nodeid, properties, seed)
-    failed = next((it for it in entry["results"] if not it["passed"]), None)
-    if failed is None or "find" not in entry:
+    failed = told.first_failed
+    if failed is None or told.failure is None:
         return None
-    message = entry["find"].get("message") or failed.get("note") or failed["verdict"]
-    find = entry["find"] | {"message": message}
-    text = "\n\n".join([find["message"], _UNSHRUNK, find.get("reproducer", "")]).strip()
-    return entry | {"find": {"text": text[:_MOST_CHARACTERS]} | find}
+    message = told.failure.message or failed.note or failed.verdict
+    text = "\n\n".join([message, _UNSHRUNK, told.failure.reproducer]).strip()
+    return with_failure(told, message, text[:_MOST_CHARACTERS])
 
 
 def cause_of(report: pytest.TestReport) -> str:
@@ -69,21 +123,14 @@ def cause_of(report: pytest.TestReport) -> str:
     return message.removeprefix("Failed: ").partition("\n")[0][:300]
 
 
-def entry_of(reports: Sequence[pytest.TestReport], seed: int) -> Entry:
-    """From the reports of a test's set-up, call and teardown."""
-    last = reports[-1]
-    entry = from_properties(last.nodeid, last.user_properties, seed)
-    results = entry["results"]
+def from_reports(job: Job, seed: int, reports: Sequence[pytest.TestReport]) -> TaskResult:
+    """From pytest's reports of a test's set-up, call and teardown, or xdist's of its crash."""
+    properties = max((report.user_properties for report in reports), key=len)
+    result = from_properties(job, reports[0].nodeid, seed, properties)
     for report in reports:
-        if report.skipped and isinstance(report.longrepr, tuple):
-            entry["not_run"] = report.longrepr[2].removeprefix("Skipped: ")
-        if not report.failed:
-            continue
-        text, failed = (
-            report.longreprtext[:_MOST_CHARACTERS],
-            [it for it in results if not it["passed"]],
-        )
-        fallback = mishap(last.nodeid, seed, cause_of(report), text)
-        entry["results"] = results if failed else results + fallback["results"]
-        entry["find"] = fallback["find"] | entry.get("find", {})
-    return entry
+        if report.failed:
+            result = with_failure(result, cause_of(report), report.longreprtext[:_MOST_CHARACTERS])
+        elif report.skipped and isinstance(report.longrepr, tuple):
+            reason = report.longrepr[2].removeprefix("Skipped: ")
+            result = msgspec.structs.replace(result, not_run=encodable(reason))
+    return result

@@ -1,96 +1,89 @@
-"""What every form of a report says: its outcome, its cells, its totals and what has changed."""
+"""What every form of a report says: its outcome, its warnings, its claims and its totals."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
+from fpcheck.campaign.reports.cells import cells, worded_verdict
 from fpcheck.campaign.reports.records import FINISHED, Line, Report, Run
+from fpcheck.props import catalogue
 
-_STRENGTH = ("sampled", "exhausted", "proved", "refuted")
-_MOST_CHANGES = 40
-
-
-class Cell(NamedTuple):
-    """A statement with an activation in a format, under its worst or else strongest verdict."""
-
-    verdict: str
-    passed: bool
-    cases: int
-    lines: list[Line]
-
-
-Place = tuple[str, str, str]  # statement, activation, format
+_INSTRUMENTED = "watched"  # the key in `Report.reached` that counts all instrumented cases
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _worded(it: Line | Cell) -> str:
-    return it.verdict + (", as expected" * (it.verdict == "refuted") if it.passed else " (FAILED)")
+def _first_few(names: Sequence[str], most: int) -> str:
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
-def cells(lines: list[Line]) -> dict[Place, Cell]:
-    grouped: defaultdict[Place, list[Line]] = defaultdict(list)
-    for line in lines:
-        grouped[line.statement, line.activation or "", line.format].append(line)
-    found = {}
-    for place, group in grouped.items():
-        failed = [it for it in group if not it.passed]
-        verdicts = {it.verdict for it in failed or group}
-        verdict = next((it for it in _STRENGTH[::-1] if it in verdicts), "unknown")
-        found[place] = Cell(verdict, not failed, sum(it.cases for it in group), group)
-    return found
+def claim_of(report: Report, statement: str) -> str:
+    """What a statement claims, in one line. A file without claims gets this release's line."""
+    if statement in report.claims:
+        return report.claims[statement]
+    return catalogue.claim_of(statement) or ""
 
 
 def _tally(report: Report) -> str:
     """The headline's first sentence, without its full stop."""
-    failed = sum(not it.passed for it in cells(report.results).values())
-    cases = counted(sum(it.cases for it in report.results), "case")
-    if carried := sum(it.cases for it in report.results if it.carried):
+    failed_cells = sum(not cell.passed for cell in cells(report.results).values())
+    cases = counted(sum(line.cases for line in report.results), "case")
+    if carried := sum(line.cases for line in report.results if line.carried):
         cases += f" ({carried:,} of them carried over)"
-    if failed or report.finds:
-        finds = counted(len(report.finds) or failed, "find")
-        return f"{finds} in {cases}; {counted(failed, 'cell')} failed"
+    if report.has_failure:
+        failures = counted(len(report.finds) or failed_cells, "failure")
+        return f"{failures} in {cases}; {counted(failed_cells, 'cell')} failed"
     if report.lines:
-        return f"No find in {cases}"
+        return f"No failure in {cases}"
     return "Nothing ran" if report.is_whole else "No result"
+
+
+def _share_not_run(report: Report) -> str:
+    with_results = {line.test_name for line in report.results}
+    total = counted(len(with_results | set(report.not_run)), "test")
+    share = f"{len(report.not_run):,} of {total} not run"
+    return f"{share} in full" if with_results & set(report.not_run) else share
+
+
+def _what_was_checked(report: Report) -> str | None:
+    """None if that was the suite alone."""
+    engines = dict.fromkeys(run.engine for run in report.runs)
+    if not any(engines):
+        return None
+    checked = ", ".join(f"engine {name}" if name else "the suite" for name in engines)
+    return checked[0].upper() + checked[1:]
 
 
 def outcome(report: Report) -> str:
     """The headline: what was checked, what was found, and what is missing."""
     headline = _tally(report)
     if report.not_run:
-        tests = {it.test or f"{it.statement}[{it.format}]" for it in report.results}
-        total = counted(len(tests | set(report.not_run)), "test")
-        headline += f", with {len(report.not_run):,} of {total} not run"
-        if tests & set(report.not_run):
-            headline += " in full"
+        headline += f", with {_share_not_run(report)}"
     if not report.is_whole:
         headline += ", but the report is not whole"
-    engines = dict.fromkeys(run.engine for run in report.runs)
-    if any(engines):
-        subjects = (f"engine {name}" if name else "the suite" for name in engines)
-        subject = ", ".join(subjects)
-        headline = f"{subject[0].upper()}{subject[1:]}: {headline}"
+    if checked := _what_was_checked(report):
+        headline = f"{checked}: {headline}"
     return f"{headline}."
 
 
 def narrowings(report: Report) -> list[str]:
-    """The options that kept the runs from being the whole suite."""
-    found = []
+    """The options that kept the runs from being the whole suite. The headline has the engine."""
+    lines = []
     for run in report.runs:
-        chosen = [it for it in run.options if not it.startswith("--fpcheck-engine=")]
-        if text := " ".join([*chosen, run.selection]).strip():
-            found.append(f"Run with {text}")
-    return list(dict.fromkeys(found))
+        options = [option for option in run.options if option != f"--fpcheck-engine={run.engine}"]
+        if text := " ".join([*options, run.selection]).strip():
+            lines.append(f"Run with {text}")
+    return list(dict.fromkeys(lines))
 
 
 def warnings(report: Report) -> Iterator[str]:
     """What a reader must know before trusting the outcome."""
-    if missing := report.missing_shards:
-        yield f"Missing: shard {', '.join(missing[:20])}{', ...' * (len(missing) > 20)}."
-    if len({(it.code, it.selection, *it.options) for it in report.runs if it.shard[1] > 1}) > 1:
+    if report.missing_shards:
+        yield f"Missing: shard {_first_few(report.missing_shards, 20)}."
+    shards = [run for run in report.runs if run.shard[1] > 1]
+    if len({(run.code, run.selection, *run.options) for run in shards}) > 1:
         yield "The shards differ in options or in code, so some tests may be in none of them."
     for run in report.runs:
         if run.state != FINISHED:
@@ -98,98 +91,67 @@ def warnings(report: Report) -> Iterator[str]:
         yield from run.notes
 
 
-def not_run(report: Report) -> dict[str, list[str]]:
-    """The tests, by reason."""
-    reasons: defaultdict[str, list[str]] = defaultdict(list)
-    for test, reason in sorted(report.not_run.items()):
-        reasons[reason].append(test)
-    return reasons
+def by_reason(reasons: dict[str, str]) -> dict[str, list[str]]:
+    """The tests that share each reason."""
+    tests: defaultdict[str, list[str]] = defaultdict(list)
+    for test, reason in sorted(reasons.items()):
+        tests[str(reason)].append(test)
+    return tests
 
 
-def reached(report: Report) -> str | None:
-    watched = report.reached["watched"]
-    counts = [
-        f"{name} {count:,}" for name, count in sorted(report.reached.items()) if name != "watched"
-    ]
-    return (
-        f"Of {counted(watched, 'watched case')}, these reached: {', '.join(counts)}."
-        if watched
-        else None
-    )
+def rounding_events(report: Report) -> list[str]:
+    """One sentence, or none if no case was instrumented."""
+    events = dict(sorted(report.reached.items()))
+    instrumented = events.pop(_INSTRUMENTED, 0)
+    if not instrumented:
+        return []
+    counts = ", ".join(f"{event} {count:,}" for event, count in events.items())
+    return [f"Rounding events in {counted(instrumented, 'instrumented case')}: {counts}."]
 
 
 def totals(report: Report) -> list[list[str]]:
     """By statement: cases, and cases an hour of the run. The first row is the head."""
-    hours = max((it.seconds for it in report.runs), default=0) / 3600
-    grouped: defaultdict[str, list[Line]] = defaultdict(list)
+    hours = max((run.seconds for run in report.runs), default=0) / 3600
+    by_statement: defaultdict[str, list[Line]] = defaultdict(list)
     for line in report.results:
-        grouped[line.statement].append(line)
+        by_statement[line.statement].append(line)
     rows = [["statement", "verdicts", "cases", "inputs", "cases an hour"]]
-    for statement, lines in sorted(grouped.items()):
-        verdicts = {_worded(it) for it in lines}
-        rate = f"{sum(it.cases for it in lines if not it.carried) / hours:,.0f}" if hours else "-"
-        counts = sum(it.cases for it in lines), sum(it.inputs or 0 for it in lines)
-        rows.append([statement, ", ".join(sorted(verdicts)), *(f"{it:,}" for it in counts), rate])
+    for statement, lines in sorted(by_statement.items()):
+        verdicts = ", ".join(sorted({worded_verdict(line) for line in lines}))
+        cases = sum(line.cases for line in lines)
+        inputs = sum(line.inputs or 0 for line in lines)
+        fresh_cases = sum(line.cases for line in lines if not line.carried)
+        rate = f"{fresh_cases / hours:,.0f}" if hours else "-"
+        rows.append([statement, verdicts, f"{cases:,}", f"{inputs:,}", rate])
     return rows
 
 
 def describe(run: Run) -> str:
-    shard = f"Shard {run.shard[0]}/{run.shard[1]}, seed" if run.shard[1] > 1 else "Seed"
+    index, count = run.shard
+    seed = f"Shard {index}/{count}, seed {run.seed}" if count > 1 else f"Seed {run.seed}"
     length = f"{run.seconds / 60:.1f} min" if run.seconds < 7200 else f"{run.seconds / 3600:.1f} h"
-    line = f"{shard} {run.seed}: {length} from {run.started} on {counted(run.workers, 'worker')}"
-    line += f", busy {run.worker_use:.0%}" if run.hours else ""
-    line += f", at most {max(it[1] for it in run.memory):,.0f} MiB each" if run.memory else ""
+    line = f"{seed}: {length} from {run.started} on {counted(run.workers, 'worker')}"
+    if run.hours:
+        line += f", busy {run.worker_use:.0%}"
+    if run.memory:
+        line += f", at most {max(mebibytes for _, mebibytes in run.memory):,.0f} MiB each"
     return f"{line}."
-
-
-def _versions(report: Report) -> dict[str, str]:
-    return {
-        name: str(value) for run in report.runs for it in run.machines for name, value in it.items()
-    }
-
-
-def changes(earlier: Report, report: Report) -> list[str]:
-    """Cells whose verdict differs, finds that came or went, and other versions."""
-    before, after = cells(earlier.results), cells(report.results)
-    found = [
-        f"New find: {it.message}" for bug, it in report.finds.items() if bug not in earlier.finds
-    ]
-    found += [
-        f"Not found again: {it.message}"
-        for bug, it in earlier.finds.items()
-        if bug not in report.finds
-    ]
-    old, new = _versions(earlier), _versions(report)
-    found += [f"{it}: {old[it]}, now {new[it]}" for it in new if old.get(it, new[it]) != new[it]]
-    if earlier.runs and report.runs and earlier.runs[0].code != report.runs[0].code:
-        found += ["fpcheck's source has changed"]
-    differing = [it for it in after if it in before and before[it][:2] != after[it][:2]]
-    differing.sort(key=lambda it: (before[it].passed == after[it].passed, after[it].passed, it))
-    for place in differing[:_MOST_CHANGES]:
-        was, now = _worded(before[place]), _worded(after[place])
-        found += [f"{' '.join(filter(None, place))}: {was}, now {now}"]
-    for count, words in (
-        (len(differing) - _MOST_CHANGES, "more with another verdict"),
-        (len(after.keys() - before.keys()), "new"),
-        (len(before.keys() - after.keys()), "not run this time"),
-    ):
-        found += [f"Cells {words}: {count:,}"] * (count > 0)
-    return found
 
 
 def summary(report: Report) -> list[str]:
     """For a terminal, after any table."""
-    lines = [
-        f"Find: {it.statement}: {it.message[:160]} ({counted(len(it.tests), 'test')})"
-        for it in report.finds.values()
-    ]
-    for reason, tests in not_run(report).items():
-        lines += [
-            f"Not run, {reason}: {', '.join(tests[:3])}"
-            + f" and {len(tests) - 3} more" * (len(tests) > 3)
-        ]
-    if carried := sum(it.carried for it in report.results):
-        lines += [f"Carried over from the run before: {counted(carried, 'result')}."]
-    lines += filter(None, [reached(report)])
+    lines = []
+    for failure in report.finds.values():
+        tests = counted(len(failure.tests), "test")
+        lines.append(f"Failure: {failure.statement}: {failure.message[:160]} ({tests})")
+        if claim := claim_of(report, failure.statement):
+            lines.append(f"  Its claim: {claim}")
+    for heading, reasons in (("Not run", report.not_run), ("Left out", report.left_out)):
+        for reason, names in by_reason(reasons).items():
+            lines.append(f"{heading}, {reason}: {_first_few(names, 3)}")
+    if carried := sum(line.carried for line in report.results):
+        lines.append(f"Carried over from the run before: {counted(carried, 'result')}.")
+    lines += rounding_events(report)
     lines += narrowings(report)
-    return [*lines, *(f"Changed: {it}" for it in (report.changes or [])[:8]), *warnings(report)]
+    lines += [f"Changed: {change}" for change in (report.changes or [])[:8]]
+    return [*lines, *warnings(report)]

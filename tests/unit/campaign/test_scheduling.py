@@ -1,0 +1,126 @@
+"""A night's plan and its books, with no process behind a worker's name."""
+
+import errno
+import os
+import time
+from pathlib import Path
+
+import pytest
+from sample_results import failing_with_case, task_result
+
+from fpcheck.campaign.lifelines import Finished
+from fpcheck.campaign.night.plans import Plan, carried_over, round_seed
+from fpcheck.campaign.night.scheduler import Scheduler
+from fpcheck.campaign.reports import folders
+from fpcheck.campaign.reports.collected import Collected
+from fpcheck.campaign.reports.records import Pending
+from fpcheck.campaign.reports.task_results import TaskFailure
+from fpcheck.harness.jobs import Job, JobKind
+from fpcheck.reports import report
+
+JOBS = [
+    Job("long", "theorems", JobKind.ONCE, seconds=50),
+    Job("a", "theorems", JobKind.FUZZ),
+    Job("b", "theorems", JobKind.FUZZ),
+    Job("old", "saved", JobKind.REPLAY),
+]
+
+
+@pytest.fixture
+def scheduler(recorder):
+    made = Scheduler(recorder, deadline=time.monotonic() + 999, longest_task=99)
+    jobs = {f"test_x.py::{job.test}": job for job in JOBS}
+    made.meet(Collected(jobs=jobs, left_out={}, machine={}, code=recorder.run.code))
+    return made
+
+
+def test_saved_failures_come_first_and_fuzzing_fills_the_rest():
+    plan = Plan(JOBS, 1, done=[])
+    tasks = [plan.take(100) for _ in range(6)]
+    assert [(task.job.kind, task.round) for task in tasks] == [
+        ("replay", 0),
+        ("fuzz", 0),
+        ("fuzz", 0),
+        ("once", 0),
+        ("fuzz", 1),
+        ("fuzz", 1),
+    ]
+    plan.retire("a")
+    assert ([plan.take(1).job.test for _ in range(2)], plan.take(0)) == (["b", "b"], None)
+    assert Plan(JOBS[:1], 1, done=[]).take(49) is None
+    assert len({round_seed(seed, number) for seed in range(9) for number in range(9)}) == 81
+
+
+def test_only_an_unfinished_night_of_the_same_code_is_continued(recorder):
+    recorder.add(task_result("long", "exhausted"))
+    jobs, earlier = [*JOBS, Job("longer", "theorems", JobKind.ONCE, 99)], report(["r"])
+    earlier.runs[0].hours = 8
+
+    def carried():
+        return [line.test for line in carried_over(earlier, recorder.run, jobs)]
+
+    earlier.not_run["longer"] = "it was skipped"
+    assert carried() == []
+    earlier.not_run["longer"] = Pending.NO_TIME
+    assert carried() == ["long"]
+    recorder.run.options = earlier.runs[0].options = ["--fpcheck-arithmetic=engine.json"]
+    assert carried() == ["long"]
+    recorder.run.options = earlier.runs[0].options = ["--fpcheck-engine=torch"]
+    assert carried() == []
+    recorder.run.options = earlier.runs[0].options = []
+    earlier.runs[0].code = "other"
+    assert carried() == []
+
+
+def test_a_test_that_kills_two_workers_has_failed(scheduler):
+    for worker in ("first", "second"):
+        assert scheduler.next_task(worker).test == "old"
+        scheduler.lose(worker)
+    assert [failure.tests for failure in report(["r"]).finds.values()] == [["old"]]
+    assert scheduler.next_task("third").test != "old"
+
+
+def test_a_worker_with_other_source_is_noted(scheduler, recorder):
+    scheduler.meet(Collected(jobs={}, left_out={}, machine={"CPU": "far"}, code="other"))
+    assert recorder.run.notes == ["A worker ran other source of fpcheck than the controller has."]
+    assert recorder.run.machines[-1] == {"CPU": "far"}
+
+
+def test_on_a_full_disk_the_reserve_is_spent_and_then_the_night_stops(
+    scheduler, recorder, monkeypatch
+):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def run_a_task():
+        test = scheduler.next_task("worker").test
+        scheduler.finish("worker", Finished(task_result(test), mebibytes=1))
+
+    monkeypatch.setattr(folders.Folder, "append", full)
+    run_a_task()
+    assert (Path("r/.reserve").exists(), len(report(["r"]).results)) == (False, 1)
+    monkeypatch.setattr(folders, "write_atomically", full)
+    run_a_task()
+    assert scheduler.next_task("worker") is None
+    scheduler.close()
+    assert (recorder.status, report(["r"]).status) == (3, 3)
+    assert "No space left" in report(["r"]).runs[0].state
+
+
+@pytest.mark.parametrize("ending", ["time", "overrun", "death", "crash report", "close"])
+def test_a_held_failure_stands_if_its_test_never_ends(scheduler, recorder, ending):
+    task = scheduler.next_task("worker")
+    recorder.hold(failing_with_case("find-large.json", test=task.test, seed=task.seed))
+    if ending == "time":
+        scheduler.drop_running_tasks()
+    elif ending == "overrun":
+        scheduler.fail_overrun("worker")
+    elif ending == "death":
+        scheduler.lose("worker")
+    elif ending == "crash report":
+        crash = TaskFailure(bug="crash", message="crash", text="crash")
+        recorder.add(task_result(task.test, "unknown", seed=task.seed, failure=crash))
+    else:
+        recorder.close("interrupted")
+    assert recorder.report.finds["bug"].file == "find-large.json"
+    assert (report(["r"]).status, os.listdir(".fpcheck/cases")) == (1, ["find-large.json"])

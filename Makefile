@@ -4,9 +4,9 @@ HOURS ?= 8
 ARGS ?=
 LOWEST ?= .venv-lowest
 EXTRAS ?= test
-LOWEST_TESTS ?= $(patsubst %,tests/test_%.py,commands docs formats intervals nights reports)
+LOWEST_TESTS ?= tests/unit $(patsubst %,tests/integration/test_%.py,commands docs nights own_properties)
 
-.PHONY: check overnight test lint lowest
+.PHONY: check overnight quick test lint lowest
 
 check: $(VENV)/.installed
 	$(VENV)/bin/pytest -n auto --dist worksteal props $(ARGS)
@@ -14,12 +14,16 @@ check: $(VENV)/.installed
 overnight: $(VENV)/.installed
 	$(VENV)/bin/pytest -n auto --fpcheck-hours $(HOURS) $(ARGS)
 
+quick: $(VENV)/.installed-test
+	$(VENV)/bin/pytest -q -n auto --dist worksteal tests/unit $(ARGS)
+
 test: $(VENV)/.installed-test
 	$(VENV)/bin/pytest -n auto --dist worksteal tests $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/lint-imports
 	$(VENV)/bin/mypy
 
 # A short suite, with each dependency at the least version that pyproject.toml allows.

@@ -21,37 +21,43 @@ EPS = 0.3
 def published(network: Network, x: np.ndarray) -> np.ndarray:
     """Whether each input is certified, with every sum in the network's format."""
     fmt, norm = network.format, np.linalg.norm
-    u, tiny = 2.0 ** -(fmt.mantissa_bits + 1), fmt.smallest / 2
-    reach = norm(x, axis=1) + np.array([[0], [EPS]])  # for the centre, and for the ball
-    drift, lipschitz, is_safe = 0 * reach, 1.0, True
+    roundoff, underflow = 2.0 ** -(fmt.mantissa_bits + 1), fmt.smallest / 2
+    # These two have a row for the centre and a row for the ball.
+    length = norm(x, axis=1) + np.array([[0], [EPS]])  # of a layer's real inputs
+    drift = np.zeros_like(length)  # from those to a run's
+    lipschitz, cannot_overflow = 1.0, True
     for layer in network.layers:
-        weights, bias, n = layer.dense(), layer.bias, layer.inputs
-        kappa, lost = np.expm1((n + 1) * np.log1p(u)), n * tiny * (1 + u) ** (n + 1)
-        longest = norm(weights, axis=1).max() * (reach + drift)[1]
-        is_safe &= longest * (1 + u) ** n + lost + np.abs(bias).max() < fmt.largest
-        if layer is not network.layers[-1]:
-            s, t = norm(weights, 2), norm(np.abs(weights), 2)
-            fresh = kappa * t * reach + u * norm(bias) + lost * len(bias) ** 0.5
-            drift, reach, lipschitz = (
-                (s + kappa * t) * drift + fresh,
-                s * reach + norm(bias),
-                lipschitz * s,
-            )
+        weights, bias, terms = layer.dense(), layer.bias, layer.inputs
+        relative_error = np.expm1((terms + 1) * np.log1p(roundoff))
+        underflows = terms * underflow * (1 + roundoff) ** (terms + 1)
+        largest_sum = norm(weights, axis=1).max() * (length + drift)[1] * (1 + roundoff) ** terms
+        cannot_overflow &= largest_sum + underflows + np.abs(bias).max() < fmt.largest
+        if layer is network.layers[-1]:
+            break
+        gain, error_gain = norm(weights, 2), relative_error * norm(np.abs(weights), 2)
+        new_error = error_gain * length + roundoff * norm(bias) + underflows * len(bias) ** 0.5
+        drift = (gain + error_gain) * drift + new_error
+        length = gain * length + norm(bias)
+        lipschitz *= gain
+
     logits = forward(network, x)
     top = logits.argmax(axis=1)
-    apart = norm(weights[:, None] - weights, axis=2)[top]
-    together = kappa * norm(np.abs(weights[:, None]) + np.abs(weights), axis=2)[top]
-    errors = (apart + together) * drift[..., None] + together * reach[..., None]
-    errors += u * (np.abs(bias[top, None]) + np.abs(bias)) + 2 * lost
-    ahead = logits.max(axis=1)[:, None] - logits > EPS * lipschitz * apart + errors.sum(axis=0)
-    return is_safe & (ahead.sum(axis=1) == network.outputs - 1)
+    # For each input and each rival class, from the two rows of the last layer.
+    row_distance = norm(weights[:, None] - weights, axis=2)[top]
+    error_gain = relative_error * norm(np.abs(weights[:, None]) + np.abs(weights), axis=2)[top]
+    errors = (row_distance + error_gain) * drift[..., None] + error_gain * length[..., None]
+    errors += roundoff * (np.abs(bias[top, None]) + np.abs(bias)) + 2 * underflows
+    margins = logits.max(axis=1)[:, None] - logits
+    is_ahead = margins > EPS * lipschitz * row_distance + errors.sum(axis=0)
+    return cannot_overflow & (is_ahead.sum(axis=1) == network.outputs - 1)
 
 
 def centred(network: Network) -> Network:
     """With the mean logit taken from each logit, which leaves the real margins as they are."""
     *hidden, last = network.layers
-    parts = (network.format.round(it - it.mean(axis=0)) for it in (last.dense(), last.bias))
-    return Network(network.activation, [*hidden, Layer.from_dense(*parts)])
+    weights = network.format.round(last.dense() - last.dense().mean(axis=0))
+    bias = network.format.round(last.bias - last.bias.mean())
+    return Network(network.activation, [*hidden, Layer.from_dense(weights, bias)])
 
 
 def main(folder: Path) -> None:
@@ -66,7 +72,8 @@ def main(folder: Path) -> None:
     ):
         started = time.perf_counter()
         found = certify(model, inputs, eps=EPS, format=fmt, accumulator=accumulator)
-        seconds, cast = time.perf_counter() - started, network.cast(found.runs.format)
+        seconds = time.perf_counter() - started
+        cast = network.cast(found.runs.format)
         real, ours = found.certificate.certified_real.sum(), found.certificate.certified.sum()
         theirs = published(cast, cast.format.round(np.load(inputs))).sum()
         other = certify(centred(network), inputs, eps=EPS, format=fmt, accumulator=accumulator)
@@ -76,8 +83,9 @@ def main(folder: Path) -> None:
             f"{ours / real:.2%} in {seconds:.1f} s ({share:.2%} with centred logits), "
             f"and the published bound {theirs / real:.2%}"
         )
-    matrices = [part for it in network.layers for part in (it.dense(), np.abs(it.dense()))]
-    excess = max(spectral_norm(it) / np.linalg.norm(it, 2) - 1 for it in matrices)
+    matrices = [layer.dense() for layer in network.layers]
+    matrices += [np.abs(matrix) for matrix in matrices]
+    excess = max(spectral_norm(matrix) / np.linalg.norm(matrix, 2) - 1 for matrix in matrices)
     print(f"norm bounds exceed the SVD's by at most {excess:.1e} of it")
 
 

@@ -5,6 +5,7 @@ bit for bit. Each time is the best of five.
 """
 
 import timeit
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def ordered_sums(matrix: Any, values: Any) -> Any:
 
 
 def peer(layers: list[tuple[Any, Any]], x: Any, gradient: Any) -> tuple[Any, Any]:
+    """Both passes in the arrays' own type."""
     slopes = []
     for index, (matrix, bias) in enumerate(layers):
         if index:
@@ -49,10 +51,12 @@ def measure(name: str) -> None:
     dense = [(draw(WIDTH, WIDTH, scale=WIDTH**-0.5), draw(WIDTH)) for _ in range(DEPTH)]
     network = Network(activation, [Layer.from_dense(*layer) for layer in dense])
     x, upstream = draw(BATCH, WIDTH), draw(BATCH, WIDTH)
-    runs = (lambda: evaluate(network, x, upstream)), (lambda: peer(dense, x, upstream))
-    if not same_bits(runs[0](), runs[1]()).all():
+    run_engine = partial(evaluate, network, x, upstream)
+    run_peer = partial(peer, dense, x, upstream)
+    if not same_bits(run_engine(), run_peer()).all():
         raise SystemExit(f"{name}: the engine and its peer disagree")
-    ours, theirs = (min(timeit.repeat(run, number=1, repeat=5)) for run in runs)
+    ours = min(timeit.repeat(run_engine, number=1, repeat=5))
+    theirs = min(timeit.repeat(run_peer, number=1, repeat=5))
     work = 2 * DEPTH * WIDTH * WIDTH * BATCH
     print(f"{name:12} {work / ours:10.2e} {work / theirs:10.2e} {theirs / ours:6.1f}x", flush=True)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.reference.arrays import Floats
+from fpcheck.reference.arrays import Floats, Integers
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.iterates.maps import Map
 from fpcheck.reference.networks.engine import Progress
@@ -143,7 +143,8 @@ def _box(f: Map, low: float, high: float) -> Floats:
     """Every state of [low, high]^d, in lexicographic order."""
     axis = f.format.values(low, high)
     strides = np.array([len(axis) ** k for k in reversed(range(f.dimensions))])
-    return axis[np.arange(len(axis) ** f.dimensions)[:, None] // strides % len(axis)]
+    places: Integers = np.arange(len(axis) ** f.dimensions)[:, None] // strides % len(axis)
+    return axis[places]
 
 
 def _places_among(states: Floats, images: Floats) -> NDArray[np.int32]:

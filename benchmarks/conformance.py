@@ -7,66 +7,76 @@ from pathlib import Path
 
 import numpy as np
 
-from fpcheck.conformance import checks, expectations, large
-from fpcheck.conformance import running as conformance
-from fpcheck.conformance.engine_under_test import Engine, Terms
-from fpcheck.conformance.trials import families, plans
+from fpcheck.conformance.checks import NoAnswer
+from fpcheck.conformance.expectations import expect
+from fpcheck.conformance.large import LargeRun, seconds_for_plan
+from fpcheck.conformance.running import drawn_trials, families_for, run_trials
+from fpcheck.conformance.trials import families
+from fpcheck.conformance.trials.plans import PLANS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "helpers"))
+from engine_runs import in_format
 from sample_engines import BROKEN
 from sample_kernels import KERNELS
 
 SEEDS = range(2)
 # torch.testing.assert_close's defaults. It has none for 8 bits, which get bfloat16's.
-RELATIVE, ABSOLUTE = {"float16": 1e-3, "float32": 1.3e-6}, 1e-5
-SHAPES = (([4, 8, 3], 4), ([16, 32, 32, 10], 8), ([64, 128, 10], 32))
+RELATIVE = {"float16": 1e-3, "float32": 1.3e-6}
+RELATIVE_OF_BFLOAT16 = 1.6e-2
+ABSOLUTE = 1e-5
+WIDTHS_AND_BATCHES = (([4, 8, 3], 4), ([16, 32, 32, 10], 8), ([64, 128, 10], 32))
 
 
-def outcomes(rig, seed):
-    subject, arithmetic, activations = rig
-    for name in conformance.families_for(arithmetic, activations):
-        trials = conformance.drawn_trials(name, activations, seed, 1)
-        fmt = activations[0].format
-        yield conformance.conform(subject, arithmetic, fmt, name, trials, explain=False)
-    for plan in plans.PLANS:
-        yield large.LargeRun(rig, large.seconds_for_a_plan(plan, 1, 1)).outcome(plan, seed, 1)
+def outcomes(tested, seed):
+    for family in families_for(tested.arithmetic, tested.activations):
+        yield run_trials(tested, family, drawn_trials(family, tested.activations, seed, effort=1))
+    for plan in PLANS:
+        run = LargeRun(tested, seconds_for_plan(plan, formats=1, effort=1))
+        yield run.outcome(plan, seed, effort=1)
 
 
-def seconds_to_catch(rig, seed):
+def seconds_to_catch(tested, seed):
+    """None if the run passes."""
     started = time.perf_counter()
-    is_caught = any(outcome.failure for outcome in outcomes(rig, seed))
+    is_caught = any(outcome.failure for outcome in outcomes(tested, seed))
     return time.perf_counter() - started if is_caught else None
 
 
-def is_caught_by_tolerance(subject, arithmetic, activations):
+def is_close(tested, trial, direction):
     """Against the same right answers that the suite uses, so that no miss is the oracle's."""
-    rng, relative = np.random.default_rng(0), RELATIVE.get(activations[0].format.name, 1.6e-2)
-    for activation in activations:
-        for trial in (families.plain(activation, rng, *shape) for shape in SHAPES):
-            for direction in subject.directions:
-                got = subject.run(trial, direction)
-                bounds = expectations.expect(arithmetic, trial, direction).bounds
-                if isinstance(got, checks.Mishap) and got.kind == "meddled":
-                    continue
-                try:
-                    nearest = np.where(bounds.is_nan, np.nan, np.clip(got, *bounds))
-                    np.testing.assert_allclose(got, nearest, relative, ABSOLUTE)
-                except (AssertionError, TypeError, ValueError):
-                    return True
-    return False
+    got = tested.engine.run(trial, direction)
+    if isinstance(got, NoAnswer):
+        return got.kind == "meddled"  # a test of the results alone does not look at the inputs
+    bounds = expect(tested.arithmetic, trial, direction).bounds
+    nearest = np.where(bounds.is_nan, np.nan, np.clip(got, *bounds))
+    relative = RELATIVE.get(tested.format.name, RELATIVE_OF_BFLOAT16)
+    return np.allclose(got, nearest, rtol=relative, atol=ABSOLUTE, equal_nan=True)
+
+
+def passes_with_a_tolerance(tested):
+    rng = np.random.default_rng(0)
+    for activation in tested.activations:
+        for widths, batch in WIDTHS_AND_BATCHES:
+            trial = families.plain(activation, rng, widths, batch)
+            for direction in tested.engine.directions:
+                if not is_close(tested, trial, direction):
+                    return False
+    return True
 
 
 def main():
-    engines, times, missed, tolerated = [*BROKEN, *KERNELS], [], [], []
+    engines = [*BROKEN, *KERNELS]
+    times, missed, tolerated = [], [], []
     for engine in engines:
-        subject = Engine(engine)
-        terms = Terms(subject.facts, [engine.broken_in])
-        (fmt,) = terms.formats
-        rig = conformance.Rig(subject, terms.arithmetic(fmt), terms.activations(fmt))
-        found = [seconds_to_catch(rig, seed) for seed in SEEDS]
-        times += filter(None, found)
-        missed += [engine.__name__] * found.count(None)
-        tolerated += [engine.__name__] * (not is_caught_by_tolerance(*rig))
+        tested = in_format(engine, engine.broken_in)
+        for seed in SEEDS:
+            seconds = seconds_to_catch(tested, seed)
+            if seconds is None:
+                missed.append(engine.__name__)
+            else:
+                times.append(seconds)
+        if passes_with_a_tolerance(tested):
+            tolerated.append(engine.__name__)
     print(f"{len(engines)} engines, {len(SEEDS)} seeds; missed: {missed or 'none'}")
     print(f"seconds to catch: median {statistics.median(times):.2f}, worst {max(times):.1f}")
     print(f"assert_allclose catches {len(engines) - len(tolerated)}; misses {' '.join(tolerated)}")

@@ -28,20 +28,21 @@ class Dense:
             )
             self.kernel = ctypes.CDLL(library).dense
         array = np.ctypeslib.ndpointer(np.float32, flags="C_CONTIGUOUS")
-        self.kernel.argtypes, self.kernel.restype = [ctypes.c_long] * 3 + [array] * 4, None
+        self.kernel.argtypes = [ctypes.c_long] * 3 + [array] * 4
+        self.kernel.restype = None
 
     def dense(self, weights, bias, values):
         out = np.empty((len(values), len(weights)), np.float32)
-        arrays = (np.ascontiguousarray(it, np.float32) for it in (weights, bias, values))
+        arrays = [np.ascontiguousarray(array, np.float32) for array in (weights, bias, values)]
         self.kernel(len(values), weights.shape[1], len(weights), *arrays, out)
         return out
 
     def pre_activations(self, network, x):
-        found = []
+        pre = []
         for layer in network.layers:
-            values = network.activation.value(found[-1]) if found else x
-            found.append(self.dense(layer.dense(), layer.bias, values))
-        return found
+            values = network.activation.value(pre[-1]) if pre else x
+            pre.append(self.dense(layer.dense(), layer.bias, values))
+        return pre
 
     def forward(self, network, x):
         return self.pre_activations(network, x)[-1]

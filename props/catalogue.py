@@ -32,7 +32,7 @@ def built_in_claim(statement: str) -> Claim:
 
 @cache
 def _lines() -> dict[str, str]:
-    from fpcheck.conformance.suite import CLAIMS
+    from fpcheck.conformance.statements import CLAIMS
     from fpcheck.props.lemmas import CATALOGUE
 
     lines = {lemma.name: lemma.summary for lemma in CATALOGUE}

@@ -148,14 +148,14 @@ def pytest_configure(config: pytest.Config) -> None:
 def _meet_engine(config: pytest.Config) -> None:
     """Learn what the engine offers, and refuse what it does not, before any worker starts."""
     from fpcheck.conformance.engine_under_test import Engine
-    from fpcheck.conformance.suite import terms_of
+    from fpcheck.conformance.suite import engine_scope
     from fpcheck.reference import FpcheckError
 
     name, seconds = config.getoption("fpcheck_engine"), config.getoption("fpcheck_engine_timeout")
     try:
         with interrupts.heeded(), Engine(name or "reference", seconds) as engine:
             config.stash[SHARED]["engine"] = encodable(engine.facts)
-        terms_of(sessions.scope_of(config))
+        engine_scope(sessions.scope_of(config))
     except (FpcheckError, OSError) as error:
         raise pytest.UsageError(str(error)) from None
 

@@ -22,7 +22,8 @@ class Plain:
         return self.format.round(values)
 
     def products(self, weights, values):
-        return [self.round(values[:, [k]] * weights[:, k]) for k in range(weights.shape[1])]
+        """A (batch, units) array for each term of the sums."""
+        return list(self.round(values.T[:, :, None] * weights.T[:, None, :]))
 
     def total(self, terms):
         return reduce(lambda a, b: self.round(a + b), terms)
@@ -45,21 +46,21 @@ class Plain:
     def step_back(self, weights, gradient, pre):
         return self.round(self.transposed(weights, gradient) * self.slope(pre))
 
-    def pre_activations(self, network, x):
-        self.format, self.activation, found = network.format, network.activation, []
-        for layer in network.layers:
-            found.append(
-                self.affine(layer.dense(), layer.bias, self.value(found[-1]) if found else x)
-            )
-        return found
+    def pre_activations(self, network, x, layers):
+        self.format, self.activation = network.format, network.activation
+        pre = []
+        for layer in layers:
+            values = self.value(pre[-1]) if pre else x
+            pre.append(self.affine(layer.dense(), layer.bias, values))
+        return pre
 
     def forward(self, network, x):
-        return self.pre_activations(network, x)[-1]
+        return self.pre_activations(network, x, network.layers)[-1]
 
     def backward(self, network, x, upstream):
-        pre = self.pre_activations(network, x)
-        for layer, below in zip(network.layers[:0:-1], pre[-2::-1], strict=True):
-            upstream = self.step_back(layer.dense(), upstream, below)
+        hidden = self.pre_activations(network, x, network.layers[:-1])
+        for layer in reversed(network.layers[1:]):
+            upstream = self.step_back(layer.dense(), upstream, hidden.pop())
         return self.transposed(network.layers[0].dense(), upstream)
 
 
@@ -75,7 +76,10 @@ def broken(cause, fmt="float16", width=3, batch=1):
     """A pattern for the likely cause, and the widest layer and the batch of the shrunk failure."""
 
     def register(engine):
-        engine.cause, engine.broken_in, engine.width, engine.batch = cause, fmt, width, batch
+        engine.cause = cause
+        engine.broken_in = fmt
+        engine.width = width
+        engine.batch = batch
         BROKEN.append(engine)
         return engine
 
@@ -87,21 +91,23 @@ def flush(fmt, values):
 
 
 def halves(add, terms):
+    if len(terms) == 1:
+        return terms[0]
     middle = len(terms) // 2
-    return add(halves(add, terms[:middle]), halves(add, terms[middle:])) if middle else terms[0]
+    return add(halves(add, terms[:middle]), halves(add, terms[middle:]))
 
 
 def fused(fmt, weights, values):
     """Left to right, with MPFR's FMA."""
     context = ieee(fmt)
 
-    def one(row, point):
+    def dot(row, point):
         total = gmpy2.mpfr(-0.0)
         for w, v in zip(row, point, strict=True):
             total = context.fma(w, v, total)
         return float(total)
 
-    return np.array([[one(row, point) for row in weights.tolist()] for point in values.tolist()])
+    return np.array([[dot(row, point) for row in weights.tolist()] for point in values.tolist()])
 
 
 # Right, in other styles.
@@ -227,18 +233,16 @@ class RoughActivation(Plain):
 
     def value(self, pre):
         exact = super().value(pre)
-        nudge = (np.abs(exact) > 0.1) & (np.abs(exact) < 0.5)
-        return np.where(
-            nudge,
-            self.format.from_ordinals(self.format.ordinals(np.where(nudge, exact, 0)) + 1),
-            exact,
-        )
+        is_nudged = (np.abs(exact) > 0.1) & (np.abs(exact) < 0.5)
+        ordinals = self.format.ordinals(np.where(is_nudged, exact, 0))
+        return np.where(is_nudged, self.format.from_ordinals(ordinals + 1), exact)
 
 
 # One fault each. First the faults seen in frameworks.
 
 
 def undeclared(engine, cause, fmt="float16", width=3):
+    """Register a right engine without its declaration, which makes it a broken one."""
     name = f"Undeclared{engine.__name__}"
     broken(cause, fmt, width)(type(name, (engine,), {"arithmetic": None}))
 
@@ -341,12 +345,10 @@ class NoBias(Plain):
 
 class _OwnRounding(Plain):
     def round(self, values):
-        ulp = 2.0 ** (
-            np.maximum(np.frexp(values)[1] - 1, self.format.emin) - self.format.mantissa_bits
-        )
-        return self.format.round(
-            np.copysign(np.floor(np.abs(values) / ulp + self.nudge) * ulp, values)
-        )
+        exponent = np.maximum(np.frexp(values)[1] - 1, self.format.emin)
+        ulp = 2.0 ** (exponent - self.format.mantissa_bits)
+        sizes = np.floor(np.abs(values) / ulp + self.nudge) * ulp
+        return self.format.round(np.copysign(sizes, values))
 
 
 @broken("ties round away", "float32")
@@ -383,7 +385,7 @@ class SlopeInTheWeights(Plain):
 class SlopeOnEachProduct(Plain):
     def step_back(self, weights, gradient, pre):
         slope = self.slope(pre)
-        return self.total([self.round(it * slope) for it in self.products(weights.T, gradient)])
+        return self.total([self.round(term * slope) for term in self.products(weights.T, gradient)])
 
 
 @broken("from the rounded output")
@@ -421,7 +423,7 @@ class MaskedGradients(Plain):
 class SkippingZeros(Plain):
     def products(self, weights, values):
         terms = super().products(weights, values)
-        return [np.where(weights[:, k] == 0, 0, it) for k, it in enumerate(terms)]
+        return [np.where(weights[:, k] == 0, 0, term) for k, term in enumerate(terms)]
 
 
 @broken("forward sum drops the terms after its last whole run of 8", width=9)
@@ -468,9 +470,8 @@ class ByteWideRowIndex(Plain):
 @broken("no known fault fits", width=6)
 class NoTranspose(Plain):
     def transposed(self, weights, gradient):
-        return super().transposed(
-            weights.T if len(weights) == len(weights.T) else weights, gradient
-        )
+        is_square = weights.shape[0] == weights.shape[1]
+        return super().transposed(weights.T if is_square else weights, gradient)
 
 
 @broken("not rounded to float16")
@@ -508,12 +509,15 @@ class Squeezing(Plain):
 
 class Crashing(Plain):
     def forward(self, network, x):
-        return os.abort() if len(x) > 500 else super().forward(network, x)
+        if len(x) > 500:
+            os.abort()
+        return super().forward(network, x)
 
 
 class Hanging(Plain):
     def backward(self, network, x, upstream):
-        time.sleep(600 * (network.inputs > 1000))
+        if network.inputs > 1000:
+            time.sleep(600)
         return super().backward(network, x, upstream)
 
 

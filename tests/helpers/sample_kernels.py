@@ -33,12 +33,12 @@ class Kernel:
         return activation.derivative(pre)
 
     def pre_activations(self, network, x, layers):
-        self.format, found = network.format, []
+        self.format, pre = network.format, []
         for layer in layers:
-            values = self.activate(network.activation, found[-1]) if found else x
+            values = self.activate(network.activation, pre[-1]) if pre else x
             sums = self.matmul(np.float32(values), np.float32(layer.dense().T))
-            found.append(self.store(sums + np.float32(layer.bias)))
-        return found
+            pre.append(self.store(sums + np.float32(layer.bias)))
+        return pre
 
     def forward(self, network, x):
         return self.pre_activations(network, x, network.layers)[-1]
@@ -102,13 +102,6 @@ class Slow(Kernel):
 
     def matmul(self, a, b):
         time.sleep(a.size * b.shape[1] * 1e-6)
-        return a @ b
-
-
-class ShortOfMemory(Kernel):
-    def matmul(self, a, b):
-        if a.size * b.shape[1] > 10**6:
-            raise MemoryError
         return a @ b
 
 

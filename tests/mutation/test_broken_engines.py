@@ -1,5 +1,6 @@
 """Every broken engine is caught and explained, and no right one is blamed."""
 
+import functools
 import math
 import re
 
@@ -7,16 +8,19 @@ import numpy as np
 import pytest
 import sample_engines
 import sample_kernels
+from engine_runs import in_format, remember_declared_sums
 from sample_engines import BROKEN, RIGHT
 from sample_kernels import KERNELS
+from threadpoolctl import threadpool_limits
 
-from fpcheck.conformance import large, shrinking
-from fpcheck.conformance import running as conformance
-from fpcheck.conformance.causes import naming as causes
+from fpcheck.conformance import running, shrinking
+from fpcheck.conformance.causes import naming
 from fpcheck.conformance.checks import Failure, check
-from fpcheck.conformance.engine_under_test import Engine, Terms
-from fpcheck.conformance.portability import survival
-from fpcheck.conformance.trials import plans
+from fpcheck.conformance.large import LargeRun
+from fpcheck.conformance.portability import check_portability, theorem_of
+from fpcheck.conformance.running import conclude, explained, run_trials
+from fpcheck.conformance.saved_trials import case_file, trial_from
+from fpcheck.conformance.trials.plans import PLANS
 from fpcheck.conformance.trials.trial import Trial
 from fpcheck.harness.documents import write_document
 from fpcheck.harness.saved_cases import SavedFile
@@ -26,24 +30,48 @@ from fpcheck.harness.saved_cases import SavedFile
 def no_hurry(monkeypatch):
     """What is found must not depend on the machine's load."""
     monkeypatch.setattr(shrinking, "SECONDS", 600)
-    monkeypatch.setattr(causes, "SECONDS", 600)
+    monkeypatch.setattr(naming, "SECONDS", 600)
 
 
-def rig(engine, fmt):
-    subject = Engine(engine)
-    terms = Terms(subject.facts, [fmt])
-    (fmt,) = terms.formats
-    return conformance.Rig(subject, terms.arithmetic(fmt), terms.activations(fmt))
+@pytest.fixture(autouse=True)
+def no_wasted_work(monkeypatch):
+    remember_declared_sums(monkeypatch)
+    with threadpool_limits(1):  # between a kernel's small products, idle threads would spin
+        yield
 
 
-def outcomes(engine, fmt, *, seed=0, effort=1, explain=True):
-    subject, arithmetic, activations = rig(engine, fmt)
-    names = conformance.families_for(arithmetic, activations)
-    for name in sorted(names, key=lambda it: it == "widths"):  # the slowest last
-        trials = conformance.drawn_trials(name, activations, seed, effort)
-        yield conformance.conform(
-            subject, arithmetic, activations[0].format, name, trials, explain=explain
-        )
+@functools.cache
+def trials_of(family, activations, effort):
+    return list(running.drawn_trials(family, activations, seed=0, effort=effort))
+
+
+def run_family(tested, family, effort=1):
+    return run_trials(tested, family, trials_of(family, tuple(tested.activations), effort))
+
+
+def run_families(tested, effort=1):
+    families = running.families_for(tested.arithmetic, tested.activations)
+    for family in sorted(families, key=lambda family: family == "widths"):  # the slowest last
+        yield run_family(tested, family, effort)
+
+
+def first_failure_explained(tested):
+    outcome = next(outcome for outcome in run_families(tested) if not outcome.result.passed)
+    return explained(tested, outcome)
+
+
+def run_family_that_catches(kernel, tested):
+    if kernel.family in PLANS:
+        return LargeRun(tested, math.inf).outcome(kernel.family, seed=0, effort=1)
+    return run_family(tested, kernel.family)
+
+
+def assert_saved_case_fails_again(engine, outcome, folder):
+    name, content = case_file("broken", outcome)
+    write_document(folder / name, content)
+    saved = trial_from(SavedFile.open(folder / name).cases[0])
+    fresh = in_format(engine, engine.broken_in)
+    assert isinstance(check(fresh.engine, fresh.arithmetic, saved), Failure)
 
 
 def named(engine):
@@ -54,47 +82,34 @@ def test_there_are_enough_broken_engines():
     assert len(set(map(named, BROKEN))) >= 40
 
 
-def assert_replays(engine, result, failure, folder):
-    name, content = conformance.case_file("it", conformance.Outcome(result, failure))
-    write_document(folder / name, content)
-    saved = conformance.trial_from(SavedFile.open(folder / name).cases[0])
-    assert isinstance(check(*rig(engine, engine.broken_in)[:2], saved), Failure)
-
-
 @pytest.mark.parametrize("engine", BROKEN, ids=named)
 def test_a_broken_engine_is_caught_shrunk_and_explained(engine, tmp_path):
-    result, failure = next(it for it in outcomes(engine, engine.broken_in) if not it.result.passed)
+    outcome = first_failure_explained(in_format(engine, engine.broken_in))
+    result, failure = outcome
     assert result.verdict == "refuted"
     assert re.search(engine.cause, result.note), result.note
     assert failure.trial.network.depth <= 2
     assert max(failure.trial.widths) <= engine.width
     assert len(failure.trial.x) == engine.batch
-    assert_replays(engine, result, failure, tmp_path)
+    assert_saved_case_fails_again(engine, outcome, tmp_path)
 
 
-def outcome_of_its_family(kernel, its_rig):
-    subject, arithmetic, activations = its_rig
-    if kernel.family in plans.PLANS:
-        return large.LargeRun(its_rig, math.inf).outcome(kernel.family, seed=0, effort=1)
-    trials = conformance.drawn_trials(kernel.family, activations, seed=0, effort=1)
-    fmt = activations[0].format
-    return conformance.conform(subject, arithmetic, fmt, "it", trials, explain=False)
-
-
-@pytest.mark.parametrize("kernel", [it for it in KERNELS if not it.cause], ids=named)
+@pytest.mark.parametrize("kernel", [kernel for kernel in KERNELS if not kernel.cause], ids=named)
 def test_a_broken_kernel_is_caught(kernel):
-    assert outcome_of_its_family(kernel, rig(kernel, kernel.broken_in)).failure.kind == "wrong"
+    outcome = run_family_that_catches(kernel, in_format(kernel, kernel.broken_in))
+    assert outcome.failure.kind == "wrong"
 
 
-@pytest.mark.parametrize("kernel", [it for it in KERNELS if it.cause], ids=named)
+@pytest.mark.parametrize("kernel", [kernel for kernel in KERNELS if kernel.cause], ids=named)
 def test_a_broken_kernel_is_caught_shrunk_and_explained(kernel, tmp_path):
-    its_rig = rig(kernel, kernel.broken_in)
-    result, failure = conformance.explained(*its_rig[:2], outcome_of_its_family(kernel, its_rig))
+    tested = in_format(kernel, kernel.broken_in)
+    outcome = explained(tested, run_family_that_catches(kernel, tested))
+    result, failure = outcome
     assert result.verdict == "refuted"
     assert re.search(kernel.cause, result.note), result.note
     assert (len(failure.trial.x), *failure.trial.widths) == kernel.least
     assert failure.trial.non_zeros <= 32
-    assert_replays(kernel, result, failure, tmp_path)
+    assert_saved_case_fails_again(kernel, outcome, tmp_path)
 
 
 def test_a_cause_must_hold_on_fresh_trials():
@@ -105,32 +120,35 @@ def test_a_cause_must_hold_on_fresh_trials():
             sums = super().dot(weights, values)
             return np.where(sums == 1 + 2.0**-9, 1 + 2.0**-10, sums)
 
-    subject, arithmetic, (relu, *_) = rig(WrongOnce, "float16")
+    tested = in_format(WrongOnce, "float16")
     layer = np.array([[1 + 2.0**-10, 2.0**-11]]), np.zeros(1)
-    trial = Trial.of(relu, [layer], np.ones((1, 2)), np.zeros((1, 1)))
-    result = conformance.conform(subject, arithmetic, relu.format, "it", [trial]).result
-    assert result.note.startswith("no known fault fits")
+    trial = Trial.of(tested.activations[0], [layer], x=np.ones((1, 2)), upstream=np.zeros((1, 1)))
+    outcome = explained(tested, run_trials(tested, "ties", [trial]))
+    assert outcome.result.note.startswith("no known fault fits")
 
 
-def test_a_result_that_hangs_on_an_earlier_call_is_named_as_such():
+def test_a_result_that_depends_on_an_earlier_call_is_named_as_such():
     class SavedActivations(sample_engines.Plain):
+        """Its backward pass uses what the last forward pass saved, if the shapes are right."""
+
         saved = ()
 
         def forward(self, network, x):
-            self.saved = super().pre_activations(network, x)
-            return self.saved[-1]
+            *self.saved, outputs = super().pre_activations(network, x, network.layers)
+            return outputs
 
-        def pre_activations(self, network, x):
-            fresh = super().pre_activations(network, x)
-            is_alike = [it.shape for it in fresh] == [it.shape for it in self.saved]
-            return self.saved if is_alike else fresh
+        def pre_activations(self, network, x, layers):
+            fresh = super().pre_activations(network, x, layers)
+            is_alike = [pre.shape for pre in fresh] == [pre.shape for pre in self.saved]
+            return list(self.saved) if is_alike else fresh
 
-    subject, arithmetic, (relu, *_) = rig(SavedActivations, "float16")
-    one, x = (np.ones((1, 1)), np.zeros(1)), np.ones((1, 1))
-    subject.run(Trial.of(relu, [one, one], -x, x), "forward")
-    failure = check(subject, arithmetic, Trial.of(relu, [one, one], x, x), ["backward"])
-    outcome = conformance.conclude(relu.format, "it", [failure])
-    assert conformance.explained(subject, arithmetic, outcome).result.note == causes.UNSTEADY
+    tested = in_format(SavedActivations, "float16")
+    identity, ones = (np.ones((1, 1)), np.zeros(1)), np.ones((1, 1))
+    trial = Trial.of(tested.activations[0], [identity, identity], x=ones, upstream=ones)
+    tested.engine.run(trial._replace(x=-ones), "forward")
+    failure = check(tested.engine, tested.arithmetic, trial, ["backward"])
+    outcome = explained(tested, conclude(tested.format, "random", [failure]))
+    assert outcome.result.note == naming.NOT_REPEATABLE
 
 
 def test_an_undeclared_matmul_is_told_what_to_declare():
@@ -141,14 +159,14 @@ def test_an_undeclared_matmul_is_told_what_to_declare():
             order = np.argsort(np.arange(len(b)) * 7 % 5, kind="stable")
             return np.cumsum(a[:, order, None] * b[order], axis=1)[:, -1]
 
-    result, _ = next(it for it in outcomes(Undeclared, "bfloat16") if not it.result.passed)
+    result, _ = first_failure_explained(in_format(Undeclared, "bfloat16"))
     assert result.note.startswith("the results fit float32 sums in an unspecified order")
 
 
 def test_a_failure_that_had_no_time_to_shrink_claims_no_size_or_cause():
-    its_rig = rig(sample_kernels.ZerosWhenLarge, "float16")
-    outcome = large.LargeRun(its_rig, math.inf).outcome("tiles", seed=0, effort=1)
-    result, failure = conformance.explained(*its_rig[:2], outcome, deadline=0)
+    tested = in_format(sample_kernels.ZerosWhenLarge, "float16")
+    outcome = LargeRun(tested, math.inf).outcome("tiles", seed=0, effort=1)
+    result, failure = explained(tested, outcome, deadline=0)
     assert (result.verdict, result.note) == ("refuted", "none was found in the time allowed")
     assert failure is outcome.failure
 
@@ -156,39 +174,38 @@ def test_a_failure_that_had_no_time_to_shrink_claims_no_size_or_cause():
 @pytest.mark.parametrize("engine", RIGHT, ids=named)
 def test_a_right_engine_raises_no_alarm(engine):
     fmt = engine.formats[RIGHT.index(engine) % len(engine.formats)]
-    results = [it.result for it in outcomes(engine, fmt, effort=0.3)]
-    assert [it.describe() for it in results if not it.passed] == []
-    assert any("other sign" in it.note for it in results) == (engine is sample_engines.FromZero)
+    results = [outcome.result for outcome in run_families(in_format(engine, fmt), effort=0.3)]
+    assert [result.describe() for result in results if not result.passed] == []
+    has_other_zeros = any("other sign" in result.note for result in results)
+    assert has_other_zeros == (engine is sample_engines.FromZero)
 
 
 def test_an_enclosure_that_allows_anything_does_not_pass():
-    subject, arithmetic, (relu, *_) = rig(sample_engines.Blas, "float32")
+    tested = in_format(sample_engines.Blas, "float32")
     # Both products overflow. Unless one is fused with its addition, the sum is NaN.
-    weights = np.array([[2.0, -2.0], [-2.0, 2.0]])
-    trial = Trial.of(relu, [(weights, np.zeros(2))], *np.full((2, 1, 2), 2.0**127))
-    result = conformance.conform(subject, arithmetic, relu.format, "random", [trial]).result
+    layer = np.array([[2.0, -2.0], [-2.0, 2.0]]), np.zeros(2)
+    huge = np.full((1, 2), 2.0**127)
+    trial = Trial.of(tested.activations[0], [layer], x=huge, upstream=huge)
+    result = run_trials(tested, "random", [trial]).result
     assert (result.verdict, result.passed) == ("unknown", False)
 
 
+class EvenGradients(sample_engines.Plain):
+    def step_back(self, weights, gradient, pre):
+        return abs(self.dot(weights.T, gradient))
+
+
 @pytest.mark.parametrize(
-    ("engine", "lost"),
+    ("engine", "not_portable"),
     [
         (sample_engines.Plain, set()),
         (sample_engines.Flushing, {"theorem-3.1", "lemma-3.4", "lemma-3.5"}),
-        (
-            type(
-                "Odd", (sample_engines.Plain,), {"step_back": lambda s, w, g, p: abs(s.dot(w.T, g))}
-            ),
-            {"necessity"},
-        ),
+        (EvenGradients, {"necessity"}),
     ],
 )
-def test_which_theorems_survive(engine, lost):
-    subject, _, activations = rig(engine, "float16")
-    refuted = {
-        it.statement.split()[-1]
-        for it in survival(subject, activations, 0)
-        if it.verdict == "refuted"
-    }
-    assert refuted >= lost
-    assert bool(refuted) == bool(lost)
+def test_which_theorems_are_portable(engine, not_portable):
+    tested = in_format(engine, "float16")
+    results = check_portability(tested.engine, tested.activations, seed=0)
+    refuted = {theorem_of(result) for result in results if result.verdict == "refuted"}
+    assert refuted >= not_portable
+    assert bool(refuted) == bool(not_portable)

@@ -1,42 +1,59 @@
 """The check of one trial: an engine's answer against what its declaration allows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from fpcheck.conformance.expectations import Expectation, expect
 from fpcheck.conformance.trials.trial import Trial
-from fpcheck.reference import Arithmetic, Format
+from fpcheck.reference import Arithmetic, Format, FpcheckError
 from fpcheck.reference.accumulation.declaration import Direction
 from fpcheck.reference.arrays import Floats, Mask, same_bits
+from fpcheck.targets.isolation import FailureKind
 
 
-class Mishap(NamedTuple):
-    """An engine gave no usable answer. The message completes "The engine ..."."""
+class NoAnswer(NamedTuple):
+    """Why a call gave no usable answer, such as a crash. The message completes "The engine ..."."""
 
-    kind: str
+    kind: FailureKind | Literal["no such pass"]
     message: str
+    is_out_of_memory: bool = False
 
 
-class Subject(Protocol):
-    """The engine under test."""
+class EngineFailed(FpcheckError):
+    """The engine raised, crashed or hung. The command exits 1."""
 
+
+class EngineUnderTest(Protocol):
     name: str
     directions: Sequence[Direction]
 
-    def run(self, trial: Trial, direction: Direction) -> Floats | Mishap: ...
+    def run(self, trial: Trial, direction: Direction) -> Floats | NoAnswer: ...
+
+
+def engine_failed(name: str, answer: NoAnswer, trial: Trial, direction: Direction) -> EngineFailed:
+    return EngineFailed(f"{name} {answer.message} ({direction}, {trial.describe()})")
+
+
+def require_answer(engine: EngineUnderTest, trial: Trial, direction: Direction) -> Floats:
+    """The engine's results, for a command that cannot go on without them."""
+    answer = engine.run(trial, direction)
+    if isinstance(answer, NoAnswer):
+        raise engine_failed(engine.name, answer, trial, direction)
+    return answer
 
 
 class Failure(NamedTuple):
-    """A mishap, or the first result that is not allowed, at (row, column) of the batch.
+    """A trial on which the engine gave no answer, or a wrong one.
 
+    The first wrong result is `got`, at the (row, column) `place`, where `low` to `high` is allowed.
     `extent` says in words where all the wrong results are.
     """
 
     trial: Trial
     direction: Direction
-    mishap: Mishap | None = None
+    no_answer: NoAnswer | None = None
     place: tuple[int, ...] = ()
     got: float = np.nan
     low: float = np.nan
@@ -45,75 +62,108 @@ class Failure(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return self.mishap.kind if self.mishap else "wrong"
+        """The kind of the `NoAnswer`, or "wrong"."""
+        return self.no_answer.kind if self.no_answer else "wrong"
 
     @property
     def witness(self) -> dict[str, str] | None:
-        is_one = same_bits(self.low, self.high)
-        numbers = {"expected": self.low} if is_one else {"low": self.low, "high": self.high}
-        return (
-            None if self.mishap else {k: it.hex() for k, it in {"got": self.got, **numbers}.items()}
-        )
+        if self.no_answer:
+            return None
+        if same_bits(self.low, self.high):
+            return {"got": self.got.hex(), "expected": self.low.hex()}
+        return {"got": self.got.hex(), "low": self.low.hex(), "high": self.high.hex()}
 
     def describe(self) -> str:
-        if self.mishap:
-            return f"{self.direction}: the engine {self.mishap.message}"
-        is_one = same_bits(self.low, self.high)
-        allowed = repr(self.low) if is_one else f"{self.low!r} to {self.high!r}"
+        if self.no_answer:
+            return f"{self.direction}: the engine {self.no_answer.message}"
+        allowed = repr(self.low)
+        if not same_bits(self.low, self.high):
+            allowed += f" to {self.high!r}"
         return f"{self.direction}{list(self.place)} is {self.got!r}, expected {allowed}"
 
 
 class Tally(NamedTuple):
-    """Results that were compared by bits or with bounds, and zeros that had the other sign."""
+    """How many results passed by their bits, how many within bounds, and as the other zero."""
 
     bits: int = 0
     bounded: int = 0
     other_zeros: int = 0
 
     def plus(self, other: "Tally") -> "Tally":
-        return Tally(*(a + b for a, b in zip(self, other, strict=True)))
+        return Tally(
+            bits=self.bits + other.bits,
+            bounded=self.bounded + other.bounded,
+            other_zeros=self.other_zeros + other.other_zeros,
+        )
 
 
 def wrong_results(fmt: Format, expected: Expectation, got: Floats) -> Mask:
     return ~(expected.bounds.allows(got) & fmt.contains(got))
 
 
-def _extent(wrong: Mask) -> str:
-    rows, columns = np.flatnonzero(wrong.any(axis=1)), np.flatnonzero(wrong.any(axis=0))
-    return (
-        f"{wrong.sum():,} of {wrong.size:,} results are wrong, within "
-        f"[{rows[0]}:{rows[-1] + 1}, {columns[0]}:{columns[-1] + 1}]"
-    )
-
-
 def judge(
-    arithmetic: Arithmetic, trial: Trial, direction: Direction, got: Floats | Mishap
+    arithmetic: Arithmetic, trial: Trial, direction: Direction, answer: Floats | NoAnswer
 ) -> Tally | Failure:
-    if isinstance(got, Mishap):
-        return Failure(trial, direction, got)
-    fmt, expected = trial.network.format, expect(arithmetic, trial, direction)
-    (bounds, is_bits), wrong = expected, wrong_results(fmt, expected, got)
-    if wrong.any():
-        place = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-        low, high = (np.nan if bounds.is_nan[place] else float(end[place]) for end in bounds)
-        if bounds.is_open[place]:
-            low, high = -np.inf, np.inf
-        return Failure(trial, direction, None, place, float(got[place]), low, high, _extent(wrong))
-    zeros = is_bits & (got == 0)
-    other_zeros = np.signbit(got[zeros]) != np.signbit(bounds.low[zeros])
-    return Tally(
-        *(int(np.count_nonzero(it)) for it in (is_bits, ~is_bits & ~bounds.is_open, other_zeros))
+    """Compare the engine's answer with what the declaration allows."""
+    if isinstance(answer, NoAnswer):
+        return Failure(trial=trial, direction=direction, no_answer=answer)
+    expected = expect(arithmetic, trial, direction)
+    is_wrong = wrong_results(trial.network.format, expected, answer)
+    if not is_wrong.any():
+        return _tally(expected, answer)
+    row, column = np.argwhere(is_wrong)[0].tolist()
+    low, high = _allowed_at(expected, (row, column))
+    return Failure(
+        trial=trial,
+        direction=direction,
+        place=(row, column),
+        got=float(answer[row, column]),
+        low=low,
+        high=high,
+        extent=_describe_extent(is_wrong),
     )
 
 
 def check(
-    subject: Subject, arithmetic: Arithmetic, trial: Trial, directions: Sequence[Direction] = ()
+    engine: EngineUnderTest,
+    arithmetic: Arithmetic,
+    trial: Trial,
+    directions: Sequence[Direction] = (),
 ) -> Tally | Failure:
     """Run the trial, by default in each direction that the engine has."""
     tally = Tally()
-    for direction in directions or subject.directions:
-        found = judge(arithmetic, trial, direction, subject.run(trial, direction))
-        if isinstance(found, Failure):
-            return found
-        tally = tally.plus(found)
+    for direction in directions or engine.directions:
+        verdict = judge(arithmetic, trial, direction, engine.run(trial, direction))
+        if isinstance(verdict, Failure):
+            return verdict
+        tally = tally.plus(verdict)
     return tally
+
+
+def _tally(expected: Expectation, got: Floats) -> Tally:
+    bounds, is_bits = expected
+    is_zero = is_bits & (got == 0)
+    has_other_sign = np.signbit(got[is_zero]) != np.signbit(bounds.low[is_zero])
+    return Tally(
+        bits=int(np.count_nonzero(is_bits)),
+        bounded=int(np.count_nonzero(~is_bits & ~bounds.is_open)),
+        other_zeros=int(np.count_nonzero(has_other_sign)),
+    )
+
+
+def _allowed_at(expected: Expectation, place: tuple[int, int]) -> tuple[float, float]:
+    bounds = expected.bounds
+    if bounds.is_open[place]:
+        return -np.inf, np.inf
+    if bounds.is_nan[place]:
+        return np.nan, np.nan
+    return float(bounds.low[place]), float(bounds.high[place])
+
+
+def _describe_extent(is_wrong: Mask) -> str:
+    rows = np.flatnonzero(is_wrong.any(axis=1))
+    columns = np.flatnonzero(is_wrong.any(axis=0))
+    return (
+        f"{is_wrong.sum():,} of {is_wrong.size:,} results are wrong, within "
+        f"[{rows[0]}:{rows[-1] + 1}, {columns[0]}:{columns[-1] + 1}]"
+    )

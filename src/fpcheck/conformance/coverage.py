@@ -12,25 +12,30 @@ _MOST_LISTED = 3
 def _largest(shapes: Sequence[Shape]) -> str:
     """The largest products, and those that reach furthest on each axis."""
     outer = outermost(shapes)
-    longest = [max(outer, key=lambda it: it[axis]) for axis in range(3)]
-    return ", ".join(map(str, dict.fromkeys([*outer[:_MOST_LISTED], *longest])))
+    listed = [
+        *outer[:_MOST_LISTED],
+        max(outer, key=lambda shape: shape.batch),
+        max(outer, key=lambda shape: shape.terms),
+        max(outer, key=lambda shape: shape.units),
+    ]
+    return ", ".join(map(str, dict.fromkeys(listed)))
 
 
 @dataclass
 class Coverage:
-    """The shape of each trial. `breakdown` says where the engine ran out of time or memory."""
+    """The shape of each large trial. `gave_up` says where the engine ran out of time or memory."""
 
     passes: int
     ran: list[Shape] = field(default_factory=list)
     left_out: list[Shape] = field(default_factory=list)
-    breakdown: str | None = None
+    gave_up: str | None = None
 
     @property
     def not_run(self) -> str | None:
         if not self.left_out:
             return None
         count = f"{len(self.left_out)} of {len(self.ran) + len(self.left_out)} large trials"
-        reason = self.breakdown or "the engine has no time for them"
+        reason = self.gave_up or "the engine has no time for them"
         return f"{count}, up to {_largest(self.left_out)}: {reason}"
 
     def lines(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a declaration allows on a trial: bits where it fixes them, and else its enclosure."""
+"""What a declaration allows on a trial: bits where it fixes them, and else an enclosure."""
 
 from functools import cache
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from fpcheck.reference.arithmetic.operations import products_fit_float64
 from fpcheck.reference.arrays import Floats, Integers, Mask
 from fpcheck.reference.networks.enclosure import enclosure
 
-# The engine that gives bits takes about 0.1 µs a product, 50 µs a term of a sum, and with FMA
-# beyond float32 10 µs a product. Past these limits it is asked for a sample of the results.
+# `DeclaredEngine` takes about 0.1 µs a product, 50 µs a term of a sum, and with FMA beyond float32
+# 10 µs a product. Past these limits it is asked for a sample of the results.
 _MOST_PRODUCTS = 2**18
 _MOST_TERMS = 1500
 _SAMPLED_PRODUCTS = 2**16
@@ -30,47 +30,104 @@ class Expectation(NamedTuple):
     is_bits: Mask
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Idle BLAS threads spin, and would take the cores from the engine and from other workers."""
-    return ThreadpoolController()
+def expect(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> Expectation:
+    """The results that the declaration allows.
 
+    Where it fixes them but the trial is large, a sample gets bits and the rest an enclosure.
+    """
+    shape = trial.result_shape(direction)
+    has_one_answer = is_fixed(arithmetic, trial, direction)
+    if has_one_answer and _is_quick_to_run(trial, direction):
+        results = run_engine(DeclaredEngine(arithmetic), trial, direction)
+        return Expectation(bounds=Bounds.exactly(results), is_bits=np.ones(shape, bool))
 
-def run_engine(engine: DeclaredEngine, trial: Trial, direction: Direction) -> Floats:
-    return engine.forward(*trial[:2]) if direction == "forward" else engine.backward(*trial)
+    bounds = _enclose(arithmetic, trial, direction)
+    if not has_one_answer or ((bounds.low == bounds.high) | bounds.is_nan).all():
+        return Expectation(bounds=bounds, is_bits=np.zeros(shape, bool))
 
-
-def _rules_of_sums(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> list[Arithmetic]:
-    layers, batch = trial.network.layers, len(trial.x)
-    rules = [arithmetic.for_sum("forward", it.inputs, batch) for it in layers]
-    if direction == "backward":
-        rules[-1:] = [arithmetic.for_sum("backward", it.outputs, batch) for it in layers]
-    return rules
+    rows, columns = _sample_of_results(arithmetic, trial, direction)
+    engine = DeclaredEngine(arithmetic.for_batch(len(trial.x)))
+    results, is_bits = np.zeros(shape), np.zeros(shape, bool)
+    results[np.ix_(rows, columns)] = run_part(engine, trial, direction, rows, columns)
+    is_bits[np.ix_(rows, columns)] = True
+    low, high = np.where(is_bits, Bounds.exactly(results), bounds)
+    return Expectation(bounds=Bounds(low, high), is_bits=is_bits)
 
 
 def is_fixed(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> bool:
     """Whether the declaration leaves one right answer."""
     network = trial.network
-    is_exact = network.depth == 1 or not arithmetic.ulps_of(network.activation.name)
-    return is_exact and all(it.fixes_sums for it in _rules_of_sums(arithmetic, trial, direction))
+    if network.depth > 1 and arithmetic.ulps_of(network.activation.name) > 0:
+        return False
+    return all(rules.fixes_sums for rules in _rules_of_sums(arithmetic, trial, direction))
+
+
+def run_engine(engine: DeclaredEngine, trial: Trial, direction: Direction) -> Floats:
+    if direction == "forward":
+        return engine.forward(trial.network, trial.x)
+    return engine.backward(trial.network, trial.x, trial.upstream)
+
+
+def run_part(
+    engine: DeclaredEngine, trial: Trial, direction: Direction, rows: Integers, columns: Integers
+) -> Floats:
+    """Some rows and columns of the result. With one layer, the others are not worked out."""
+    network, trial = trial.network, trial.with_rows(rows)
+    if network.depth > 1:
+        return run_engine(engine, trial, direction)[:, columns]
+    (layer,) = network.layers
+    if direction == "forward":
+        return engine.sums(network.format, direction, _with_units(layer, columns), trial.x)
+    transposed = _with_units(layer.transposed, columns)
+    return engine.sums(network.format, direction, transposed, trial.upstream)
 
 
 def spread(size: int, count: int) -> Integers:
-    """Up to `count` places below `size`, evenly apart, from the last one down to the first."""
+    """Up to `count` indices below `size`, evenly apart. The last index is always among them."""
     return np.unique(np.linspace(size - 1, 0, min(max(count, 1), size)).astype(np.int64))
+
+
+def _rules_of_sums(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> list[Arithmetic]:
+    """What is declared for each sum of a pass. The backward one runs the hidden layers first."""
+    layers, batch = trial.network.layers, len(trial.x)
+    forward = [arithmetic.for_sum("forward", layer.inputs, batch) for layer in layers]
+    if direction == "forward":
+        return forward
+    return forward[:-1] + [arithmetic.for_sum("backward", layer.outputs, batch) for layer in layers]
+
+
+def _is_quick_to_run(trial: Trial, direction: Direction) -> bool:
+    batch, units = trial.result_shape(direction)
+    has_few_products = batch * trial.weights <= _MOST_PRODUCTS
+    if trial.network.depth > 1:
+        return has_few_products or batch <= _LEAST_ROWS
+    return has_few_products and trial.weights // units <= _MOST_TERMS
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _enclose(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> Bounds:
+    upstream = trial.upstream if direction == "backward" else None
+    # Idle BLAS threads spin, and would take the cores from the engine and from other workers.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return enclosure(trial.network, arithmetic, trial.x, upstream)
 
 
 def _has_wide_fma(rules: Arithmetic, fmt: Format) -> bool:
     return rules.fma is True and not products_fit_float64(rules.accumulator_for(fmt))
 
 
-def _sample(
+def _sample_of_results(
     arithmetic: Arithmetic, trial: Trial, direction: Direction
 ) -> tuple[Integers, Integers]:
     """The rows and columns of the result whose bits are worked out."""
-    network, (batch, units) = trial.network, trial.result_shape(direction)
-    rules = _rules_of_sums(arithmetic, trial, direction)
-    is_slow = any(_has_wide_fma(it, network.format) for it in rules)
+    network = trial.network
+    batch, units = trial.result_shape(direction)
+    all_rules = _rules_of_sums(arithmetic, trial, direction)
+    is_slow = any(_has_wide_fma(rules, network.format) for rules in all_rules)
     products = _SAMPLED_WIDE_FMAS if is_slow else _SAMPLED_PRODUCTS
     if network.depth > 1:
         return spread(batch, max(products // trial.weights, _LEAST_ROWS)), np.arange(units)
@@ -79,46 +136,9 @@ def _sample(
     return rows, spread(units, sums // len(rows))
 
 
-def expect(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> Expectation:
-    shape, has_bits = trial.result_shape(direction), is_fixed(arithmetic, trial, direction)
-    if trial.network.depth > 1:
-        is_quick = shape[0] <= _LEAST_ROWS or shape[0] * trial.weights <= _MOST_PRODUCTS
-    else:
-        terms = trial.weights // shape[1]
-        is_quick = terms <= _MOST_TERMS and shape[0] * trial.weights <= _MOST_PRODUCTS
-    if has_bits and is_quick:
-        result = run_engine(DeclaredEngine(arithmetic), trial, direction)
-        return Expectation(Bounds.exactly(result), np.ones(shape, bool))
-
-    upstream = trial.upstream if direction == "backward" else None
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        bounds = enclosure(trial.network, arithmetic, trial.x, upstream)
-    is_bits = np.zeros(shape, bool)
-    if not has_bits or ((bounds.low == bounds.high) | bounds.is_nan).all():
-        return Expectation(bounds, is_bits)
-
-    rows, columns = _sample(arithmetic, trial, direction)
-    engine = DeclaredEngine(arithmetic.for_batch(shape[0]))
-    bits = np.zeros(shape)
-    bits[np.ix_(rows, columns)] = run_part(engine, trial, direction, rows, columns)
-    is_bits[np.ix_(rows, columns)] = True
-    return Expectation(Bounds(*np.where(is_bits, Bounds.exactly(bits), bounds)), is_bits)
-
-
-def _some_units(layer: Layer, units: Integers) -> Layer:
-    runs = [np.arange(layer.indptr[unit], layer.indptr[unit + 1]) for unit in units]
-    kept, indptr = np.concatenate(runs), np.cumsum([0, *map(len, runs)])
+def _with_units(layer: Layer, units: Integers) -> Layer:
+    """The layer with just those output units."""
+    entries = [np.arange(layer.indptr[unit], layer.indptr[unit + 1]) for unit in units]
+    kept = np.concatenate(entries)
+    indptr = np.cumsum([0, *map(len, entries)])
     return Layer(layer.inputs, indptr, layer.indices[kept], layer.weights[kept], layer.bias[units])
-
-
-def run_part(
-    engine: DeclaredEngine, trial: Trial, direction: Direction, rows: Integers, columns: Integers
-) -> Floats:
-    """Some rows and columns of the result. With one layer, the others are not worked out."""
-    network, x, upstream = trial.network, trial.x[rows], trial.upstream[rows]
-    if network.depth > 1:
-        return run_engine(engine, Trial(network, x, upstream), direction)[:, columns]
-    (layer,) = network.layers
-    if direction == "forward":
-        return engine.sums(network.format, direction, _some_units(layer, columns), x)
-    return engine.sums(network.format, direction, _some_units(layer.transposed, columns), upstream)

@@ -11,99 +11,123 @@ import numpy as np
 
 from fpcheck.conformance.checks import Failure, Tally, judge
 from fpcheck.conformance.coverage import Coverage
-from fpcheck.conformance.pacing import WARM_UP, NotRun, Pacer, stepping_stone
-from fpcheck.conformance.running import Outcome, Rig, conclude
+from fpcheck.conformance.pacing import WARM_UP_SHAPES, Pacer, TooLarge, intermediate_shape
+from fpcheck.conformance.running import EngineInFormat, Outcome, conclude
 from fpcheck.conformance.trials import fillings
-from fpcheck.conformance.trials.fillings import Blank, Generator
-from fpcheck.conformance.trials.plans import FREE, PLANS, Step
+from fpcheck.conformance.trials.fillings import Generator, LayerPass
+from fpcheck.conformance.trials.plans import PLANS, Plan, Step
 
 SECONDS_OF_A_RUN = 24.0  # of the engine's own time, for all formats and plans, at effort 1
-_SHARES = {"tiles": 0.4, "long": 0.35, "layers": 0.15, FREE: 0.1}
 _LEAST_SECONDS = 0.5
 
 
-class Hand(NamedTuple):
-    """A format's place among the run's `formats`, which decides the steps that are dealt to it."""
+class FormatPosition(NamedTuple):
+    """A format's position among a run's formats, which decides its share of the steps."""
 
-    place: int = 0
+    position: int = 0
     formats: int = 1
 
 
-def seconds_for_a_plan(plan: str, formats: int, effort: float) -> float:
-    """The layers are dealt among the formats, so their time is not divided again."""
-    seconds = SECONDS_OF_A_RUN * _SHARES[plan] * effort
-    return max(seconds if plan == "layers" else seconds / formats, _LEAST_SECONDS)
+def seconds_for_plan(name: str, formats: int, effort: float) -> float:
+    """The engine's time for one plan in one of a run's formats."""
+    plan = PLANS[name]
+    seconds = SECONDS_OF_A_RUN * plan.share_of_time * effort
+    if not plan.is_split_among_formats:
+        seconds /= formats
+    return max(seconds, _LEAST_SECONDS)
 
 
 class LargeRun:
     """One plan on one engine in one format, in `seconds` of the engine's own time."""
 
-    def __init__(self, rig: Rig, seconds: float, hand: Hand | None = None) -> None:
-        self._hand = hand or Hand()
-        self._subject, self._arithmetic, self._activations = rig
-        self._pacer = Pacer(rig.subject, seconds)
-        self.coverage = Coverage(len(rig.subject.directions))
+    def __init__(
+        self, tested: EngineInFormat, seconds: float, among: FormatPosition | None = None
+    ) -> None:
+        self._tested = tested
+        self._directions = tested.engine.directions
+        self._among = among or FormatPosition()
+        self._pacer = Pacer(tested.engine, seconds)
+        self.coverage = Coverage(passes=len(self._directions))
 
     def outcome(self, plan: str, seed: int, effort: float) -> Outcome:
-        """After its first line, the note of a pass says what was covered."""
-        findings = self._findings(plan, seed, effort)
-        result, failure = conclude(self._activations[0].format, plan, findings)
+        """After its first line, the note of a passing result says what was covered."""
+        verdicts = self._verdicts(PLANS[plan], seed, effort)
+        result, failure = conclude(self._tested.format, plan, verdicts)
         if result.passed:
             result = replace(result, note="\n".join([str(result.note), *self.coverage.lines()]))
-        return Outcome(result, failure)
+        return Outcome(result=result, failure=failure)
 
-    def _findings(self, plan: str, seed: int, effort: float) -> Iterator[Tally | Failure]:
+    def _verdicts(self, plan: Plan, seed: int, effort: float) -> Iterator[Tally | Failure]:
         """A trial's numbers depend on the seed alone, and not on which others had time."""
         rng = np.random.default_rng(seed)
         yield from self._warm_up(rng)
-        for turn, step in self._chosen(plan, rng, effort):
-            yield from self._approach(step)
+        for number, step in self._chosen_steps(plan, rng, effort):
+            yield from self._time_smaller_shapes(step)
             if self._has_time_for(step):
-                yield from self._take(step, [seed, turn])
+                yield from self._run_step(step, seeds=[seed, number])
             else:
                 self.coverage.left_out.append(step.shape)
 
-    def _chosen(self, plan: str, rng: Generator, effort: float) -> Iterator[tuple[int, Step]]:
-        """Below an effort of 1, a share of the plan. Above it, more of the steps that are dealt."""
-        dealt: Counter[int] = Counter()
-        for turn, step in enumerate(PLANS[plan](self._activations, rng, effort)):
-            if step.dealt_to:
-                hands = math.ceil(self._hand.formats / step.dealt_to / max(effort, 1))
-                dealt[step.dealt_to] += 1
-                if (dealt[step.dealt_to] + self._hand.place) % hands:
+    def _chosen_steps(
+        self, plan: Plan, rng: Generator, effort: float
+    ) -> Iterator[tuple[int, Step]]:
+        """This format's steps, each with its number in the plan.
+
+        Below an effort of 1, they are a random part of the plan. Above it, the format gets more of
+        the steps that are not for all formats.
+        """
+        counts: Counter[int] = Counter()
+        for number, step in enumerate(plan.steps(self._tested.activations, rng, effort)):
+            if step.most_formats is not None:  # the formats take turns at such steps
+                counts[step.most_formats] += 1
+                period = math.ceil(self._among.formats / step.most_formats / max(effort, 1))
+                if (counts[step.most_formats] + self._among.position) % period != 0:
                     continue
-            if turn == 0 or plan == FREE or rng.random() < effort:
-                yield turn, step
+            if number == 0 or plan.grows_with_effort or rng.random() < effort:
+                yield number, step
 
     def _warm_up(self, rng: Generator) -> Iterator[Failure]:
-        for shape, direction in product(WARM_UP, self._subject.directions):
-            blank = Blank(self._activations[0], self._arithmetic, direction, shape)
-            trial = fillings.exact_sums(blank, rng)
-            found = judge(self._arithmetic, trial, direction, self._pacer.warm_up(trial, direction))
-            if isinstance(found, Failure):
-                yield found
+        arithmetic, activation = self._tested.arithmetic, self._tested.activations[0]
+        for shape, direction in product(WARM_UP_SHAPES, self._directions):
+            layer = LayerPass(
+                activation=activation, arithmetic=arithmetic, direction=direction, shape=shape
+            )
+            trial = fillings.exact_sums(layer, rng)
+            verdict = judge(arithmetic, trial, direction, self._pacer.warm_up(trial, direction))
+            if isinstance(verdict, Failure):
+                yield verdict
 
     def _has_time_for(self, step: Step) -> bool:
-        directions = self._subject.directions
-        return all(self._pacer.has_time_for(it, step.shape, step.passes) for it in directions)
+        return all(
+            self._pacer.has_time_for(direction, step.shape, step.passes)
+            for direction in self._directions
+        )
 
-    def _approach(self, step: Step) -> Iterator[Tally | Failure]:
-        """Time the engine on the way to a shape that is far from all so far."""
-        if not self._pacer.is_within_reach("forward", step.shape):
-            smaller = Step(stepping_stone(step.shape), fillings.exact_sums, step.activation)
-            yield from self._approach(smaller)
-            if self._has_time_for(smaller):
-                yield from self._take(smaller, [0])
+    def _time_smaller_shapes(self, step: Step) -> Iterator[Tally | Failure]:
+        """Work up to a shape that is far from all that have been timed."""
+        if self._pacer.can_estimate("forward", step.shape):
+            return
+        shape = intermediate_shape(step.shape)
+        smaller = Step(shape=shape, filling=fillings.exact_sums, activation=step.activation)
+        yield from self._time_smaller_shapes(smaller)
+        if self._has_time_for(smaller):
+            yield from self._run_step(smaller, seeds=[0])
 
-    def _take(self, step: Step, seeds: list[int]) -> Iterator[Tally | Failure]:
-        ways = [step.before, step.filling] if step.before else [step.filling]
-        for (turn, direction), filling in product(enumerate(self._subject.directions), ways):
-            blank = Blank(step.activation, self._arithmetic, direction, step.shape)
-            trial = filling(blank, np.random.default_rng([*seeds, turn]))
-            answer = self._pacer.run(trial, direction)
-            if isinstance(answer, NotRun):
-                self.coverage.left_out.append(step.shape)
-                self.coverage.breakdown = answer.reason
-                return
-            yield judge(self._arithmetic, trial, direction, answer)
+    def _run_step(self, step: Step, seeds: list[int]) -> Iterator[Tally | Failure]:
+        arithmetic = self._tested.arithmetic
+        for number, direction in enumerate(self._directions):
+            layer = LayerPass(
+                activation=step.activation,
+                arithmetic=arithmetic,
+                direction=direction,
+                shape=step.shape,
+            )
+            for filling in step.fillings:
+                trial = filling(layer, np.random.default_rng([*seeds, number]))
+                answer = self._pacer.run(trial, direction)
+                if isinstance(answer, TooLarge):
+                    self.coverage.left_out.append(step.shape)
+                    self.coverage.gave_up = answer.reason
+                    return
+                yield judge(arithmetic, trial, direction, answer)
         self.coverage.ran.append(step.shape)

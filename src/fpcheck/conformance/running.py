@@ -9,28 +9,29 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.conformance.causes.naming import name_cause
-from fpcheck.conformance.checks import Failure, Subject, Tally, check
+from fpcheck.conformance.checks import EngineUnderTest, Failure, Tally, check
 from fpcheck.conformance.expectations import is_fixed
-from fpcheck.conformance.pacing import TimedSubject
+from fpcheck.conformance.pacing import TimedEngine
 from fpcheck.conformance.shrinking import shrink
-from fpcheck.conformance.trials.families import FAMILIES, Activations, small_problems, trial_of
+from fpcheck.conformance.trials.families import FAMILIES, Activations, theorems
 from fpcheck.conformance.trials.trial import Trial
-from fpcheck.harness import saved_cases
 from fpcheck.harness.results import Result
-from fpcheck.harness.saved_cases import ENGINE_CLAIM, CaseFile, Heading, SavedCase
-from fpcheck.reference import Arithmetic, BadInput, Format, Network
+from fpcheck.reference import Arithmetic, Format
 
-PREFIX = "engine-"
-_MOST_SAVED = 2**17  # non-zero numbers
+PREFIX = "engine-"  # of each statement's id
 UNEXPLAINED = "not looked for, as the run ended first"
 
 
-class Rig(NamedTuple):
-    """An engine in one format: what it declares, and what to try."""
+class EngineInFormat(NamedTuple):
+    """The engine under test, what it declares for one format, and the activations to try there."""
 
-    subject: TimedSubject
+    engine: TimedEngine
     arithmetic: Arithmetic
     activations: Activations
+
+    @property
+    def format(self) -> Format:
+        return self.activations[0].format
 
 
 class Outcome(NamedTuple):
@@ -43,104 +44,85 @@ class Outcome(NamedTuple):
 def drawn_trials(
     family: str, activations: Activations, seed: int, effort: float
 ) -> Iterator[Trial]:
-    """The family once for each whole unit of effort, and that share of it for the rest."""
+    """The whole family once for each unit of effort, and a random part of it for a fraction."""
     rng = np.random.default_rng(seed)
     while effort > 0:
-        for turn, trial in enumerate(FAMILIES[family](activations, rng)):
-            if turn == 0 or rng.random() < effort:
+        for number, trial in enumerate(FAMILIES[family](activations, rng)):
+            if number == 0 or rng.random() < effort:
                 yield trial
         effort -= 1
 
 
 def families_for(arithmetic: Arithmetic, activations: Activations) -> list[str]:
     """All, but theorem networks only where they exist and the declaration fixes their results."""
-    problems = small_problems(activations, np.random.default_rng(0))
-    has_theorems = any(is_fixed(arithmetic, trial_of(it), "forward") for it in problems)
-    return [name for name in FAMILIES if name != "theorems" or has_theorems]
+    theorem_trials = theorems(activations, np.random.default_rng(0))
+    if any(is_fixed(arithmetic, trial, "forward") for trial in theorem_trials):
+        return list(FAMILIES)
+    return [name for name, family in FAMILIES.items() if family is not theorems]
 
 
-def _passed(result: Result, total: Tally) -> Result:
-    ways = ["bits"] * bool(total.bits) + ["bounds"] * bool(total.bounded)
-    note = f"by {' and '.join(ways)}"
+def run_trials(tested: EngineInFormat, family: str, trials: Iterable[Trial]) -> Outcome:
+    """Check the trials up to the first failure, which is not yet shrunk or explained."""
+    verdicts = (check(tested.engine, tested.arithmetic, trial) for trial in trials)
+    return conclude(tested.format, family, verdicts)
+
+
+def conclude(fmt: Format, family: str, verdicts: Iterable[Tally | Failure]) -> Outcome:
+    """The outcome of a family's trials. No verdict is asked for after the first failure."""
+    started = time.perf_counter()
+    total, cases, failure = Tally(), 0, None
+    for verdict in verdicts:
+        cases += 1
+        if isinstance(verdict, Failure):
+            failure = verdict
+            break
+        total = total.plus(verdict)
+    undecided = Result(
+        statement=PREFIX + family,
+        format=fmt.name,
+        verdict="unknown",
+        cases=cases,
+        seconds=time.perf_counter() - started,
+        passed=False,
+        note="nothing was compared",
+    )
+    if failure:
+        note = f"the engine {failure.no_answer.message}" if failure.no_answer else UNEXPLAINED
+        refuted = replace(undecided, verdict="refuted", witness=failure.witness, note=note)
+        return Outcome(result=refuted, failure=failure)
+    compared = total.bits + total.bounded
+    if compared == 0:
+        return Outcome(result=undecided)
+    note = _how_compared(total)
+    return Outcome(replace(undecided, verdict="sampled", passed=True, inputs=compared, note=note))
+
+
+def _how_compared(total: Tally) -> str:
+    if total.bits and total.bounded:
+        note = "by bits and bounds"
+    elif total.bits:
+        note = "by bits"
+    else:
+        note = "by bounds"
     if total.other_zeros:
         note += "; some zeros have the other sign"
-    inputs = total.bits + total.bounded
-    return replace(result, verdict="sampled", passed=True, inputs=inputs, note=note)
+    return note
 
 
-def conclude(fmt: Format, family: str, findings: Iterable[Tally | Failure]) -> Outcome:
-    """Take findings up to the first failure, which is not yet shrunk or explained."""
-    started, total, cases, failure = time.perf_counter(), Tally(), 0, None
-    for found in findings:
-        cases += 1
-        if isinstance(found, Failure):
-            failure = found
-            break
-        total = total.plus(found)
-    seconds = time.perf_counter() - started
-    result = Result(PREFIX + family, fmt.name, "unknown", cases, seconds, passed=False)
-    if failure:
-        note = f"the engine {failure.mishap.message}" if failure.mishap else UNEXPLAINED
-        result = replace(result, verdict="refuted", witness=failure.witness, note=note)
-    elif total.bits or total.bounded:
-        result = _passed(result, total)
-    else:
-        result = replace(result, note="nothing was compared")
-    return Outcome(result, failure)
+def diagnose(
+    engine: EngineUnderTest, arithmetic: Arithmetic, failure: Failure, deadline: float = math.inf
+) -> tuple[Failure, str]:
+    """The shrunk failure and its likely cause, as far as a `time.monotonic()` deadline allows."""
+    shrunk = shrink(engine, arithmetic, failure, deadline)
+    return shrunk.failure, name_cause(engine, arithmetic, shrunk, failure, deadline)
 
 
-def explained(
-    subject: Subject, arithmetic: Arithmetic, outcome: Outcome, deadline: float = math.inf
-) -> Outcome:
-    """With its failure shrunk and the cause named, as far as `time.monotonic()` allows."""
-    result, original = outcome
-    if original is None:
+def explained(tested: EngineInFormat, outcome: Outcome, deadline: float = math.inf) -> Outcome:
+    """The outcome with its failure shrunk, and the likely cause as its note."""
+    if outcome.failure is None:
         return outcome
     started = time.perf_counter()
-    shrunk = shrink(subject, arithmetic, original, deadline)
-    cause = name_cause(subject, arithmetic, shrunk, original, deadline)
-    seconds = result.seconds + time.perf_counter() - started
-    result = replace(result, witness=shrunk.failure.witness, note=cause, seconds=seconds)
-    return Outcome(result, shrunk.failure)
-
-
-def conform(
-    subject: Subject,
-    arithmetic: Arithmetic,
-    fmt: Format,
-    family: str,
-    trials: Iterable[Trial],
-    *,
-    explain: bool = True,
-) -> Outcome:
-    """Stop at the first failure. To `explain` it is to shrink it and name its cause."""
-    outcome = conclude(fmt, family, (check(subject, arithmetic, trial) for trial in trials))
-    return explained(subject, arithmetic, outcome) if explain else outcome
-
-
-def is_worth_saving(trial: Trial) -> bool:
-    """A larger trial would take megabytes. Its seed draws it again."""
-    return trial.non_zeros <= _MOST_SAVED
-
-
-def case_file(engine: str, outcome: Outcome) -> CaseFile:
-    """The failing trial of an outcome, saved as every failing case is."""
-    assert outcome.failure is not None
-    result, trial = outcome.result, outcome.failure.trial
-    heading = Heading(result.statement, result.format)
-    return saved_cases.case_file(
-        ENGINE_CLAIM, trial._asdict(), heading, engine=engine, cause=result.note or ""
-    )
-
-
-def trial_from(saved: SavedCase) -> Trial:
-    case = saved.arguments()
-    network, x, upstream = (case.get(name) for name in Trial._fields)
-    if not (
-        isinstance(network, Network)
-        and isinstance(x, np.ndarray)
-        and isinstance(upstream, np.ndarray)
-    ):
-        raise BadInput("a trial is malformed: it needs a network, and the arrays x and upstream")
-    inputs = network.as_inputs(x)
-    return Trial(network, inputs, network.as_upstream(upstream, inputs))
+    shrunk, cause = diagnose(tested.engine, tested.arithmetic, outcome.failure, deadline)
+    seconds = outcome.result.seconds + time.perf_counter() - started
+    result = replace(outcome.result, witness=shrunk.witness, note=cause, seconds=seconds)
+    return Outcome(result=result, failure=shrunk)

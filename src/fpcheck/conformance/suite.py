@@ -3,61 +3,35 @@
 import math
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from fpcheck.conformance import large, running
-from fpcheck.conformance.engine_under_test import Engine, Terms
-from fpcheck.conformance.portability import PREFIX as PORTABILITY_PREFIX
+from fpcheck.conformance import running
+from fpcheck.conformance.engine_under_test import Engine
+from fpcheck.conformance.large import FormatPosition, LargeRun, seconds_for_plan
 from fpcheck.conformance.printing import failure_text
-from fpcheck.conformance.running import Outcome, Rig
-from fpcheck.conformance.trials import plans
+from fpcheck.conformance.running import EngineInFormat, Outcome
+from fpcheck.conformance.saved_trials import case_file, is_worth_saving, trials_in
+from fpcheck.conformance.scope import EngineScope
+from fpcheck.conformance.statements import CLAIMS
+from fpcheck.conformance.trials.families import Activations
+from fpcheck.conformance.trials.plans import PLANS
 from fpcheck.conformance.trials.trial import Trial
 from fpcheck.harness.checks import Cell
 from fpcheck.harness.replays import require_whole
 from fpcheck.harness.runner import Failure, Runner
-from fpcheck.harness.saved_cases import ENGINE_CLAIM, SavedFile
+from fpcheck.harness.saved_cases import SavedFile
 from fpcheck.harness.scope import Scope
 from fpcheck.reference import Format, FpcheckError
 
 _OWN_ENGINE_FORMATS = ("e5m2", "bfloat16", "float32")  # one for each common way that it rounds
 _MOST_PRODUCTS_OF_A_SMALL_CASE = 2**17
 
-_TRIED_ON = {
-    "random": "small and deep random networks",
-    "drawn": "the networks that Hypothesis draws",
-    "ties": "sums and products halfway between two values",
-    "cancellation": "opposite products among others",
-    "subnormals": "the smallest values and signed zeros",
-    "overflow": "the largest values, infinities and NaN",
-    "activations": "the kinks and tails of each activation",
-    "widths": "layers of many widths",
-    "batches": "batches of many sizes",
-    "theorems": "the networks of Theorem 3.1",
-    "tiles": "shapes around the tiles of real kernels",
-    "long": "very long sums, layers and batches",
-    "layers": "the layers of real models",
-    "shapes": "freely drawn large shapes",
-    "saved": "the cases on which earlier runs failed",
-}
-_KEPT = {
-    "theorem-3.1": "the networks of Theorem 3.1 keep their values and gradients",
-    "lemma-3.4": "the networks of Lemma 3.4 keep their values, and their gradients of 0",
-    "lemma-3.5": "the networks of Lemma 3.5 keep their gradients, and their values of 0",
-    "necessity": "gradients change sign with the upstream gradient",
-}
-CLAIMS = {
-    running.PREFIX + name: f"The engine computes what it declares, on {trials}."
-    for name, trials in _TRIED_ON.items()
-} | {
-    PORTABILITY_PREFIX + name: f"On this engine, {kept}. If they do not, that is no failure."
-    for name, kept in _KEPT.items()
-}
 
-
-def terms_of(scope: Scope) -> Terms:
-    return Terms(scope.engine.facts, scope.formats, scope.activations, scope.engine.declaration)
+def engine_scope(scope: Scope) -> EngineScope:
+    """Raises `BadInput` if the run asks for something that the engine lacks."""
+    choice = scope.engine
+    return EngineScope(choice.facts, scope.formats, scope.activations, choice.declaration)
 
 
 @cache
@@ -67,17 +41,28 @@ def _engine_of(scope: Scope) -> Engine:
     return scope.cleanup.enter_context(engine)
 
 
-def rig_for(scope: Scope, fmt: Format) -> Rig:
-    terms = terms_of(scope)
-    return Rig(_engine_of(scope), terms.arithmetic(fmt), terms.activations(fmt))
+def engine_in(scope: Scope, fmt: Format) -> EngineInFormat:
+    offered = engine_scope(scope)
+    return EngineInFormat(
+        engine=_engine_of(scope),
+        arithmetic=offered.arithmetic(fmt),
+        activations=offered.activations(fmt),
+    )
 
 
 # The cells
 
 
+class SavedTrials(NamedTuple):
+    """The cases of one file that are in one format. A damaged file has no format."""
+
+    file: SavedFile
+    format: Format | None
+
+
 def _formats(scope: Scope) -> list[Format]:
     if scope.engine.name:
-        return terms_of(scope).formats
+        return engine_scope(scope).formats
     return scope.formats_or(_OWN_ENGINE_FORMATS)
 
 
@@ -86,15 +71,15 @@ def _cell(label: str, subject: object, name: str) -> Cell:
 
 
 def each_family(scope: Scope) -> Iterator[Cell]:
-    terms = terms_of(scope)
+    offered = engine_scope(scope)
     for fmt in _formats(scope):
-        for family in running.families_for(terms.arithmetic(fmt), terms.activations(fmt)):
+        for family in running.families_for(offered.arithmetic(fmt), offered.activations(fmt)):
             yield _cell(f"{fmt}-{family}", (fmt, family), family)
 
 
 def each_plan(scope: Scope) -> list[Cell]:
     formats = _formats(scope)
-    return [_cell(f"{fmt}-{plan}", (fmt, plan), plan) for fmt in formats for plan in plans.PLANS]
+    return [_cell(f"{fmt}-{plan}", (fmt, plan), plan) for fmt in formats for plan in PLANS]
 
 
 def drawn_networks(scope: Scope) -> list[Cell]:
@@ -107,78 +92,50 @@ def formats_of_a_named_engine(scope: Scope) -> list[Cell]:
     return [Cell(label=fmt.name, subject=fmt) for fmt in _formats(scope)]
 
 
-class SavedTrials(NamedTuple):
-    """The cases of one file that are in one format. A damaged file has no format."""
-
-    file: SavedFile
-    format: Format | None
-
-
-def _trials_in(file: SavedFile, fmt: Format, terms: Terms) -> list[Trial]:
-    """Those that need no activation beyond the run's."""
-    in_format = [saved for saved in file.cases if saved.format == fmt.name]
-    trials = [running.trial_from(saved) for saved in in_format if saved.claim == ENGINE_CLAIM]
-    return [
-        trial
-        for trial in trials
-        if trial.network.depth == 1 or trial.network.activation in terms.activations(fmt)
-    ]
-
-
-def _has_trials(file: SavedFile, fmt: Format, terms: Terms) -> bool:
-    """A malformed one counts, so that its test fails."""
-    with suppress(FpcheckError):
-        return bool(_trials_in(file, fmt, terms))
-    return True
-
-
 def saved_trials(scope: Scope) -> Iterator[Cell]:
-    terms = terms_of(scope)
+    offered = engine_scope(scope)
     for file in scope.saved_files:
         if file.damage and scope.engine.name:  # props/test_saved.py does not run then
-            yield _cell(file.path.stem, SavedTrials(file, None), "saved")
+            yield _cell(file.path.stem, SavedTrials(file=file, format=None), "saved")
         for fmt in _formats(scope):
-            if _has_trials(file, fmt, terms):
-                is_its_own = fmt.name == file.cases[0].format
-                label = file.path.stem if is_its_own else f"{file.path.stem}-{fmt}"
-                yield _cell(label, SavedTrials(file, fmt), "saved")
+            if _has_trials(file, offered.activations(fmt)):
+                is_first_format = fmt.name == file.cases[0].format
+                label = file.path.stem if is_first_format else f"{file.path.stem}-{fmt}"
+                yield _cell(label, SavedTrials(file=file, format=fmt), "saved")
 
 
-# The outcomes
+def _has_trials(file: SavedFile, activations: Activations) -> bool:
+    try:
+        return bool(trials_in(file, activations))
+    except FpcheckError:
+        return True  # a malformed trial gets a test, which fails
 
 
-def _failure_of(rig: Rig, outcome: Outcome, source: SavedFile | None) -> Failure:
-    cause = outcome.result.note or ""
-    failure: Failure = {"bug": cause, "message": cause}
-    if source is not None:
-        failure["file"], failure["case"] = source.source
-    elif outcome.failure and running.is_worth_saving(outcome.failure.trial):
-        failure["file"], failure["case"] = running.case_file(rig.subject.name, outcome)
-    return failure
+# The tests
 
 
-def _settle(runner: Runner, rig: Rig, outcome: Outcome, source: SavedFile | None = None) -> None:
-    """Record the outcome. A failure is on record before it is shrunk."""
-    if outcome.failure is None:
-        runner.record(outcome.result)
-        if not outcome.result.passed:
-            runner.fail(outcome.result.describe())
-        return
-    runner.hold(outcome.result, _failure_of(rig, outcome, source))
-    shrunk = running.explained(rig.subject, rig.arithmetic, outcome, runner.deadline)
-    runner.record(shrunk.result)
-    runner.detail({"find": _failure_of(rig, shrunk, source)})
-    smallest = shrunk.failure or outcome.failure
-    runner.fail(failure_text(shrunk.result.note or "", smallest, outcome.failure))
+def require_conformance(
+    runner: Runner, tested: EngineInFormat, family: str, trials: Iterable[Trial]
+) -> None:
+    _report(runner, tested, running.run_trials(tested, family, trials))
 
 
-def _try(rig: Rig, family: str, trials: Iterable[Trial]) -> Outcome:
-    fmt = rig.activations[0].format
-    return running.conform(rig.subject, rig.arithmetic, fmt, family, trials, explain=False)
-
-
-def require_conformance(runner: Runner, rig: Rig, family: str, trials: Iterable[Trial]) -> None:
-    _settle(runner, rig, _try(rig, family, trials))
+def replay(runner: Runner, saved: SavedTrials) -> None:
+    """Run the trials on which an earlier run failed."""
+    file, fmt = saved
+    require_whole(runner, file)
+    assert fmt is not None  # only a damaged file has none
+    tested = engine_in(runner.scope, fmt)
+    try:
+        trials = trials_in(file, tested.activations)
+    except FpcheckError as error:
+        runner.fail(f"{file.path}: {error}; mend or delete it")
+    outcome = running.run_trials(tested, "saved", trials)
+    if outcome.result.verdict == "unknown":  # it was saved for a crash alone
+        runner.leave_out("a saved case that the engine answers, and whose numbers are left open")
+    if _timed_out_on_a_large_case(outcome) and file.cases[0].engine != tested.engine.name:
+        runner.leave_out("a large case of another engine, which this one has no time for")
+    _report(runner, tested, outcome, source=file)
 
 
 def _timed_out_on_a_large_case(outcome: Outcome) -> bool:
@@ -188,37 +145,60 @@ def _timed_out_on_a_large_case(outcome: Outcome) -> bool:
     return len(failure.trial.x) * failure.trial.weights > _MOST_PRODUCTS_OF_A_SMALL_CASE
 
 
-def replay(runner: Runner, saved: SavedTrials) -> None:
-    file, fmt = saved
-    require_whole(runner, file)
-    assert fmt is not None  # only a damaged file has none
-    try:
-        trials = _trials_in(file, fmt, terms_of(runner.scope))
-    except FpcheckError as error:
-        runner.fail(f"{file.path}: {error}; mend or delete it")
-    rig = rig_for(runner.scope, fmt)
-    outcome = _try(rig, "saved", trials)
-    if outcome.result.verdict == "unknown":  # it was saved for a crash alone
-        runner.leave_out("a saved case that the engine answers, and whose numbers are left open")
-    if _timed_out_on_a_large_case(outcome) and file.cases[0].engine != rig.subject.name:
-        runner.leave_out("a large case of another engine, which this one has no time for")
-    _settle(runner, rig, outcome, file)
-
-
-def require_large_products(runner: Runner, rig: Rig, plan: str) -> None:
+def require_large_products(runner: Runner, tested: EngineInFormat, plan: str) -> None:
     """As far as the engine has time. What it has no time for is listed as not run."""
-    fmt, formats = rig.activations[0].format, terms_of(runner.scope).formats
-    seconds = large.seconds_for_a_plan(plan, len(formats), runner.effort)
-    if math.isfinite(runner.deadline):  # a night has time to spare
-        seconds = max(seconds, (runner.deadline - time.monotonic()) / 10)
-    place = formats.index(fmt) if fmt in formats else 0
-    run = large.LargeRun(rig, seconds, large.Hand(place + runner.seed, len(formats)))
-    outcome = run.outcome(plan, runner.seed_for(plan, fmt), runner.effort)
+    run = _large_run(runner, tested, plan)
+    outcome = run.outcome(plan, runner.seed_for(plan, tested.format), runner.effort)
     not_run = run.coverage.not_run
     if not_run and outcome.result.verdict == "unknown":
         runner.leave_out(not_run)
-    _settle(runner, rig, outcome)
-    if not_run and run.coverage.breakdown:
+    _report(runner, tested, outcome)
+    if not_run and run.coverage.gave_up:
         runner.leave_out(not_run)
-    if not_run and plan != plans.FREE:  # a night goes on drawing shapes, of which some will fit
+    # A plan that draws its shapes misses none in particular, and a night goes on to draw more.
+    if not_run and not PLANS[plan].grows_with_effort:
         runner.detail({"not_run": not_run})
+
+
+def _large_run(runner: Runner, tested: EngineInFormat, plan: str) -> LargeRun:
+    formats = engine_scope(runner.scope).formats
+    seconds = seconds_for_plan(plan, len(formats), runner.effort)
+    if math.isfinite(runner.deadline):  # a night has time to spare
+        seconds = max(seconds, (runner.deadline - time.monotonic()) / 10)
+    position = formats.index(tested.format) if tested.format in formats else 0
+    # With another seed, the format gets another share of the steps.
+    among = FormatPosition(position=position + runner.seed, formats=len(formats))
+    return LargeRun(tested, seconds, among)
+
+
+# The outcomes
+
+
+def _report(
+    runner: Runner, tested: EngineInFormat, outcome: Outcome, source: SavedFile | None = None
+) -> None:
+    """Record the outcome, and fail the test unless it passed.
+
+    A failure is on record before it is shrunk. `source` is the file of a case that was replayed.
+    """
+    if outcome.failure is None:
+        runner.record(outcome.result)
+        if not outcome.result.passed:
+            runner.fail(outcome.result.describe())
+        return
+    runner.hold(outcome.result, _failure_record(tested, outcome, source))
+    shrunk = running.explained(tested, outcome, runner.deadline)
+    runner.record(shrunk.result)
+    runner.detail({"find": _failure_record(tested, shrunk, source)})
+    smallest = shrunk.failure or outcome.failure
+    runner.fail(failure_text(shrunk.result.note or "", smallest, outcome.failure))
+
+
+def _failure_record(tested: EngineInFormat, outcome: Outcome, source: SavedFile | None) -> Failure:
+    cause = outcome.result.note or ""
+    record: Failure = {"bug": cause, "message": cause}
+    if source is not None:
+        record["file"], record["case"] = source.source
+    elif outcome.failure and is_worth_saving(outcome.failure.trial):
+        record["file"], record["case"] = case_file(tested.engine.name, outcome)
+    return record

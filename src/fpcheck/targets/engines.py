@@ -1,9 +1,9 @@
-"""An engine plug-in as its own process sees it: loaded by name, fed arrays, and watched."""
+"""An engine plug-in as its worker process sees it: loaded by name, fed arrays, and timed."""
 
 import inspect
 import json
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,59 +13,82 @@ from fpcheck.targets.isolation import Message, UserCodeFailed
 from fpcheck.targets.kernels import real_array
 from fpcheck.targets.loading import import_object
 
+
+class BuiltIn(NamedTuple):
+    """An engine that comes with fpcheck, and the extra that installs its framework."""
+
+    location: str
+    extra: str | None = None
+
+
+_FRAMEWORKS = "fpcheck.targets.frameworks"
 BUILT_IN = {
-    "reference": "fpcheck.reference:ReferenceEngine",
-    "torch": "fpcheck.targets.frameworks.torch_engine:TorchEngine",
-    "jax": "fpcheck.targets.frameworks.jax_engine:JaxEngine",
-    "jax-jit": "fpcheck.targets.frameworks.jax_engine:JitEngine",
-    "onnxruntime": "fpcheck.targets.frameworks.onnx_engine:OnnxRuntimeEngine",
+    "reference": BuiltIn("fpcheck.reference:ReferenceEngine"),
+    "torch": BuiltIn(f"{_FRAMEWORKS}.torch_engine:TorchEngine", extra="torch"),
+    "jax": BuiltIn(f"{_FRAMEWORKS}.jax_engine:JaxEngine", extra="jax"),
+    "jax-jit": BuiltIn(f"{_FRAMEWORKS}.jax_engine:JitEngine", extra="jax"),
+    "onnxruntime": BuiltIn(f"{_FRAMEWORKS}.onnx_engine:OnnxRuntimeEngine", extra="onnx"),
 }
 
 
-def _plain(value: object) -> object:
-    """For JSON: a declaration or a format as what it stands for."""
-    if isinstance(value, Arithmetic):
-        return value.as_dict()
-    return list(value) if isinstance(value, set | frozenset) else str(value)
-
-
-def _is_unchanged(was: Floats, now: Floats) -> bool:
-    if was.shape != now.shape:
-        return False
-    return np.array_equal(was.view(np.int64), now.view(np.int64)) or bool(same_bits(was, now).all())
-
-
-class HostedEngine:
-    """`engine` is an ENGINE, or the object itself. A class is instantiated."""
+class LoadedEngine:
+    """`engine` is a built-in's name, `module:object` or the object. A class is instantiated."""
 
     def __init__(self, engine: Any) -> None:
         if isinstance(engine, str):
-            engine = import_object(BUILT_IN.get(engine, engine))
+            engine = import_object(BUILT_IN[engine].location if engine in BUILT_IN else engine)
         self.engine = engine() if inspect.isclass(engine) else engine
         if not callable(getattr(self.engine, "forward", None)):
             raise TypeError("it has no method forward(network, x)")
 
     def describe(self) -> Message:
         facts = {
-            key: getattr(self.engine, key, None) for key in ("formats", "activations", "arithmetic")
+            "formats": getattr(self.engine, "formats", None),
+            "activations": getattr(self.engine, "activations", None),
+            "arithmetic": getattr(self.engine, "arithmetic", None),
+            "has_backward": callable(getattr(self.engine, "backward", None)),
         }
-        facts["has_backward"] = callable(getattr(self.engine, "backward", None))
-        return json.loads(json.dumps(facts, default=_plain)), []
+        return json.loads(json.dumps(facts, default=_as_json)), []
 
     def run(self, *arrays: Floats, direction: str, activation: str, format: str) -> Message:
-        """`arrays` are x, any upstream gradient, and each layer's dense weights and bias."""
-        x, upstream, *stored = arrays
-        layers = list(map(Layer.from_dense, stored[::2], stored[1::2]))
+        """`arrays` are x, the upstream gradient, and each layer's dense weights and bias.
+
+        The reply has the `seconds` that the engine took, and its results.
+        """
+        x, upstream, *parameters = arrays
+        dense_layers = list(zip(parameters[::2], parameters[1::2], strict=True))
+        layers = [Layer.from_dense(weights, bias) for weights, bias in dense_layers]
         network = Network(get_activation(activation, format), layers)
-        given = {"x": x} | ({"upstream": upstream} if direction == "backward" else {})
-        copies = [it.copy() for it in given.values()]
+        if direction == "forward":
+            inputs, shape = {"x": x}, (len(x), network.outputs)
+        else:
+            inputs, shape = {"x": x, "upstream": upstream}, (len(x), network.inputs)
+        copies = {name: array.copy() for name, array in inputs.items()}
+
         started = time.perf_counter()
-        answer = getattr(self.engine, direction)(network, *copies)
+        answer = getattr(self.engine, direction)(network, *copies.values())
         seconds = time.perf_counter() - started
-        after = [*copies, *(it for layer in network.layers for it in (layer.dense(), layer.bias))]
-        names = [*given, *["weights", "bias"] * network.depth]
-        for name, was, now in zip(names, [*given.values(), *stored], after, strict=True):
-            if not _is_unchanged(was, now):
-                raise UserCodeFailed("meddled", f"changed the {name} that it was given")
-        shape = (len(x), network.outputs) if direction == "forward" else x.shape
+
+        for name, array in inputs.items():
+            _require_unchanged(name, array, copies[name])
+        for layer, (weights, bias) in zip(network.layers, dense_layers, strict=True):
+            _require_unchanged("weights", weights, layer.dense())
+            _require_unchanged("bias", bias, layer.bias)
         return {"seconds": seconds}, [real_array(answer, shape)]
+
+
+def _as_json(value: object) -> object:
+    """What stands for a declaration, a set or a format in JSON."""
+    if isinstance(value, Arithmetic):
+        return value.as_dict()
+    if isinstance(value, set | frozenset):
+        return list(value)
+    return str(value)
+
+
+def _require_unchanged(name: str, before: Floats, after: Floats) -> None:
+    if before.shape == after.shape:
+        is_identical = np.array_equal(before.view(np.int64), after.view(np.int64))  # the quick test
+        if is_identical or same_bits(before, after).all():
+            return
+    raise UserCodeFailed("meddled", f"changed the {name} that it was given")

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from fpcheck.conformance.probe.size_ranges import ORDERS
+from fpcheck.conformance.probe.schemes import ORDERS
 from fpcheck.conformance.trials import families, fillings
 from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.reference import Arithmetic, DeclaredEngine, get_activation
@@ -18,7 +18,7 @@ def filled(activations, rng):
     each_filling = fillings.scaled_sums, fillings.few_terms, fillings.extremes, fillings.non_finite
     for activation, filling, direction in itertools.product(activations, each_filling, DIRECTIONS):
         shape = Shape(*rng.integers(1, 9, 3).tolist())
-        yield filling(fillings.Blank(activation, Arithmetic(), direction, shape), rng)
+        yield filling(fillings.LayerPass(activation, Arithmetic(), direction, shape), rng)
 
 
 @pytest.mark.parametrize(

@@ -1,45 +1,48 @@
-"""The large trials of a baseline. Each repeats one small trial, so that the file stays small.
+"""The large trials of a baseline. Each repeats a small trial, its *tile*, to keep the file small.
 
-Its sizes are odd primes, so an index that wraps at a power of two finds other numbers.
+A tile's sizes are odd primes, so an index that wraps at a power of two finds other numbers.
 """
 
 import lzma
-from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from fpcheck.conformance.baselines.differences import NO_SUCH_PASS, Difference, differences
-from fpcheck.conformance.checks import Mishap
+from fpcheck.conformance.checks import NoAnswer, engine_failed
 from fpcheck.conformance.coverage import Coverage
-from fpcheck.conformance.engine_under_test import Engine
-from fpcheck.conformance.pacing import WARM_UP, NotRun, Pacer, stepping_stone
-from fpcheck.conformance.probe.experiments import EngineFailed
+from fpcheck.conformance.pacing import (
+    WARM_UP_SHAPES,
+    Pacer,
+    TimedEngine,
+    TooLarge,
+    intermediate_shape,
+)
 from fpcheck.conformance.trials import families, fillings
-from fpcheck.conformance.trials.shapes import LONGEST, Shape, on_each_axis
+from fpcheck.conformance.trials.fillings import Generator, LayerPass
+from fpcheck.conformance.trials.shapes import LONGEST, Shape, cube, on_each_axis
 from fpcheck.conformance.trials.trial import Trial
 from fpcheck.harness.hex_text import MAX_NUMBERS
 from fpcheck.reference import Arithmetic, BadInput, Format, Layer, Network, RoundedActivation
 from fpcheck.reference.accumulation.declaration import DIRECTIONS, Direction
 from fpcheck.reference.arrays import Floats
 
-_TILE = Shape(29, 61, 53)
-_CUBES = [Shape(size, size, size) for size in (32, 64, 65, 128, 131, 256, 257)]
+_TILE_SHAPE = Shape(29, 61, 53)
+# Which tile is repeated to which shapes. A slow engine gets through the first lines only.
 _PLAN = [
-    *(("ordinary", shape) for shape in _CUBES[:5]),
-    *(("ordinary", shape) for shape in on_each_axis(2049, 3, 4) + on_each_axis(LONGEST, 2, 3)),
-    *(("ordinary", shape) for shape in _CUBES[5:]),
-    *(("extreme", shape) for shape in (_CUBES[1], _CUBES[-1], *on_each_axis(2049, 3, 4))),
-    *(("ordinary", shape) for shape in on_each_axis(4161, 65, 65) + on_each_axis(LONGEST, 32, 32)),
-    *((name, Shape(1, 1024, 512)) for name in ("ordinary", "extreme")),
-    ("ordinary", Shape(3, 1024, 1024)),
-    ("ordinary", Shape(1100, 64, 300)),
-    ("ordinary", Shape(512, 512, 512)),
-    ("ordinary", Shape(515, 577, 513)),
+    ("ordinary", [cube(32), cube(64), cube(65), cube(128), cube(131)]),
+    ("ordinary", on_each_axis(2049, 3, 4) + on_each_axis(LONGEST, 2, 3)),
+    ("ordinary", [cube(256), cube(257)]),
+    ("extreme", [cube(64), cube(257), *on_each_axis(2049, 3, 4)]),
+    ("ordinary", on_each_axis(4161, 65, 65) + on_each_axis(LONGEST, 32, 32)),
+    ("ordinary", [Shape(1, 1024, 512)]),
+    ("extreme", [Shape(1, 1024, 512)]),
+    ("ordinary", [Shape(3, 1024, 1024), Shape(1100, 64, 300), cube(512), Shape(515, 577, 513)]),
 ]
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=MAX_NUMBERS)]
+Answers = dict[Direction, Floats | NoAnswer]
 
 
 class Product(msgspec.Struct, omit_defaults=True):
@@ -52,133 +55,168 @@ class Product(msgspec.Struct, omit_defaults=True):
 
 
 class Recording(msgspec.Struct):
-    """For one format: the small trials by name, and the engine's results on their repeats."""
+    """For one format: the tiles by name, and the engine's results on their repeats."""
 
     tiles: Annotated[dict[str, dict[str, Any]], msgspec.Meta(min_length=1)]
     products: list[Product]
 
 
-def _ordinary_tile(activation: RoundedActivation, rng: np.random.Generator) -> Trial:
+class Comparison(NamedTuple):
+    format: Format
+    differences: list[Difference]
+    coverage: Coverage
+
+
+def record(
+    engine: TimedEngine, activation: RoundedActivation, seconds: float
+) -> tuple[dict[str, Any], Coverage]:
+    """A `Recording` as JSON, of the trials that fit in `seconds` of the engine's own time."""
+    rng = np.random.default_rng(0)
+    tiles = {"ordinary": _ordinary_tile(activation, rng), "extreme": _extreme_tile(activation, rng)}
+    paced = _PacedEngine(engine, tiles["ordinary"], seconds)
+    products = []
+    for name, shapes in _PLAN:
+        for shape in shapes:
+            trial = _repeated(tiles[name], shape)
+            answers = paced.answers(trial)
+            if answers is not None:
+                packed = _pack_answers(engine, trial, answers)
+                products.append(Product(tile=name, shape=shape, **packed))
+    stored_tiles = {name: tile.as_json() for name, tile in tiles.items()}
+    recording = Recording(tiles=stored_tiles, products=products)
+    return msgspec.json.decode(msgspec.json.encode(recording)), paced.coverage
+
+
+def compare(engine: TimedEngine, recording: Recording, seconds: float) -> Comparison:
+    """Run the recorded products again, as far as `seconds` of the engine's own time allow."""
+    tiles = {name: Trial.from_json(stored) for name, stored in recording.tiles.items()}
+    first_tile = next(iter(tiles.values()))
+    fmt, paced = first_tile.network.format, _PacedEngine(engine, first_tile, seconds)
+    changes: list[Difference] = []
+    for product in recording.products:
+        if product.tile not in tiles:
+            raise BadInput(f"there is no tile {product.tile[:40]!r}")
+        trial = _repeated(tiles[product.tile], Shape(*product.shape))
+        answers = paced.answers(trial)
+        if answers is None:
+            continue
+        label = f"{fmt} {product.tile} ({trial.describe()})"
+        for direction, packed in zip(DIRECTIONS, (product.forward, product.backward), strict=True):
+            if packed is not None:
+                recorded = _unpack(packed, trial.result_shape(direction))
+                present = answers.get(direction, NO_SUCH_PASS)
+                changes += differences(fmt, label, direction, recorded, present)
+    return Comparison(format=fmt, differences=changes, coverage=paced.coverage)
+
+
+def _ordinary_tile(activation: RoundedActivation, rng: Generator) -> Trial:
     """In every other sum a large pair cancels, so that the accumulator's last bits show."""
-    (batch, inputs, outputs), large = _TILE, 2.0 ** min(10, activation.format.emax - 4)
-    weights, bias = (
-        families.ordinary(rng, (outputs, inputs)) / 8,
-        families.ordinary(rng, (outputs,)),
-    )
-    x, upstream = families.ordinary(rng, (batch, inputs)), families.ordinary(rng, (batch, outputs))
-    weights[1::2, 3], weights[1::2, 20], x[:, 20] = large, -large, x[:, 3]
-    weights[4, 1::2], weights[22, 1::2], upstream[:, 22] = large, -large, upstream[:, 4]
-    return Trial.of(activation, [(weights, bias)], x, upstream)
+    batch, inputs, outputs = _TILE_SHAPE
+    weights = families.ordinary(rng, (outputs, inputs)) / 8
+    bias = families.ordinary(rng, (outputs,))
+    x = families.ordinary(rng, (batch, inputs))
+    upstream = families.ordinary(rng, (batch, outputs))
+
+    large = 2.0 ** min(10, activation.format.emax - 4)
+    weights[1::2, 3], weights[1::2, 20] = large, -large  # terms 3 and 20 of the forward sums
+    x[:, 20] = x[:, 3]
+    weights[4, 1::2], weights[22, 1::2] = large, -large  # terms 4 and 22 of the backward sums
+    upstream[:, 22] = upstream[:, 4]
+    return Trial.of(activation, [(weights, bias)], x=x, upstream=upstream)
 
 
-def _extreme_tile(activation: RoundedActivation, rng: np.random.Generator) -> Trial:
+def _extreme_tile(activation: RoundedActivation, rng: Generator) -> Trial:
     """Subnormal and huge numbers. A few rows, but not the first, hold ∞ or NaN."""
-    trial = fillings.extremes(fillings.Blank(activation, Arithmetic(), "forward", _TILE), rng)
+    layer = LayerPass(
+        activation=activation, arithmetic=Arithmetic(), direction="forward", shape=_TILE_SHAPE
+    )
+    trial = fillings.extremes(layer, rng)
     x = trial.x.copy()
     x[1::5, 7] = activation.format.round(np.resize([np.inf, np.nan, -np.inf], len(x[1::5])))
-    return Trial(trial.network, x, x[:, : _TILE.units])
+    return Trial(network=trial.network, x=x, upstream=x[:, : _TILE_SHAPE.units])
 
 
 def _repeated(tile: Trial, shape: Shape) -> Trial:
+    """The tile's numbers, repeated along each axis until the forward pass has that shape."""
     if shape.largest_matrix > MAX_NUMBERS or tile.network.depth > 1:
         raise BadInput(f"a product is not one layer of at most {MAX_NUMBERS:,} numbers a matrix")
-    (layer,), sizes = tile.network.layers, (len(tile.x), *tile.widths)
-    rows, inputs, outputs = (np.arange(new) % old for new, old in zip(shape, sizes, strict=True))
-    large = Layer.from_dense(layer.dense()[outputs][:, inputs], layer.bias[outputs])
-    network = Network(tile.network.activation, [large])
-    return Trial(network, tile.x[rows][:, inputs], tile.upstream[rows][:, outputs])
+    (small,) = tile.network.layers
+    rows = np.arange(shape.batch) % len(tile.x)
+    inputs = np.arange(shape.terms) % small.inputs
+    outputs = np.arange(shape.units) % small.outputs
+    layer = Layer.from_dense(small.dense()[outputs][:, inputs], small.bias[outputs])
+    return Trial(
+        network=Network(tile.network.activation, [layer]),
+        x=tile.x[rows][:, inputs],
+        upstream=tile.upstream[rows][:, outputs],
+    )
 
 
-def _packed(results: Floats) -> bytes:
-    return lzma.compress(results.astype("<f8").tobytes(), preset=1)
+def _pack_answers(engine: TimedEngine, trial: Trial, answers: Answers) -> dict[str, bytes]:
+    packed: dict[str, bytes] = {}
+    for direction, answer in answers.items():
+        if isinstance(answer, NoAnswer):
+            raise engine_failed(engine.name, answer, trial, direction)
+        packed[direction] = lzma.compress(answer.astype("<f8").tobytes(), preset=1)
+    return packed
 
 
-def _unpacked(packed: bytes, shape: tuple[int, int]) -> Floats:
-    unpacker, size = lzma.LZMADecompressor(memlimit=2**27), 8 * shape[0] * shape[1]
+def _unpack(packed: bytes, shape: tuple[int, int]) -> Floats:
+    size = 8 * shape[0] * shape[1]
+    decompressor = lzma.LZMADecompressor(memlimit=2**27)
     try:
-        content = unpacker.decompress(packed, max_length=size + 1)
+        content = decompressor.decompress(packed, max_length=size + 1)
     except lzma.LZMAError as error:
         raise BadInput(f"results do not unpack: {error}") from None
-    if len(content) != size or not unpacker.eof:
+    if len(content) != size or not decompressor.eof:
         raise BadInput(f"results are not of shape {shape}")
     return np.frombuffer(content, "<f8").reshape(shape)
 
 
 class _PacedEngine:
-    """Runs repeated trials as far as the engine has time."""
+    """Runs trials as far as the engine has time. Repeats of `tile` serve to time it."""
 
-    def __init__(self, subject: Engine, tile: Trial, seconds: float) -> None:
-        self._subject, self._tile, self._pacer = subject, tile, Pacer(subject, seconds)
-        self.coverage = Coverage(len(subject.directions))
-        for shape in WARM_UP:
-            for direction in subject.directions:
+    def __init__(self, engine: TimedEngine, tile: Trial, seconds: float) -> None:
+        self._directions = engine.directions
+        self._tile = tile
+        self._pacer = Pacer(engine, seconds)
+        self.coverage = Coverage(passes=len(self._directions))
+        for shape in WARM_UP_SHAPES:
+            for direction in self._directions:
                 self._pacer.warm_up(_repeated(tile, shape), direction)
 
-    def _passes(self, shape: Shape) -> Iterator[tuple[Direction, Shape]]:
-        backward = Shape(shape.batch, shape.units, shape.terms)
-        return zip(self._subject.directions, (shape, backward), strict=False)
+    def answers(self, trial: Trial) -> Answers | None:
+        """None if the trial was not run."""
+        shape = Shape.of(trial, "forward")
+        self._time_smaller_shapes(shape)
+        answers = self._run(trial) if self._has_time_for(shape) else None
+        if answers is None:
+            self.coverage.left_out.append(shape)
+        else:
+            self.coverage.ran.append(shape)
+        return answers
+
+    def _time_smaller_shapes(self, shape: Shape) -> None:
+        """Work up to a shape that is far from all that have been timed."""
+        if self._pacer.can_estimate("forward", shape):
+            return
+        smaller = intermediate_shape(shape)
+        self._time_smaller_shapes(smaller)
+        if self._has_time_for(smaller):
+            self._run(_repeated(self._tile, smaller))
 
     def _has_time_for(self, shape: Shape) -> bool:
-        if not self._pacer.is_within_reach("forward", shape):
-            smaller = stepping_stone(shape)
-            if self._has_time_for(smaller):
-                self._run(_repeated(self._tile, smaller))
-        return all(self._pacer.has_time_for(*it) for it in self._passes(shape))
+        shapes = {"forward": shape, "backward": shape.transposed()}
+        return all(
+            self._pacer.has_time_for(direction, shapes[direction]) for direction in self._directions
+        )
 
-    def _run(self, trial: Trial) -> dict[Direction, Floats | Mishap] | None:
-        answers = {}
-        for direction in self._subject.directions:
+    def _run(self, trial: Trial) -> Answers | None:
+        answers: Answers = {}
+        for direction in self._directions:
             answer = self._pacer.run(trial, direction)
-            if isinstance(answer, NotRun):
-                self.coverage.breakdown = answer.reason
+            if isinstance(answer, TooLarge):
+                self.coverage.gave_up = answer.reason
                 return None
             answers[direction] = answer
         return answers
-
-    def answers(self, trial: Trial) -> dict[Direction, Floats | Mishap] | None:
-        """None if the trial was not run."""
-        shape = Shape.of(trial, "forward")
-        answers = self._run(trial) if self._has_time_for(shape) else None
-        (self.coverage.left_out if answers is None else self.coverage.ran).append(shape)
-        return answers
-
-
-def record(
-    subject: Engine, activation: RoundedActivation, seconds: float
-) -> tuple[dict[str, Any], Coverage]:
-    """A `Recording` as JSON, of the trials that fit in `seconds` of the engine's own time."""
-    rng = np.random.default_rng(0)
-    tiles = {"ordinary": _ordinary_tile(activation, rng), "extreme": _extreme_tile(activation, rng)}
-    engine, products = _PacedEngine(subject, tiles["ordinary"], seconds), []
-    for name, shape in _PLAN:
-        trial, results = _repeated(tiles[name], shape), []
-        for direction, answer in (engine.answers(trial) or {}).items():
-            if isinstance(answer, Mishap):
-                raise EngineFailed(
-                    f"{subject.name} {answer.message} ({direction}, {trial.describe()})"
-                )
-            results.append(_packed(answer))
-        if results:
-            products.append(Product(name, (shape.batch, shape.terms, shape.units), *results))
-    recording = Recording({name: tile.as_json() for name, tile in tiles.items()}, products)
-    return msgspec.json.decode(msgspec.json.encode(recording)), engine.coverage
-
-
-def compare(
-    subject: Engine, recording: Recording, seconds: float
-) -> tuple[Format, list[Difference], Coverage]:
-    tiles = {name: Trial.from_json(stored) for name, stored in recording.tiles.items()}
-    first = next(iter(tiles.values()))
-    fmt, engine = first.network.format, _PacedEngine(subject, first, seconds)
-    found: list[Difference] = []
-    for product in recording.products:
-        if product.tile not in tiles:
-            raise BadInput(f"there is no tile {product.tile[:40]!r}")
-        trial = _repeated(tiles[product.tile], Shape(*product.shape))
-        label, answers = f"{fmt} {product.tile} ({trial.describe()})", engine.answers(trial)
-        for direction, packed in zip(DIRECTIONS, (product.forward, product.backward), strict=True):
-            if packed is not None and answers is not None:
-                was = _unpacked(packed, trial.result_shape(direction))
-                now = answers.get(direction, NO_SUCH_PASS)
-                found += differences(fmt, label, direction, was, now)
-    return fmt, found, engine.coverage

@@ -1,149 +1,151 @@
-"""Small experiments, each of which reads one fact of an engine's arithmetic off its results."""
+"""Small experiments, each of which reads one fact about an engine's sums off its results."""
 
 from collections.abc import Sequence
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.conformance.checks import Mishap, Subject
-from fpcheck.conformance.expectations import expect
+from fpcheck.conformance.checks import EngineUnderTest, require_answer
 from fpcheck.conformance.trials.trial import Trial
-from fpcheck.reference import (
-    Arithmetic,
-    FpcheckError,
-    RoundedActivation,
-    get_format,
-)
+from fpcheck.reference import Format, RoundedActivation, get_format
 from fpcheck.reference.accumulation.declaration import Direction
-from fpcheck.reference.activations.samples import sample_inputs
-from fpcheck.reference.arithmetic.operations import multiply, signed_ulps
+from fpcheck.reference.arithmetic.operations import multiply
 from fpcheck.reference.arrays import Floats
 
-ROWS = 12
-_SHAPES = ((1, 0, 1), (ROWS, 0, 4), (1, 0, 8192), (40, 37, 40))  # units, added zero terms, batch
+UNITS = 12  # of a layer that holds a different sum in each unit
+_USUAL_ACCUMULATORS = ("float16", "bfloat16", "float32", "float64")
+
+Term = tuple[float, float]  # a weight and a value
 
 
-class EngineFailed(FpcheckError):
-    """The engine raised, crashed or hung. The command exits 1."""
+class _Layout(NamedTuple):
+    """A product in which every result is the same sum, followed by `padding` zero terms."""
+
+    units: int
+    padding: int
+    batch: int
 
 
-class Bench:
-    """Sums through one layer of an engine, in one direction."""
+# A library picks its kernel by the shape, so each sum is tried in several.
+_LAYOUTS = (
+    _Layout(units=1, padding=0, batch=1),
+    _Layout(units=UNITS, padding=0, batch=4),
+    _Layout(units=1, padding=0, batch=8192),
+    _Layout(units=40, padding=37, batch=40),
+)
+
+
+class SumExperiments:
+    """Runs chosen sums through one layer of an engine, in one direction."""
 
     def __init__(
-        self, subject: Subject, activation: RoundedActivation, direction: Direction
+        self, engine: EngineUnderTest, activation: RoundedActivation, direction: Direction
     ) -> None:
-        self.subject, self.activation, self.direction = subject, activation, direction
-        self.format, self.rng = activation.format, np.random.default_rng(0)
+        self.engine = engine
+        self.activation = activation
+        self.direction = direction
+        self.format = activation.format
+        self.rng = np.random.default_rng(0)
 
     def trial(self, weights: Floats, values: Floats, bias: Floats | float = 0.0) -> Trial:
-        other = np.zeros((len(values), len(weights)))
+        """From (units, terms) weights and (batch, terms) values. A backward sum has no bias."""
+        units, terms = weights.shape
+        unused = np.zeros((len(values), units))
         if self.direction == "forward":
-            layer = weights, np.broadcast_to(bias, len(weights))
-            return Trial.of(self.activation, [layer], values, other)
-        return Trial.of(self.activation, [(weights.T, np.zeros(weights.shape[1]))], other, values)
+            layer = weights, np.broadcast_to(bias, units)
+            return Trial.of(self.activation, [layer], x=values, upstream=unused)
+        return Trial.of(self.activation, [(weights.T, np.zeros(terms))], x=unused, upstream=values)
 
     def run(self, trial: Trial) -> Floats:
-        got = self.subject.run(trial, self.direction)
-        if isinstance(got, Mishap):
-            raise EngineFailed(
-                f"{self.subject.name} {got.message} ({self.direction}, {trial.describe()})"
-            )
-        return got
+        return require_answer(self.engine, trial, self.direction)
 
-    def sums(self, *sums: Sequence[tuple[float, float]]) -> Floats:
-        """Each sum of (weight, value) terms, as a row with its result in each of `_SHAPES`."""
+    def _sum(self, terms: Sequence[Term]) -> Floats:
+        """The engine's result for one sum, in each of the layouts."""
+        results = []
+        for layout in _LAYOUTS:
+            weights, values = np.pad(np.transpose(terms), ((0, 0), (0, layout.padding)))
+            weights = np.tile(weights, (layout.units, 1))
+            values = np.tile(values, (layout.batch, 1))
+            results.append(self.run(self.trial(weights, values))[0, 0])
+        return np.array(results)
 
-        def result(
-            terms: Sequence[tuple[float, float]], units: int, zeros: int, batch: int
-        ) -> float:
-            weights, values = np.pad(np.transpose(terms), ((0, 0), (0, zeros)))
-            return float(
-                self.run(self.trial(np.tile(weights, (units, 1)), np.tile(values, (batch, 1))))[
-                    0, 0
-                ]
-            )
-
-        return np.array([[result(terms, *shape) for shape in _SHAPES] for terms in sums])
-
-    def flushing(self) -> bool | str:
-        normal = 2.0**self.format.emin
-        reads = (self.sums([(normal / 2, 2)], [(2, normal / 2)]) == 0).any(axis=0)
-        writes = self.sums([(normal, 0.5)])[0] == 0
-        if len(set(zip(reads, writes, strict=True))) > 1:
+    def flushes_subnormals(self) -> bool | str:
+        """The value of that field of the declaration."""
+        least_normal = 2.0**self.format.emin
+        subnormal = least_normal / 2
+        flushes_inputs = (self._sum([(subnormal, 2)]) == 0) | (self._sum([(2, subnormal)]) == 0)
+        flushes_outputs = self._sum([(least_normal, 0.5)]) == 0
+        depends_on_layout = len(set(flushes_inputs)) > 1 or len(set(flushes_outputs)) > 1
+        if depends_on_layout:
             return "sometimes"
-        return bool(reads[0]) if reads[0] == writes[0] else "inputs" if reads[0] else "outputs"
+        if flushes_inputs[0] == flushes_outputs[0]:
+            return bool(flushes_inputs[0])
+        return "inputs" if flushes_inputs[0] else "outputs"
 
     def saturates(self) -> bool:
-        top = self.format.largest
-        return bool(not self.format.saturates and (self.sums([(top, 2)]) == top).all())
+        """Whether overflow gives the largest value, in a format whose own rounding does not."""
+        if self.format.saturates:
+            return False
+        largest = self.format.largest
+        return bool((self._sum([(largest, 2)]) == largest).all())
 
     def accumulators(self) -> list[str]:
-        """The formats that keep as much of `small` in C + small - C as the engine always does."""
-        fmt = self.format
-        wider = [get_format(it) for it in ("float16", "bfloat16", "float32", "float64")]
-        formats = [
-            it for it in wider if it.mantissa_bits >= fmt.mantissa_bits and it.emax >= fmt.emax
-        ]
-        formats = list(dict.fromkeys([fmt, *formats]))
-        kept = []
-        for narrow in formats[:-1]:
-            bits = narrow.mantissa_bits + 2
-            low = max(fmt.emin, -bits // 2 - 1)
-            factors = [2.0 ** min(bits + low, fmt.emax), 2.0 ** max(bits + low - fmt.emax, 0)]
-            if factors[1] > fmt.largest:
-                break
-            terms = (factors[0], factors[1]), (2.0**low, 1.0), (-factors[0], factors[1])
-            kept.append(bool((self.sums(*permutations(terms)) == 2.0**low).all()))
-        if False in kept:
-            return [formats[kept.index(False)].name]
-        return [it.name for it in formats[len(kept) :]]
+        """The formats that the engine may sum in, from the narrowest.
 
-    def _inexact_product(self) -> tuple[float, float, float]:
-        a = self.format.next_up(1.0) * 2.0 ** min(self.format.mantissa_bits, self.format.emax // 2)
-        return a, a, float(multiply(self.format, a, a))
+        C + small - C loses `small` in a format that is too narrow for C + small. There are several
+        answers if no product of this format is large enough to tell them apart.
+        """
+        candidates = _formats_that_hold(self.format)
+        while len(candidates) > 1:
+            terms = _sum_too_long_for(candidates[0], self.format)
+            if terms is None:
+                break
+            small = terms[1][0]
+            results = np.array([self._sum(reordered) for reordered in permutations(terms)])
+            if not (results == small).all():
+                return [candidates[0].name]
+            candidates = candidates[1:]
+        return [candidate.name for candidate in candidates]
+
+    def _factor_with_inexact_square(self) -> float:
+        fmt = self.format
+        return fmt.next_up(1.0) * 2.0 ** min(fmt.mantissa_bits, fmt.emax // 2)
 
     def rounds_products(self) -> bool:
-        a, b, rounded = self._inexact_product()
-        return not self.sums([(a, b), (-rounded, 1)], [(-rounded, 1), (a, b)]).any()
+        """a·a - round(a·a) is 0 only if the product is rounded to the format before it is added."""
+        factor = self._factor_with_inexact_square()
+        square = (factor, factor)
+        minus_rounded = (-float(multiply(self.format, factor, factor)), 1.0)
+        results = [self._sum([square, minus_rounded]), self._sum([minus_rounded, square])]
+        return not np.any(results)
 
     def fuses(self, terms: int, batch: int) -> bool:
-        """a·b - a·b is 0 unless one product is left unrounded."""
-        a, b, _ = self._inexact_product()
-        weights = np.zeros((ROWS, max(terms, 2)))
-        pairs = np.argsort(self.rng.random(weights.shape), axis=1)[:, :2]
-        pairs[0] = 0, 1
-        np.put_along_axis(weights, pairs, [a, -a], 1)
-        return bool(self.run(self.trial(weights, np.full((batch, weights.shape[1]), b))).any())
+        """a·a - a·a, among zero terms, is 0 unless one of the products is left unrounded."""
+        factor = self._factor_with_inexact_square()
+        weights = np.zeros((UNITS, terms))
+        places = np.argsort(self.rng.random(weights.shape), axis=1)[:, :2]
+        places[0] = 0, 1
+        np.put_along_axis(weights, places, [factor, -factor], axis=1)
+        return bool(self.run(self.trial(weights, np.full((batch, terms), factor))).any())
 
 
-def activation_error(
-    subject: Subject, arithmetic: Arithmetic, activation: RoundedActivation
-) -> int | str:
-    """The most ulps by which σ or σ′ is off, or in words an error that no count of ulps covers."""
-    fmt, one = activation.format, (np.ones((1, 1)), np.zeros(1))
-    x = np.append(sample_inputs(fmt), np.nan)[:, None]
-    ones, worst = Trial.of(activation, [one, one], x, np.ones_like(x)), 0.0
-    # An upstream gradient other than 1 shows a σ′ that is not rounded before its product.
-    mixed = ones._replace(upstream=fmt.round(np.random.default_rng(0).uniform(0.5, 1, x.shape)))
-    passes: list[tuple[Direction, Trial]] = [
-        ("forward", ones),
-        ("backward", ones),
-        ("backward", mixed),
-    ]
-    for direction, trial in [it for it in passes if it[0] in subject.directions]:
-        symbol, bench = "σ" + "′" * (direction == "backward"), Bench(subject, activation, direction)
-        pieces = zip(*(np.array_split(it, 1 + len(x) // 8192) for it in trial[1:]), strict=True)
-        got = np.vstack([bench.run(Trial(trial.network, *it)) for it in pieces])
-        low, high = expect(arithmetic, trial, direction).bounds
-        if direction == "forward" and not np.isnan(got[-1, 0]):
-            return f"σ of {activation.name} is {got[-1, 0]} at NaN"
-        asked = np.isfinite(low) & np.isfinite(high)
-        for place in np.flatnonzero(asked & ~np.isfinite(got))[:1]:
-            count = np.sum(asked & ~np.isfinite(got))
-            where = f"at {count:,} inputs, as at {x[place, 0]}"
-            return f"{symbol} of {activation.name} is {got[place, 0]} {where}"
-        nearest = np.clip(got[asked], low[asked], high[asked])
-        worst = max(worst, np.abs(signed_ulps(fmt, fmt.round(got[asked]), nearest)).max(initial=0))
-    # Past 16 bits this is a sample, so leave room for what it missed.
-    return int(worst) if fmt.bits <= 16 or not worst else 2 ** int(2 * worst - 1).bit_length()
+def _formats_that_hold(fmt: Format) -> list[Format]:
+    """The format itself, and then the usual accumulators that are at least as wide."""
+    formats = [fmt]
+    for wide in map(get_format, _USUAL_ACCUMULATORS):
+        if wide != fmt and wide.mantissa_bits >= fmt.mantissa_bits and wide.emax >= fmt.emax:
+            formats.append(wide)
+    return formats
+
+
+def _sum_too_long_for(accumulator: Format, fmt: Format) -> tuple[Term, Term, Term] | None:
+    """C + small - C, where C + small does not fit the accumulator. None if `fmt` has no such C."""
+    span = accumulator.mantissa_bits + 2
+    small_exponent = max(fmt.emin, -span // 2 - 1)
+    large_exponent = small_exponent + span
+    weight = 2.0 ** min(large_exponent, fmt.emax)
+    value = 2.0 ** max(large_exponent - fmt.emax, 0)
+    if value > fmt.largest:
+        return None
+    return (weight, value), (2.0**small_exponent, 1.0), (-weight, value)

@@ -1,170 +1,248 @@
-"""From experiments to guesses, and to the most exact one that holds on fresh trials."""
+"""From experiments to candidate declarations, and to the most exact that holds on fresh trials."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-from fpcheck.conformance import large
-from fpcheck.conformance.checks import Failure, Mishap, Subject, check
-from fpcheck.conformance.pacing import TimedSubject
-from fpcheck.conformance.probe.experiments import Bench, activation_error
-from fpcheck.conformance.probe.size_ranges import (
-    BATCHES,
-    OPEN,
-    Stretch,
-    by_shape,
-    is_regular,
-    stretches,
-)
+from fpcheck.conformance.checks import EngineUnderTest, Failure, NoAnswer, check
+from fpcheck.conformance.coverage import Coverage
+from fpcheck.conformance.large import LargeRun, seconds_for_plan
+from fpcheck.conformance.pacing import TimedEngine
+from fpcheck.conformance.probe.activation_errors import UnboundedError, activation_error
+from fpcheck.conformance.probe.declaring import BATCHES, declare_schemes, is_regular
+from fpcheck.conformance.probe.experiments import SumExperiments
+from fpcheck.conformance.probe.schemes import UNKNOWN, SchemeSearch
+from fpcheck.conformance.probe.size_ranges import SizeRange, find_size_ranges
 from fpcheck.conformance.running import (
+    EngineInFormat,
     Outcome,
-    Rig,
     conclude,
-    conform,
+    diagnose,
     drawn_trials,
-    explained,
     families_for,
 )
 from fpcheck.conformance.trials.families import FAMILIES, Activations
 from fpcheck.conformance.trials.plans import PLANS
 from fpcheck.conformance.trials.trial import Trial
 from fpcheck.harness.results import Result
-from fpcheck.reference import Arithmetic, get_format
+from fpcheck.reference import Arithmetic
 from fpcheck.reference.accumulation.declaration import Direction
 from fpcheck.reference.arrays import Floats
 from fpcheck.support.progress import progress_bar
 
+_LENGTHS_TRIED_FOR_FMA = (2, 13, 150)
+
 
 class Inference(NamedTuple):
-    """`is_declarable` is false if a fault was seen that no declaration describes."""
+    """What the probe concluded.
+
+    `results` and `coverage` are those of the trials that `arithmetic` was checked on.
+    `is_declarable` is false if a fault was seen that no declaration describes.
+    """
 
     arithmetic: Arithmetic
     fma: bool
-    shapes: list[Stretch]
+    shapes: list[SizeRange]
     unexplained: list[str]
     results: list[Result]
     is_declarable: bool
+    coverage: dict[str, Coverage]  # by statement
 
 
-class _Remembering:
-    """An engine that runs each trial once, however many declarations it is held against."""
+def infer(engine: TimedEngine, activations: Activations, seed: int) -> Inference:
+    """Experiment on the engine, and check what that suggests on trials drawn from the seed."""
+    experiments = [
+        SumExperiments(engine, activations[0], direction) for direction in engine.directions
+    ]
+    base, wider_accumulators = _all_but_the_scheme(experiments)
+    ranges = _size_ranges(experiments, base)
+    candidates = list(dict.fromkeys(_candidates(base, ranges, wider_accumulators)))
 
-    def __init__(self, subject: Subject) -> None:
-        self.name, self.directions, self._subject = subject.name, subject.directions, subject
-        self._results: dict[tuple[int, Direction], tuple[Trial, Floats | Mishap]] = {}
+    ulps, unexplained = _activation_errors(engine, candidates[0], activations)
+    bounded = [activation for activation in activations if activation.name in ulps]
+    is_exact = not unexplained and not any(ulps.values())
+    if not is_exact:
+        candidates = [replace(candidate, activation_ulps=ulps) for candidate in candidates]
 
-    def run(self, trial: Trial, direction: Direction) -> Floats | Mishap:
-        if (key := (id(trial), direction)) not in self._results:
-            self._results[key] = trial, self._subject.run(trial, direction)
-        return self._results[key][1]
-
-
-def _habits(benches: Sequence[Bench]) -> tuple[Arithmetic, list[str]]:
-    """All but the order of sums, and the accumulators that the experiments cannot tell apart."""
-    fmt, seen = benches[0].format, [bench.accumulators() for bench in benches]
-    flushes = {bench.flushing() for bench in benches}
-    is_wide = get_format(seen[0][0]) != fmt
-    base = Arithmetic(
-        accumulator=seen[0][0] if is_wide else None,
-        rounds_products=is_wide and benches[0].rounds_products(),
-        flushes_subnormals="sometimes" if len(flushes) > 1 else flushes.pop(),
-        saturates=benches[0].saturates(),
-        when=[{"direction": "backward", "accumulator": seen[-1][0]}] * (seen[0] != seen[-1]),
+    validator = _Validator(engine, bounded or activations, seed)
+    best = validator.first_that_holds(candidates)
+    if best.failure:
+        unexplained.append(_explanation(engine, best.arithmetic, best.failure))
+    elif not best.arithmetic.fixes_sums:
+        unexplained.append("no order that the probe knows fits every case, so it is left open")
+    return Inference(
+        arithmetic=best.arithmetic,
+        fma=any(size_range.search.engine_fuses for size_range in ranges),
+        shapes=ranges,
+        unexplained=unexplained,
+        results=[outcome.result for outcome in best.outcomes],
+        is_declarable=best.failure is None,
+        coverage=best.coverage,
     )
-    return base, seen[0][1:]
 
 
-def _guesses(
-    base: Arithmetic, shapes: Sequence[Stretch], wider: Sequence[str]
+def _all_but_the_scheme(experiments: Sequence[SumExperiments]) -> tuple[Arithmetic, list[str]]:
+    """The arithmetic but for its summation scheme, and wider accumulators that fit as well."""
+    forward = experiments[0]
+    accumulators = [experiment.accumulators() for experiment in experiments]
+    narrowest, *wider = accumulators[0]
+    is_wide = narrowest != forward.format.name
+    exceptions = []
+    if accumulators[-1] != accumulators[0]:
+        exceptions.append({"direction": "backward", "accumulator": accumulators[-1][0]})
+    flushing = {experiment.flushes_subnormals() for experiment in experiments}
+    base = Arithmetic(
+        accumulator=narrowest if is_wide else None,
+        rounds_products=is_wide and forward.rounds_products(),
+        flushes_subnormals=flushing.pop() if len(flushing) == 1 else "sometimes",
+        saturates=forward.saturates(),
+        when=exceptions,
+    )
+    return base, wider
+
+
+def _size_ranges(experiments: Sequence[SumExperiments], base: Arithmetic) -> list[SizeRange]:
+    """The size ranges of each direction, at each size of batch."""
+    ranges = []
+    with progress_bar("probing", len(experiments) * len(BATCHES)) as advance:
+        for experiment, batch in product(experiments, BATCHES):
+            fuses = any(experiment.fuses(terms, batch) for terms in _LENGTHS_TRIED_FOR_FMA)
+            rules = base.for_sum(experiment.direction, 1, batch)
+            if rules.flushes_subnormals == "sometimes":  # a scheme can be run only if this is fixed
+                rules = replace(rules, flushes_subnormals=False)
+            search = SchemeSearch(base=rules, direction=experiment.direction, engine_fuses=fuses)
+            ranges += find_size_ranges(experiment, search, batch)
+            advance(1)
+    return ranges
+
+
+def _candidates(
+    base: Arithmetic, ranges: Sequence[SizeRange], wider_accumulators: Sequence[str]
 ) -> Iterator[Arithmetic]:
-    """Declarations from the most exact to the most open."""
-    flushes: list[bool | str] = ["sometimes"] if base.flushes_subnormals else [False, "sometimes"]
-    if is_regular(shapes):
-        yield (exact := by_shape(base, shapes))
+    """Declarations, from the most exact to the most open."""
+    if is_regular(ranges):
+        exact = declare_schemes(base, ranges)
         # These differ only where a product or a sum runs out of range.
-        for accumulator, fma in product([exact.accumulator, *wider], (exact.fma, not exact.fma)):
-            yield replace(exact, accumulator=accumulator, fma=fma)
+        for accumulator in (exact.accumulator, *wider_accumulators):
+            yield replace(exact, accumulator=accumulator)
+            yield replace(exact, accumulator=accumulator, fma=not exact.fma)
         if base.flushes_subnormals:
             yield replace(exact, flushes_subnormals="inputs")
-    for flush, excess, nan in product(flushes, (False, True), (False, True)):
-        unordered = replace(base, **OPEN, flushes_subnormals=flush)
-        yield replace(unordered, excess_precision=excess, nan_from_infinity=nan)
+
+    flushing: list[bool | str] = ["sometimes"] if base.flushes_subnormals else [False, "sometimes"]
+    for flushes, excess_precision, nan in product(flushing, (False, True), (False, True)):
+        yield replace(
+            UNKNOWN.applied_to(base),
+            flushes_subnormals=flushes,
+            excess_precision=excess_precision,
+            nan_from_infinity=nan,
+        )
 
 
 def _activation_errors(
-    subject: Subject, guess: Arithmetic, offered: Activations
-) -> tuple[int | dict[str, int], list[str]]:
-    errors = {it.name: activation_error(subject, guess, it) for it in offered}
-    ulps = {name: it for name, it in errors.items() if isinstance(it, int)}
-    is_exact = len(ulps) == len(errors) and not any(ulps.values())
-    return 0 if is_exact else ulps, [it for it in errors.values() if isinstance(it, str)]
+    engine: EngineUnderTest, arithmetic: Arithmetic, activations: Activations
+) -> tuple[dict[str, int], list[str]]:
+    """The ulps of each activation that has a bound, and what is wrong with each of the others."""
+    ulps, faults = {}, []
+    for activation in activations:
+        error = activation_error(engine, arithmetic, activation)
+        if isinstance(error, UnboundedError):
+            faults.append(error.description)
+        else:
+            ulps[activation.name] = error
+    return ulps, faults
 
 
-def _explained(subject: Subject, arithmetic: Arithmetic, failure: Failure) -> str:
-    outcome = conclude(failure.trial.network.format, "probe", [failure])
-    result, shrunk = explained(subject, arithmetic, outcome)
-    shrunk = shrunk or failure
-    return f"{result.note}. With {shrunk.trial.describe()}, {shrunk.describe()}"
+def _explanation(engine: EngineUnderTest, arithmetic: Arithmetic, failure: Failure) -> str:
+    shrunk, cause = diagnose(engine, arithmetic, failure)
+    return f"{cause}. With {shrunk.trial.describe()}, {shrunk.describe()}"
 
 
-def _fails_too(subject: Subject, guess: Arithmetic, failure: Failure) -> bool:
-    return isinstance(check(subject, guess, failure.trial, [failure.direction]), Failure)
+class _CachingEngine:
+    """Runs each trial once, however many declarations its results are compared with."""
+
+    def __init__(self, engine: EngineUnderTest) -> None:
+        self.name = engine.name
+        self.directions = engine.directions
+        self._engine = engine
+        # Each trial is kept with its answer, so that no other object can take its id.
+        self._answers: dict[tuple[int, Direction], tuple[Trial, Floats | NoAnswer]] = {}
+
+    def run(self, trial: Trial, direction: Direction) -> Floats | NoAnswer:
+        key = id(trial), direction
+        if key not in self._answers:
+            self._answers[key] = trial, self._engine.run(trial, direction)
+        _, answer = self._answers[key]
+        return answer
 
 
-def _try(rig: Rig, remembering: Subject, small: dict[str, list[Trial]], seed: int) -> list[Outcome]:
-    """The small families and then the large plans, up to the first that fails."""
-    fmt, outcomes = rig.activations[0].format, []
-    with progress_bar("checking", len(small) + len(PLANS)) as advance:
-        for name in (*small, *PLANS):
-            if name in small:
-                outcome = conform(
-                    remembering, rig.arithmetic, fmt, name, small[name], explain=False
-                )
-            else:
-                outcome = large.LargeRun(rig, large.seconds_for_a_plan(name, 1, 1)).outcome(
-                    name, seed, 1
-                )
-            outcomes.append(outcome)
-            if outcome.failure:
+class _Validation(NamedTuple):
+    """How one declaration fared, up to its first failure."""
+
+    arithmetic: Arithmetic
+    outcomes: list[Outcome]
+    coverage: dict[str, Coverage]
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.outcomes[-1].failure
+
+
+class _Validator:
+    """Checks declarations on the trials of a conformance run."""
+
+    def __init__(self, engine: TimedEngine, activations: Activations, seed: int) -> None:
+        self._engine = engine
+        self._cached = _CachingEngine(engine)
+        self._activations = activations
+        self._seed = seed
+        self._trials = {
+            family: list(drawn_trials(family, activations, seed, effort=1)) for family in FAMILIES
+        }
+
+    def first_that_holds(self, candidates: Sequence[Arithmetic]) -> _Validation:
+        """If none holds, the last one that got past the failures of those before it."""
+        failures: list[Failure] = []
+        for candidate in candidates:
+            if any(self._fails_too(candidate, failure) for failure in failures):
+                continue
+            validation = self._validate(candidate)
+            if validation.failure is None:
                 break
-            advance(1)
-    return outcomes
+            failures.append(validation.failure)
+        return validation
 
+    def _fails_too(self, candidate: Arithmetic, failure: Failure) -> bool:
+        verdict = check(self._cached, candidate, failure.trial, [failure.direction])
+        return isinstance(verdict, Failure)
 
-def infer(subject: TimedSubject, offered: Activations, seed: int) -> Inference:
-    benches = [Bench(subject, offered[0], direction) for direction in subject.directions]
-    (base, wider), shapes, fma = _habits(benches), [], False
-    with progress_bar("probing", len(benches) * len(BATCHES)) as advance:
-        for bench, batch in product(benches, BATCHES):
-            fuses = any(bench.fuses(terms, batch) for terms in (2, 13, 150))
-            own = base.for_sum(bench.direction, 1, batch)
-            own = replace(own, flushes_subnormals=False) if not own.fixes_sums else own
-            shapes += stretches(bench, own, batch, [True, False] if fuses else [False])
-            fma |= fuses
-            advance(1)
+    def _validate(self, candidate: Arithmetic) -> _Validation:
+        validation = _Validation(arithmetic=candidate, outcomes=[], coverage={})
+        families = families_for(candidate, self._activations)
+        with progress_bar("checking", len(families) + len(PLANS)) as advance:
+            for family in families:
+                validation.outcomes.append(self._run_family(candidate, family))
+                if validation.failure:
+                    return validation
+                advance(1)
+            for plan in PLANS:
+                outcome, coverage = self._run_plan(candidate, plan)
+                validation.outcomes.append(outcome)
+                if validation.failure:
+                    return validation
+                if outcome.result.passed:
+                    validation.coverage[outcome.result.statement] = coverage
+                advance(1)
+        return validation
 
-    guesses = list(dict.fromkeys(_guesses(base, shapes, wider)))
-    ulps, unexplained = _activation_errors(subject, guesses[0], offered)
-    usable = [it for it in offered if not isinstance(ulps, dict) or it.name in ulps] or offered
-    guesses = [replace(it, activation_ulps=ulps) for it in guesses]
-    families = {name: list(drawn_trials(name, usable, seed, 1)) for name in FAMILIES}
-    remembering, failures = _Remembering(subject), list[Failure]()
-    outcomes: list[Outcome] = []
-    for guess in guesses:
-        if any(_fails_too(remembering, guess, failure) for failure in failures):
-            continue
-        small = {name: families[name] for name in families_for(guess, usable)}
-        outcomes = _try(Rig(subject, guess, usable), remembering, small, seed)
-        if outcomes[-1].failure is None:
-            break
-        failures.append(outcomes[-1].failure)
-        last_tried = guess
-    else:
-        guess = last_tried
-        unexplained.append(_explained(subject, guess, failures[-1]))
+    def _run_family(self, candidate: Arithmetic, family: str) -> Outcome:
+        verdicts = (check(self._cached, candidate, trial) for trial in self._trials[family])
+        return conclude(self._activations[0].format, family, verdicts)
 
-    is_declarable = not outcomes[-1].failure
-    if is_declarable and not guess.fixes_sums:
-        unexplained.append("no order that the probe knows fits every case, so it is left open")
-    return Inference(guess, fma, shapes, unexplained, [it.result for it in outcomes], is_declarable)
+    def _run_plan(self, candidate: Arithmetic, plan: str) -> tuple[Outcome, Coverage]:
+        tested = EngineInFormat(
+            engine=self._engine, arithmetic=candidate, activations=self._activations
+        )
+        run = LargeRun(tested, seconds_for_plan(plan, formats=1, effort=1))
+        return run.outcome(plan, self._seed, effort=1), run.coverage

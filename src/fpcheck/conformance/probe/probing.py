@@ -7,26 +7,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fpcheck.conformance import portability
 from fpcheck.conformance.coverage import LEGEND
-from fpcheck.conformance.engine_under_test import DEFAULT_SECONDS, Engine, Terms
-from fpcheck.conformance.portability import PREFIX, survival
+from fpcheck.conformance.engine_under_test import DEFAULT_SECONDS, Engine
 from fpcheck.conformance.probe.inference import Inference, infer
-from fpcheck.conformance.probe.size_ranges import OPEN
+from fpcheck.conformance.probe.schemes import UNKNOWN
+from fpcheck.conformance.probe.size_ranges import SizeRange
+from fpcheck.conformance.scope import EngineScope
 from fpcheck.harness.documents import document, write_document
+from fpcheck.harness.exit_status import status_of
 from fpcheck.harness.results import Result
 from fpcheck.reference import Arithmetic, Format
 from fpcheck.reference.files import require_writable
 from fpcheck.support.columns import aligned
 from fpcheck.targets.names import AnyPath
 
-
-def _listed(numbers: Sequence[int]) -> str:
-    return ", ".join(map(str, numbers))
+_LINE_WIDTH = 100
 
 
 @dataclass(frozen=True)
 class Probe:
-    """What `probe` found. `survival` says which theorems our networks realise on the engine."""
+    """What `probe` found. `survival` says which theorems are portable to the engine."""
 
     engine: str
     format: Format
@@ -44,68 +45,102 @@ class Probe:
     @property
     def status(self) -> int:
         """The command's exit status: 3 if no declaration describes the engine."""
-        return 0 if self.inference.is_declarable else 3
+        return status_of(is_complete=self.inference.is_declarable)
 
     def as_json(self) -> dict[str, Any]:
-        found, shapes = self.arithmetic, self.inference.shapes
-        seen = {it.way["order"] for it in shapes if it.direction == "forward"}
+        arithmetic, ranges = self.arithmetic, self.inference.shapes
+        forward_orders = {
+            size_range.scheme.order for size_range in ranges if size_range.direction == "forward"
+        }
         return document(self.inference.results + self.survival) | {
             "engine": self.engine,
-            "accumulator": found.accumulator_for(self.format).name,
+            "accumulator": arithmetic.accumulator_for(self.format).name,
             "fma": self.inference.fma,
-            "flushes_subnormals": bool(found.flushes_subnormals),
-            "order": seen.pop() if len(seen) == 1 else found.order,
-            "declaration": {self.format.name: found.as_dict()},
-            "shapes": [
-                {"direction": it.direction, "batch": it.batch, "terms": it.tried} | it.way
-                for it in shapes
-            ],
+            "flushes_subnormals": bool(arithmetic.flushes_subnormals),
+            "order": forward_orders.pop() if len(forward_orders) == 1 else arithmetic.order,
+            "declaration": {self.format.name: arithmetic.as_dict()},
+            "shapes": [_range_as_json(size_range) for size_range in ranges],
             "unexplained": self.unexplained,
         }
 
-    def _table(self) -> list[str]:
-        rows: dict[tuple[str, ...], list[int]] = {}
-        for it in self.inference.shapes:
-            way = it.way["order"] + ", FMA" * (it.way["fma"] is True)
-            way += f", bias {it.way['bias']}" * (it.direction == "forward")
-            key = it.direction, _listed(it.tried), "unexplained" if it.way == OPEN else way
-            rows.setdefault(key, []).append(it.batch)
-        table = [(direction, _listed(it), *rest) for (direction, *rest), it in rows.items()]
-        return aligned([("sums", "batch", "terms", "order"), *table])
-
-    def _shapes(self) -> list[str]:
-        lines = [
-            f"{result.statement}: {line}."
-            for result in self.inference.results
-            for line in (result.note or "").splitlines()[1:]
-        ]
-        return [f"Shapes, as {LEGEND}:", *lines] if lines else []
-
     def summary(self) -> list[str]:
         """The lines for a terminal. All but the declaration are comments, so all can be pasted."""
-        notes = [f"Not explained: {it}." for it in self.unexplained]
+        comments = [f"{self.engine} in {self.format}"]
+        comments += [f"  {row}" for row in _table_of_schemes(self.inference.shapes)]
+        for note in self._notes():
+            comments += textwrap.wrap(note, _LINE_WIDTH - len("# "), subsequent_indent="  ")
+        return [f"# {comment}" for comment in comments] + self._declaration_lines()
+
+    def _notes(self) -> list[str]:
+        notes = [f"Not explained: {finding}." for finding in self.unexplained]
         if self.inference.is_declarable:
-            trials = sum(it.cases for it in self.inference.results)
+            trials = sum(result.cases for result in self.inference.results)
             notes.append(f"The declaration holds on {trials:,} fresh trials.")
-            notes += self._shapes()
-        for verdict, words in (("sampled", "Survives"), ("refuted", "Does not survive")):
-            names = [
-                it.statement.removeprefix(PREFIX) for it in self.survival if it.verdict == verdict
-            ]
-            notes += [f"{words}, on our networks: {', '.join(names)}."] * bool(names)
+            notes += self._coverage_notes()
+        notes += self._portability_notes()
         if not self.inference.is_declarable:
             notes.append(
                 "NO DECLARATION FITS. The engine fails the one below, which comes nearest."
             )
-        comments = [f"{self.engine} in {self.format}", *(f"  {row}" for row in self._table())]
-        comments += [it for note in notes for it in textwrap.wrap(note, 98, subsequent_indent="  ")]
-        declared = {self.format.name: self.arithmetic.as_dict()}
-        first, *rest = pprint.pformat(declared, width=87, sort_dicts=False).splitlines()
-        return [
-            *(f"# {it}" for it in comments),
-            f"arithmetic = {first}",
-            *(" " * 13 + it for it in rest),
+        return notes
+
+    def _coverage_notes(self) -> list[str]:
+        notes = [
+            f"{statement}: {line}."
+            for statement, coverage in self.inference.coverage.items()
+            for line in coverage.lines()
         ]
+        return [f"Shapes, as {LEGEND}:", *notes] if notes else []
+
+    def _portability_notes(self) -> list[str]:
+        notes = []
+        for verdict, heading in (("sampled", "Portable"), ("refuted", "Not portable")):
+            results = [result for result in self.survival if result.verdict == verdict]
+            if results:
+                names = ", ".join(map(portability.theorem_of, results))
+                notes.append(f"{heading} to this engine, on our networks: {names}.")
+        return notes
+
+    def _declaration_lines(self) -> list[str]:
+        start = "arithmetic = "
+        declared = {self.format.name: self.arithmetic.as_dict()}
+        text = pprint.pformat(declared, width=_LINE_WIDTH - len(start), sort_dicts=False)
+        first, *others = text.splitlines()
+        return [start + first] + [" " * len(start) + line for line in others]
+
+
+def _range_as_json(size_range: SizeRange) -> dict[str, Any]:
+    return {
+        "direction": size_range.direction,
+        "batch": size_range.batch,
+        "terms": size_range.tried,
+        **size_range.scheme._asdict(),
+    }
+
+
+def _describe_scheme(size_range: SizeRange) -> str:
+    scheme = size_range.scheme
+    if scheme == UNKNOWN:
+        return "unexplained"
+    parts = [scheme.order]
+    if scheme.fma:
+        parts.append("FMA")
+    if size_range.direction == "forward":
+        parts.append(f"bias {scheme.bias}")
+    return ", ".join(parts)
+
+
+def _table_of_schemes(ranges: Sequence[SizeRange]) -> list[str]:
+    """One row for each size range, but sizes of batch that behave alike share theirs."""
+    batches: dict[tuple[str, str, str], list[str]] = {}
+    for size_range in ranges:
+        lengths = ", ".join(map(str, size_range.tried))
+        key = size_range.direction, lengths, _describe_scheme(size_range)
+        batches.setdefault(key, []).append(str(size_range.batch))
+    rows = [("sums", "batch", "terms", "order")]
+    for (direction, lengths, scheme), sizes in batches.items():
+        rows.append((direction, ", ".join(sizes), lengths, scheme))
+    return aligned(rows)
 
 
 def probe(
@@ -120,12 +155,16 @@ def probe(
     """Infer an engine's arithmetic. What the engine itself declares is ignored."""
     if json_file is not None:
         require_writable(Path(json_file))
-    with Engine(engine, seconds) as subject:
-        terms = Terms(subject.facts | {"arithmetic": None}, [format], activations)
-        offered = terms.activations(terms.formats[0])
-        inference = infer(subject, offered, seed)
-        survivors = list(survival(subject, offered, seed))
-    found = Probe(subject.name, terms.formats[0], inference, survivors)
+    with Engine(engine, seconds) as under_test:
+        scope = EngineScope(under_test.facts | {"arithmetic": None}, [format], activations)
+        (fmt,) = scope.formats
+        chosen = scope.activations(fmt)
+        findings = Probe(
+            engine=under_test.name,
+            format=fmt,
+            inference=infer(under_test, chosen, seed),
+            survival=list(portability.check_portability(under_test, chosen, seed)),
+        )
     if json_file is not None:
-        write_document(Path(json_file), found.as_json())
-    return found
+        write_document(Path(json_file), findings.as_json())
+    return findings

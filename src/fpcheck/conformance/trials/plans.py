@@ -1,6 +1,6 @@
 """Plans of large trials. The most telling come first, and then the rest from the cheapest up."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import cycle
 from typing import NamedTuple
@@ -12,131 +12,163 @@ from fpcheck.conformance.trials.shapes import LONGEST, Shape
 from fpcheck.harness.hex_text import MAX_NUMBERS
 from fpcheck.reference import RoundedActivation
 
-FREE = "shapes"
-
-_LAYERS: dict[Filling, int] = {fillings.two_layers: 2, fillings.three_layers: 3}
-_OTHER_TIGHT: list[Filling] = [fillings.few_terms, fillings.extremes, fillings.non_finite]
+_DEPTHS: dict[Filling, int] = {fillings.two_layers: 2, fillings.three_layers: 3}
+# Beside exact sums, these leave few right results even if the order is not declared.
+_STRICT_FILLINGS: list[Filling] = [fillings.few_terms, fillings.extremes, fillings.non_finite]
 
 
 class Step(NamedTuple):
     """One trial in each pass. The call `before` it, if any, draws the same random numbers.
 
-    Where a run has several formats, a step may be `dealt_to` just so many of them.
+    To save time in a run of several formats, a step may be limited to `most_formats` of them.
     """
 
     shape: Shape
     filling: Filling
     activation: RoundedActivation
     before: Filling | None = None
-    dealt_to: int | None = None
+    most_formats: int | None = None
+
+    @property
+    def fillings(self) -> list[Filling]:
+        """Of each call, in order."""
+        return [self.before, self.filling] if self.before else [self.filling]
 
     @property
     def passes(self) -> int:
         """How many products of about its shape each direction takes."""
-        return _LAYERS.get(self.filling, 1) + bool(self.before)
+        return sum(_DEPTHS.get(filling, 1) for filling in self.fillings)
+
+
+class Plan(NamedTuple):
+    """`steps` takes the activations, a generator and the effort.
+
+    A plan that `is_split_among_formats` gives each format other steps, so each needs the plan's
+    whole `share_of_time`. One that `grows_with_effort` has no fixed list of shapes to get through.
+    """
+
+    steps: Callable[[Activations, Generator, float], list[Step]]
+    share_of_time: float
+    is_split_among_formats: bool = False
+    grows_with_effort: bool = False
 
 
 def _any_of(activations: Activations, rng: Generator) -> RoundedActivation:
     return activations[int(rng.integers(len(activations)))]
 
 
-def _steps(activations: Activations, chosen: Iterable[Shape], *ways: Filling) -> list[Step]:
-    return [Step(shape, filling, activations[0]) for shape in chosen for filling in ways]
-
-
-def _dealt(steps: Iterable[Step]) -> list[Step]:
-    return [step._replace(dealt_to=1) for step in steps]
+def _steps(
+    activation: RoundedActivation,
+    chosen_shapes: Iterable[Shape],
+    chosen_fillings: Sequence[Filling],
+    most_formats: int | None = None,
+) -> list[Step]:
+    """Each shape with each filling."""
+    return [
+        Step(shape=shape, filling=filling, activation=activation, most_formats=most_formats)
+        for shape in chosen_shapes
+        for filling in chosen_fillings
+    ]
 
 
 def _cheapest_first(steps: Iterable[Step]) -> list[Step]:
     return sorted(steps, key=lambda step: step.shape.products)
 
 
-def _minor_steps(activations: Activations, chosen: Iterable[Shape]) -> Iterator[Step]:
-    """Exact sums in every shape, and the other tight fillings as far as they are cheap to check."""
-    others = cycle(_OTHER_TIGHT)
-    for shape in chosen:
-        yield Step(shape, fillings.exact_sums, activations[0], dealt_to=3)
+def _minor_steps(activation: RoundedActivation, minor_shapes: Iterable[Shape]) -> Iterator[Step]:
+    """Exact sums in every shape, and the strict fillings as far as they are cheap to check."""
+    strict_fillings = cycle(_STRICT_FILLINGS)
+    for shape in minor_shapes:
+        yield from _steps(activation, [shape], [fillings.exact_sums], most_formats=3)
         if shape.largest_matrix <= 2**13:
-            yield from _dealt(_steps(activations, [shape], *_OTHER_TIGHT))
+            yield from _steps(activation, [shape], _STRICT_FILLINGS, most_formats=1)
         elif shape.largest_matrix <= 2**15:
-            yield from _dealt(_steps(activations, [shape], next(others)))
+            yield from _steps(activation, [shape], [next(strict_fillings)], most_formats=1)
 
 
 def _hidden_layer_steps(activations: Activations, rng: Generator) -> Iterator[Step]:
     for activation in activations:
-        yield Step(Shape(65, 33, 129), fillings.two_layers, activation)
-    yield Step(Shape(128, 64, 128), fillings.three_layers, activations[0])
-    yield Step(Shape(257, 129, 257), fillings.two_layers, _any_of(activations, rng))
+        yield from _steps(activation, [Shape(65, 33, 129)], [fillings.two_layers])
+    yield from _steps(activations[0], [Shape(128, 64, 128)], [fillings.three_layers])
+    yield from _steps(_any_of(activations, rng), [Shape(257, 129, 257)], [fillings.two_layers])
 
 
 def _stale_state_steps(activation: RoundedActivation) -> Iterator[Step]:
     """What one call leaves behind must not reach the next."""
+    step = partial(Step, activation=activation)
     for shape in (Shape(64, 100, 64), Shape(50, 128, 50)):
-        yield Step(shape, fillings.exact_sums, activation, before=fillings.all_nan)
+        yield step(shape=shape, before=fillings.all_nan, filling=fillings.exact_sums)
     for shape in (Shape(8, 128, 128), Shape(128, 128, 128)):
-        yield Step(shape, fillings.one_change, activation, before=fillings.exact_sums)
+        yield step(shape=shape, before=fillings.exact_sums, filling=fillings.one_change)
 
 
-def _vector_steps(activations: Activations) -> Iterator[Step]:
+def _vector_steps(activation: RoundedActivation) -> Iterator[Step]:
     vectors = shapes.vector_shapes()
-    longest = max((shape for shape in vectors if shape.batch == 1), key=lambda it: it.terms)
-    yield from _steps(activations, vectors, fillings.exact_sums)
-    yield from _dealt(_steps(activations, vectors, *_OTHER_TIGHT))
-    for row in (1, 2):  # one row holds one kind of special value
-        yield from _dealt(
-            _steps(activations, [longest], partial(fillings.non_finite, first_row=row))
-        )
+    yield from _steps(activation, vectors, [fillings.exact_sums])
+    yield from _steps(activation, vectors, _STRICT_FILLINGS, most_formats=1)
+    # One row holds one kind of special value, so the other two kinds need trials of their own.
+    longest = max((shape for shape in vectors if shape.batch == 1), key=lambda shape: shape.terms)
+    other_kinds = [partial(fillings.non_finite, first_row=row) for row in (1, 2)]
+    yield from _steps(activation, [longest], other_kinds, most_formats=1)
 
 
-def tiles(activations: Activations, rng: Generator, effort: float) -> list[Step]:
+def _tiles(activations: Activations, rng: Generator, effort: float) -> list[Step]:
     """All three sizes large together, aligned and ragged around each usual size of a tile."""
-    main = shapes.main_tile_shapes()
+    activation, main = activations[0], shapes.main_tile_shapes()
     rest = [
-        *_steps(activations, main, *_OTHER_TIGHT, fillings.ordinary),
-        *_steps(activations, main[-2:], fillings.scaled_sums, fillings.extreme_biases),
+        *_steps(activation, main, [*_STRICT_FILLINGS, fillings.ordinary]),
+        *_steps(activation, main[-2:], [fillings.scaled_sums, fillings.extreme_biases]),
         *_hidden_layer_steps(activations, rng),
-        *_stale_state_steps(activations[0]),
-        *_minor_steps(activations, shapes.other_tile_shapes(rng)),
-        *_vector_steps(activations),
+        *_stale_state_steps(activation),
+        *_minor_steps(activation, shapes.other_tile_shapes(rng)),
+        *_vector_steps(activation),
     ]
-    return _steps(activations, main, fillings.exact_sums) + _cheapest_first(rest)
+    return _steps(activation, main, [fillings.exact_sums]) + _cheapest_first(rest)
 
 
-def long(activations: Activations, rng: Generator, effort: float) -> list[Step]:
-    """Each size in turn is long, up to 16,384."""
-    main = list(shapes.main_long_shapes())
+def _long(activations: Activations, rng: Generator, effort: float) -> list[Step]:
+    """Each size in turn is long, up to 16,384. The other two are tiny, or about a tile."""
+    activation = activations[0]
+    thin = shapes.on_each_axis(2049, 3, 4)
+    longest = shapes.on_each_axis(LONGEST, 2, 3)
+    thick = shapes.on_each_axis(2049, 33, 34)
     rest = [
-        *_steps(activations, main[:6], *_OTHER_TIGHT),
-        *_dealt(_steps(activations, main[6:], *_OTHER_TIGHT)),
-        *_steps(activations, main[:3], fillings.ordinary, fillings.scaled_sums),
-        Step(Shape(LONGEST, 2, 3), fillings.two_layers, _any_of(activations, rng)),
-        Step(Shape(2, 16, LONGEST), fillings.two_layers, _any_of(activations, rng)),
-        *_minor_steps(activations, shapes.other_long_shapes(rng)),
+        *_steps(activation, thin + longest, _STRICT_FILLINGS),
+        *_steps(activation, thick, _STRICT_FILLINGS, most_formats=1),
+        *_steps(activation, thin, [fillings.ordinary, fillings.scaled_sums]),
+        *_steps(_any_of(activations, rng), [Shape(LONGEST, 2, 3)], [fillings.two_layers]),
+        *_steps(_any_of(activations, rng), [Shape(2, 16, LONGEST)], [fillings.two_layers]),
+        *_minor_steps(activation, shapes.other_long_shapes(rng)),
     ]
-    return _steps(activations, main, fillings.exact_sums) + _cheapest_first(rest)
+    return _steps(activation, thin + longest + thick, [fillings.exact_sums]) + _cheapest_first(rest)
 
 
-def layers(activations: Activations, rng: Generator, effort: float) -> list[Step]:
+def _layers(activations: Activations, rng: Generator, effort: float) -> list[Step]:
     """Two or three sizes from 300 to 2,048, as in the layers of real models."""
-    first, *rest = _steps(activations, shapes.layer_shapes(), fillings.exact_sums)
-    return [first, *_dealt(rest)]
+    smallest, *others = shapes.layer_shapes()
+    return [
+        *_steps(activations[0], [smallest], [fillings.exact_sums]),
+        *_steps(activations[0], others, [fillings.exact_sums], most_formats=1),
+    ]
 
 
-def free(activations: Activations, rng: Generator, effort: float) -> list[Step]:
+def _drawn(activations: Activations, rng: Generator, effort: float) -> list[Step]:
     """Shapes that the seed decides. More effort draws more of them, and larger ones."""
-    largest_matrix, steps = min(int(2**16 * max(effort, 1) ** 3), MAX_NUMBERS), []
-    others = [*_OTHER_TIGHT, fillings.ordinary, fillings.scaled_sums, fillings.two_layers]
+    largest_matrix = min(int(2**16 * max(effort, 1) ** 3), MAX_NUMBERS)
+    others = [*_STRICT_FILLINGS, fillings.ordinary, fillings.scaled_sums, fillings.two_layers]
+    steps = []
     for _ in range(int(4 * effort) + 1):
-        shape, activation = shapes.drawn_shape(rng, largest_matrix), _any_of(activations, rng)
-        steps.append(Step(shape, fillings.exact_sums, activation))
-        steps.append(Step(shape, others[rng.integers(len(others))], activation))
+        shape = shapes.drawn_shape(rng, largest_matrix)
+        activation = _any_of(activations, rng)
+        other = others[rng.integers(len(others))]
+        steps += _steps(activation, [shape], [fillings.exact_sums, other])
     return _cheapest_first(steps)
 
 
-PLANS: dict[str, Callable[[Activations, Generator, float], list[Step]]] = {
-    "tiles": tiles,
-    "long": long,
-    "layers": layers,
-    FREE: free,
+# By the name in a statement's id, as in engine-tiles.
+PLANS = {
+    "tiles": Plan(steps=_tiles, share_of_time=0.4),
+    "long": Plan(steps=_long, share_of_time=0.35),
+    "layers": Plan(steps=_layers, share_of_time=0.15, is_split_among_formats=True),
+    "shapes": Plan(steps=_drawn, share_of_time=0.1, grows_with_effort=True),
 }

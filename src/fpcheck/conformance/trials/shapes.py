@@ -1,8 +1,11 @@
-"""The shapes of matrix products on which real kernels change path."""
+"""The shapes of matrix products on which real kernels change path.
+
+A kernel computes a product in *tiles*, blocks of a fixed size. A size is *aligned* if it is a whole
+number of tiles, and *ragged* if there is a remainder, which takes code of its own.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +15,9 @@ from fpcheck.reference.accumulation.declaration import Direction
 
 TILES = (16, 32, 64, 128, 256)
 LONGEST = 16_384
+
+# 1 for each axis that is ragged, and 0 for each that is aligned with a tile.
+_PARTLY_RAGGED = ((0, 0, 1), (0, 1, 0), (0, 1, 1), (1, 0, 0), (1, 0, 1), (1, 1, 0))
 
 
 class Shape(NamedTuple):
@@ -24,10 +30,9 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, trial: Trial, direction: Direction) -> "Shape":
         """Of a pass through the network's largest layer."""
-        layer = max(trial.network.layers, key=lambda it: it.inputs * it.outputs)
-        if direction == "forward":
-            return cls(len(trial.x), layer.inputs, layer.outputs)
-        return cls(len(trial.x), layer.outputs, layer.inputs)
+        largest = max(trial.network.layers, key=lambda layer: layer.inputs * layer.outputs)
+        forward = cls(batch=len(trial.x), terms=largest.inputs, units=largest.outputs)
+        return forward if direction == "forward" else forward.transposed()
 
     def __str__(self) -> str:
         return "×".join(map(str, self))
@@ -38,7 +43,16 @@ class Shape(NamedTuple):
 
     @property
     def largest_matrix(self) -> int:
+        """The count of numbers in the largest of the values, the weights and the results."""
         return self.products // min(self)
+
+    def transposed(self) -> "Shape":
+        """The shape of the opposite pass through the same layer."""
+        return Shape(batch=self.batch, terms=self.units, units=self.terms)
+
+    def with_results_of_at_least(self, size: int) -> "Shape":
+        """Sums of the same length, in at least that many rows and units."""
+        return self._replace(batch=max(self.batch, size), units=max(self.units, size))
 
     def fits_in(self, other: "Shape") -> bool:
         return all(ours <= theirs for ours, theirs in zip(self, other, strict=True))
@@ -47,37 +61,43 @@ class Shape(NamedTuple):
 def outermost(shapes: Iterable[Shape]) -> list[Shape]:
     """Those that fit in no other, largest first."""
     kept: list[Shape] = []
-    for shape in sorted(set(shapes), key=lambda it: (it.products, it), reverse=True):
-        if not any(shape.fits_in(it) for it in kept):
+    for shape in sorted(set(shapes), key=lambda shape: (shape.products, shape), reverse=True):
+        if not any(shape.fits_in(larger) for larger in kept):
             kept.append(shape)
     return kept
 
 
-def _cube(size: int) -> Shape:
+def cube(size: int) -> Shape:
     return Shape(size, size, size)
 
 
 def on_each_axis(size: int, second: int, third: int) -> list[Shape]:
-    return [Shape(third, size, second), Shape(size, second, third), Shape(second, third, size)]
+    """Three shapes, in which `size` is in turn the terms, the batch and the units."""
+    return [
+        Shape(batch=third, terms=size, units=second),
+        Shape(batch=size, terms=second, units=third),
+        Shape(batch=second, terms=third, units=size),
+    ]
 
 
 def main_tile_shapes() -> list[Shape]:
     """Sizes on a tile's size and just past it: all three, and for slow engines each two."""
-    cubes = [_cube(tile + step) for tile in TILES for step in (0, 1)]
-    return sorted([*cubes, *on_each_axis(5, 257, 257)], key=lambda it: it.products)
+    cubes = [cube(tile + step) for tile in TILES for step in (0, 1)]
+    return sorted([*cubes, *on_each_axis(5, 257, 257)], key=lambda shape: shape.products)
 
 
 def other_tile_shapes(rng: np.random.Generator) -> Iterator[Shape]:
+    """More sizes around each tile's, aligned on some axes and ragged on others."""
     for tile in TILES:
-        yield _cube(tile - 1)
-        yield _cube(tile + tile // 2)
-        # Each size is aligned or ragged, and a ragged one is just short of a tile or just past it.
-        for is_ragged in list(product((0, 1), repeat=3))[1:-1]:
-            yield Shape(*(tile + rng.choice([-1, 1], 3) * np.array(is_ragged)).tolist())
+        yield cube(tile - 1)
+        yield cube(tile + tile // 2)
+        for is_ragged in _PARTLY_RAGGED:
+            ragged_sizes = tile + rng.choice([-1, 1], 3)
+            yield Shape(*np.where(is_ragged, ragged_sizes, tile).tolist())
         # Several tiles on one axis, and remainders of any size.
         yield from on_each_axis(2 * tile + 8, tile, tile // 2 + 1)
         yield Shape(*rng.integers(tile + 2, tile + tile // 2, 3).tolist())
-    yield from (_cube(size) for size in (49, 97, 193))  # just past tiles of 48, 96 and 192
+    yield from (cube(size) for size in (49, 97, 193))  # just past tiles of 48, 96 and 192
     yield from on_each_axis(768, 64, 64)
     yield from on_each_axis(1025, 33, 33)
 
@@ -96,17 +116,12 @@ def layer_shapes() -> list[Shape]:
         Shape(1, 2048, 1040),
     ]
     many_tiles = [Shape(1100, 64, 300), Shape(300, 64, 1100), Shape(1664, 16, 1408)]
-    cubes = [_cube(512), Shape(515, 577, 513), _cube(1024)]
-    return sorted([*few_rows, *many_tiles, *cubes], key=lambda it: it.largest_matrix)
-
-
-def main_long_shapes() -> Iterator[Shape]:
-    """One size is long. The others are tiny, which even a slow engine has time for, or a tile."""
-    for size, second, third in ((2049, 3, 4), (LONGEST, 2, 3), (2049, 33, 34)):
-        yield from on_each_axis(size, second, third)
+    cubes = [cube(512), Shape(515, 577, 513), cube(1024)]
+    return sorted([*few_rows, *many_tiles, *cubes], key=lambda shape: shape.largest_matrix)
 
 
 def other_long_shapes(rng: np.random.Generator) -> Iterator[Shape]:
+    """One long size, around a power of two or anywhere, beside two short ones."""
     anywhere = rng.integers(1400, LONGEST, 2).tolist()
     for size in (1536, 2047, 2048, 3072, 4095, 4096, 8191, 8192, 8193, LONGEST - 1, *anywhere):
         yield from on_each_axis(size, *rng.integers(2, 9, 2).tolist())

@@ -10,7 +10,7 @@ from fpcheck.harness.documents import validated
 from fpcheck.harness.hex_text import matrix_text, read_matrix, row_text
 from fpcheck.reference import BadInput, Layer, Network, RoundedActivation, get_activation
 from fpcheck.reference.accumulation.declaration import Direction
-from fpcheck.reference.arrays import Floats
+from fpcheck.reference.arrays import Floats, Integers
 
 
 class _StoredLayer(msgspec.Struct):
@@ -27,6 +27,8 @@ class _Stored(msgspec.Struct):
 
 
 class Trial(NamedTuple):
+    """`x` is (batch, inputs). `upstream` is the (batch, outputs) gradient of the backward pass."""
+
     network: Network
     x: Floats
     upstream: Floats
@@ -45,8 +47,9 @@ class Trial(NamedTuple):
         def finite(values: Floats) -> Floats:
             return fmt.round(np.clip(np.nan_to_num(values), -fmt.largest, fmt.largest))
 
-        network = Network(activation, [Layer.from_dense(*map(finite, it)) for it in layers])
-        return cls(network, fmt.round(x), fmt.round(upstream))
+        rounded = [Layer.from_dense(finite(weights), finite(bias)) for weights, bias in layers]
+        network = Network(activation, rounded)
+        return cls(network=network, x=fmt.round(x), upstream=fmt.round(upstream))
 
     @property
     def widths(self) -> list[int]:
@@ -59,23 +62,36 @@ class Trial(NamedTuple):
 
     @property
     def non_zeros(self) -> int:
-        stored = (it for layer in self.network.layers for it in (layer.weights, layer.bias))
-        return sum(int(np.count_nonzero(it)) for it in (self.x, self.upstream, *stored))
+        arrays = [self.x, self.upstream]
+        for layer in self.network.layers:
+            arrays += [layer.weights, layer.bias]
+        return sum(int(np.count_nonzero(array)) for array in arrays)
+
+    def dense_parameters(self) -> list[Floats]:
+        """The first layer's weights and its bias, then the second layer's, and so on."""
+        return [array for layer in self.network.layers for array in (layer.dense(), layer.bias)]
+
+    def with_rows(self, rows: Sequence[int] | Integers) -> "Trial":
+        """The same network, on some rows of the batch."""
+        return self._replace(x=self.x[rows], upstream=self.upstream[rows])
 
     def result_shape(self, direction: Direction) -> tuple[int, int]:
-        return len(self.x), self.widths[-1 if direction == "forward" else 0]
+        columns = self.network.outputs if direction == "forward" else self.network.inputs
+        return len(self.x), columns
 
     def describe(self) -> str:
-        widths = (
-            self.widths if len(self.widths) <= 8 else [*self.widths[:6], "...", self.widths[-1]]
-        )
-        name = f", {self.network.activation.name}" * (self.network.depth > 1)
-        return f"widths {'-'.join(map(str, widths))}{name}, batch {len(self.x)}"
+        widths = [str(width) for width in self.widths]
+        if len(widths) > 8:
+            widths[6:-1] = ["..."]
+        parts = [f"widths {'-'.join(widths)}"]
+        if self.network.depth > 1:
+            parts.append(self.network.activation.name)
+        return ", ".join([*parts, f"batch {len(self.x)}"])
 
     def as_json(self) -> dict[str, Any]:
         layers = [
-            {"weights": matrix_text(it.dense()), "bias": row_text(it.bias)}
-            for it in self.network.layers
+            {"weights": matrix_text(layer.dense()), "bias": row_text(layer.bias)}
+            for layer in self.network.layers
         ]
         return {
             "format": self.network.format.name,
@@ -90,12 +106,13 @@ class Trial(NamedTuple):
         stored = validated(document, _Stored, "a trial is malformed")
         try:
             layers = [
-                Layer.from_dense(read_matrix(it.weights), read_matrix([it.bias])[0])
-                for it in stored.layers
+                Layer.from_dense(read_matrix(layer.weights), read_matrix([layer.bias])[0])
+                for layer in stored.layers
             ]
             network = Network(get_activation(stored.activation, stored.format), layers)
             x = network.as_inputs(read_matrix(stored.x))
-            return cls(network, x, network.as_upstream(read_matrix(stored.upstream), x))
+            upstream = network.as_upstream(read_matrix(stored.upstream), x)
+            return cls(network=network, x=x, upstream=upstream)
         except BadInput:
             raise
         except (ValueError, OverflowError) as error:  # of a row's text

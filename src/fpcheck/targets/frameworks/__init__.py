@@ -3,15 +3,20 @@
 from typing import Any
 
 
-def declaration(formats: tuple[str, ...], **facts: Any) -> dict[str, dict[str, Any]]:
+def declaration(formats: tuple[str, ...], **fields: Any) -> dict[str, dict[str, Any]]:
     """What holds of these frameworks on any CPU: at least float32 sums, in no promised order.
 
-    Only ReLU is vouched for. `fpcheck probe` measures the error of the other activations.
+    It is given by format, with any further `fields`. Only ReLU is vouched for. `fpcheck probe`
+    measures the error of the other activations.
     """
-    shared = dict.fromkeys(("order", "bias", "fma"), "unspecified") | {
-        "activation_ulps": {"relu": 0}
-    }
     return {
-        name: shared | facts | {"accumulator": "float64" if name == "float64" else "float32"}
+        name: {
+            "order": "unspecified",
+            "bias": "unspecified",
+            "fma": "unspecified",
+            "activation_ulps": {"relu": 0},
+            **fields,
+            "accumulator": "float64" if name == "float64" else "float32",
+        }
         for name in formats
     }

@@ -1,5 +1,6 @@
 """JAX, eagerly and under jit: its own matrix products, activations and autodiff."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from typing import Any
@@ -11,7 +12,7 @@ from fpcheck.reference import Network
 from fpcheck.reference.arrays import Floats
 from fpcheck.targets.frameworks import declaration
 
-_CALLS_A_CACHE = 200
+_CALLS_BETWEEN_CLEARING = 200
 _SAME_NAME = "relu elu swish sigmoid tanh leaky_relu relu6 selu celu softplus mish"
 ACTIVATIONS = {name: getattr(jax.nn, name) for name in _SAME_NAME.split()} | {
     "gelu": partial(jax.nn.gelu, approximate=False),
@@ -25,13 +26,16 @@ ACTIVATIONS = {name: getattr(jax.nn, name) for name in _SAME_NAME.split()} | {
 
 def _outputs(activation: str, layers: Any, x: Any) -> Any:
     for index, (weights, bias) in enumerate(layers):
-        x = ACTIVATIONS[activation](x) if index else x
+        if index > 0:
+            x = ACTIVATIONS[activation](x)
         x = jax.numpy.matmul(x, weights.T, precision="highest") + bias
     return x
 
 
 def _gradients(activation: str, layers: Any, x: Any, upstream: Any) -> Any:
-    return jax.vjp(partial(_outputs, activation, layers), x)[1](upstream)[0]
+    _, pull_back = jax.vjp(partial(_outputs, activation, layers), x)
+    (gradient,) = pull_back(upstream)
+    return gradient
 
 
 class JaxEngine:
@@ -44,33 +48,35 @@ class JaxEngine:
     def __init__(self) -> None:
         jax.config.update("jax_enable_x64", True)
         self._calls = count(1)
-        self._passes: tuple[Any, Any] = _outputs, _gradients
+        self._outputs: Callable[..., Any] = _outputs
+        self._gradients: Callable[..., Any] = _gradients
 
-    def _run(self, network: Network, *arrays: Floats) -> Floats:
-        def held(values: Floats) -> Any:
+    def _run(self, function: Callable[..., Any], network: Network, *arrays: Floats) -> Floats:
+        def on_device(values: Floats) -> Any:
             return jax.device_put(values.astype(network.format.dtype))
 
-        if next(self._calls) % _CALLS_A_CACHE == 0:
+        if next(self._calls) % _CALLS_BETWEEN_CLEARING == 0:
             jax.clear_caches()  # it keeps the code for every shape, and each trial has new ones
-        layers = [(held(layer.dense()), held(layer.bias)) for layer in network.layers]
-        result = self._passes[len(arrays) - 1](network.activation.name, layers, *map(held, arrays))
+        layers = [(on_device(layer.dense()), on_device(layer.bias)) for layer in network.layers]
+        result = function(network.activation.name, layers, *map(on_device, arrays))
         return np.asarray(result).astype(np.float64)
 
     def forward(self, network: Network, x: Floats) -> Floats:
-        return self._run(network, x)
+        return self._run(self._outputs, network, x)
 
     def backward(self, network: Network, x: Floats, upstream: Floats) -> Floats:
-        return self._run(network, x, upstream)
+        return self._run(self._gradients, network, x, upstream)
 
 
 class JitEngine(JaxEngine):
     """XLA may keep a 16-bit intermediate in float32 when it fuses operations."""
 
     arithmetic = {  # noqa: RUF012
-        name: declared | {"excess_precision": name.endswith("16")}
+        name: declared | {"excess_precision": name in ("float16", "bfloat16")}
         for name, declared in JaxEngine.arithmetic.items()
     }
 
     def __init__(self) -> None:
         super().__init__()
-        self._passes = jax.jit(_outputs, static_argnums=0), jax.jit(_gradients, static_argnums=0)
+        self._outputs = jax.jit(_outputs, static_argnums=0)
+        self._gradients = jax.jit(_gradients, static_argnums=0)

@@ -16,21 +16,18 @@ FORMATS = {
     "float64": TensorProto.DOUBLE,
 }
 MAX_BYTES = 2**31 - 2**24  # protobuf's limit, with room for the graph
+# For each activation, the operator and its attributes.
 OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
-    name.lower(): (name, {})
-    for name in (
-        "Relu",
-        "Elu",
-        "Gelu",
-        "Sigmoid",
-        "Tanh",
-        "Selu",
-        "Softplus",
-        "Softsign",
-        "Mish",
-        "Sin",
-    )
-} | {
+    "relu": ("Relu", {}),
+    "elu": ("Elu", {}),
+    "gelu": ("Gelu", {}),
+    "sigmoid": ("Sigmoid", {}),
+    "tanh": ("Tanh", {}),
+    "selu": ("Selu", {}),
+    "softplus": ("Softplus", {}),
+    "softsign": ("Softsign", {}),
+    "mish": ("Mish", {}),
+    "sin": ("Sin", {}),
     "celu": ("Elu", {}),
     "swish": ("Sigmoid", {}),  # and then Mul
     "leaky_relu": ("LeakyRelu", {"alpha": 0.01}),
@@ -60,8 +57,7 @@ def _activation_nodes(name: str, source: str, target: str) -> list[Any]:
     return [helper.make_node(operator, [source], [target], **attributes)]
 
 
-def to_onnx(network: Network) -> Any:
-    """The model, with input `x` and output `y`. A runtime sums in its own order."""
+def _require_exportable(network: Network) -> None:
     name, fmt = network.activation.name, network.format
     if fmt.name not in FORMATS:
         raise NotCovered(f"ONNX has no Gemm in {fmt}; it has {', '.join(FORMATS)}")
@@ -71,24 +67,41 @@ def to_onnx(network: Network) -> Any:
     size = fmt.bits // 8 * sum((layer.inputs + 1) * layer.outputs for layer in network.layers)
     if size > MAX_BYTES:
         raise NotCovered(f"the dense weights take {size:,} bytes; an ONNX file holds 2 GiB")
-    nodes, constants, values = [], [], "x"
-    if name == "relu6" and network.depth > 1:
+
+
+def _constants(network: Network) -> list[Any]:
+    fmt, constants = network.format, []
+    if network.activation.name == "relu6" and network.depth > 1:
         constants += [_tensor("zero", np.array(0.0), fmt), _tensor("six", np.array(6.0), fmt)]
     for index, layer in enumerate(network.layers):
-        stored = {f"{index}.weight": layer.dense(), f"{index}.bias": layer.bias}
-        constants += [_tensor(key, tensor, fmt) for key, tensor in stored.items()]
-        is_last = index == network.depth - 1
-        sums = "y" if is_last else f"{index}.pre"
-        nodes.append(helper.make_node("Gemm", [values, *stored], [sums], transB=1))
-        if not is_last:
-            values = f"{index}.out"
-            nodes += _activation_nodes(name, sums, values)
+        constants.append(_tensor(f"{index}.weight", layer.dense(), fmt))
+        constants.append(_tensor(f"{index}.bias", layer.bias, fmt))
+    return constants
+
+
+def _nodes(network: Network) -> list[Any]:
+    def gemm(index: int, source: str, target: str) -> Any:
+        inputs = [source, f"{index}.weight", f"{index}.bias"]
+        return helper.make_node("Gemm", inputs, [target], transB=1)
+
+    nodes, source, last = [], "x", network.depth - 1
+    for index in range(last):
+        nodes.append(gemm(index, source, f"{index}.pre"))
+        source = f"{index}.out"
+        nodes += _activation_nodes(network.activation.name, f"{index}.pre", source)
+    return [*nodes, gemm(last, source, "y")]
+
+
+def to_onnx(network: Network) -> Any:
+    """The model, with input `x` and output `y`. A runtime sums in its own order."""
+    _require_exportable(network)
+    fmt = network.format
     x = helper.make_tensor_value_info("x", FORMATS[fmt.name], ["batch", network.inputs])
     y = helper.make_tensor_value_info("y", FORMATS[fmt.name], ["batch", network.outputs])
     # Most activations take bfloat16 only from opset 22. Opset 20 suits more runtimes.
     opset, ir_version = (22, 10) if fmt.name == "bfloat16" else (20, 9)
     return helper.make_model(
-        helper.make_graph(nodes, "network", [x], [y], constants),
+        helper.make_graph(_nodes(network), "network", [x], [y], _constants(network)),
         opset_imports=[helper.make_opsetid("", opset)],
         ir_version=ir_version,
         producer_name="fpcheck",

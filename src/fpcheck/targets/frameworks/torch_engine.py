@@ -34,8 +34,9 @@ class TorchEngine:
 
     def _outputs(self, network: Network, x: Any) -> Any:
         for index, layer in enumerate(network.layers):
-            x = ACTIVATIONS[network.activation.name](x) if index else x
-            x = functional.linear(x, *(_tensor(network, it) for it in (layer.dense(), layer.bias)))
+            if index > 0:
+                x = ACTIVATIONS[network.activation.name](x)
+            x = functional.linear(x, _tensor(network, layer.dense()), _tensor(network, layer.bias))
         return x
 
     def forward(self, network: Network, x: Floats) -> Any:

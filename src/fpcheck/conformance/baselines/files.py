@@ -1,0 +1,118 @@
+"""`fpcheck baseline`: a file of an engine's results, and exactly what has changed since.
+
+The file holds the trials too, so it means the same to every later release.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fpcheck.conformance import large
+from fpcheck.conformance.baselines import corpus, tiled
+from fpcheck.conformance.baselines.differences import Difference
+from fpcheck.conformance.coverage import Coverage
+from fpcheck.conformance.engine_under_test import DEFAULT_SECONDS, Engine
+from fpcheck.conformance.scope import EngineScope
+from fpcheck.harness.documents import VERSION, read_document, validated, write_document
+from fpcheck.reference import BadInput, Format
+from fpcheck.reference.files import require_writable
+from fpcheck.support.progress import progress_bar
+from fpcheck.targets.names import AnyPath
+
+_TIME_TO_COMPARE = 4  # as a multiple of the time that recording had
+_LOG = logging.getLogger("fpcheck")
+
+Tell = Callable[[str], object]
+
+
+class _Baseline(msgspec.Struct):
+    trials: list[Any] = []
+    large: list[tiled.Recording] = []
+
+
+def record_baseline(
+    engine: Any,
+    file: AnyPath,
+    *,
+    formats: Sequence[str | Format] = (),
+    seconds: float = DEFAULT_SECONDS,
+    tell: Tell | None = None,
+) -> int:
+    """Write the engine's results, by default in each of its formats. Returns the count of trials.
+
+    `tell` is given lines on the shapes covered. Without it, what was not run is logged.
+    """
+    require_writable(Path(file))
+    small, recordings, coverages = [], [], []
+    with Engine(engine, seconds) as under_test:
+        scope = EngineScope(under_test.facts, formats)
+        activations = {fmt: scope.default_activations(fmt) for fmt in scope.formats}
+        trials = [
+            trial for fmt in scope.formats for trial in corpus.select_trials(activations[fmt])
+        ]
+        budget = large.SECONDS_OF_A_RUN / len(scope.formats)
+        with progress_bar("recording", len(trials) + len(scope.formats)) as advance:
+            for trial in trials:
+                small.append(corpus.record(under_test, trial))
+                advance(1)
+            for fmt in scope.formats:
+                recording, coverage = tiled.record(under_test, activations[fmt][0], budget)
+                recordings.append(recording)
+                coverages.append((fmt, coverage))
+                advance(1)
+    content = {"version": VERSION, "engine": under_test.name, "trials": small, "large": recordings}
+    write_document(Path(file), content)
+    _report_coverage(coverages, tell)
+    return len(small) + sum(len(coverage.ran) for _, coverage in coverages)
+
+
+def compare_baseline(
+    engine: Any, file: AnyPath, *, seconds: float = DEFAULT_SECONDS, tell: Tell | None = None
+) -> list[Difference]:
+    """Run the trials of a recorded file again. Any bit counts, the sign of zero included.
+
+    `tell` is given lines on the shapes covered. Without it, what was not run is logged.
+    """
+    baseline = validated(read_document(Path(file)), _Baseline, f"{file}: is damaged")
+    if not baseline.trials:
+        raise BadInput(f"{file}: has no trials, as `baseline --record` writes them")
+    differences: list[Difference] = []
+    coverages = []
+    steps = len(baseline.trials) + len(baseline.large)
+    with Engine(engine, seconds) as under_test, progress_bar("comparing", steps) as advance:
+        for number, stored in enumerate(baseline.trials, start=1):
+            with _naming_damage(file, f"trial {number}"):
+                differences += corpus.compare(under_test, stored)
+            advance(1)
+        for number, recording in enumerate(baseline.large, start=1):
+            budget = _TIME_TO_COMPARE * large.SECONDS_OF_A_RUN / len(baseline.large)
+            with _naming_damage(file, f"set {number} of large trials"):
+                comparison = tiled.compare(under_test, recording, budget)
+            differences += comparison.differences
+            coverages.append((comparison.format, comparison.coverage))
+            advance(1)
+    _report_coverage(coverages, tell)
+    if tell and not baseline.large:
+        tell("This baseline holds no large product. Record it again to add them.")
+    return differences
+
+
+@contextmanager
+def _naming_damage(file: AnyPath, part: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{file}: {part} is damaged ({error})") from None
+
+
+def _report_coverage(coverages: Sequence[tuple[Format, Coverage]], tell: Tell | None) -> None:
+    for fmt, coverage in coverages:
+        if tell:
+            for line in coverage.lines():
+                tell(f"{fmt}: {line}")
+        elif coverage.not_run:
+            _LOG.warning("%s: not run: %s", fmt, coverage.not_run)

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,3 +21,19 @@ def fpcheck(tmp_path, monkeypatch, capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def _imported_meanwhile():
+    modules = {}
+    yield modules
+    sys.modules.update(modules)
+
+
+@pytest.fixture
+def pytester(_imported_meanwhile, pytester):
+    """pytester forgets every module that a test imports, but numba and torch load only once."""
+    yield pytester
+    for name, module in sys.modules.copy().items():
+        if not str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(pytester.path)):
+            _imported_meanwhile[name] = module

@@ -9,18 +9,11 @@ from collections.abc import Generator, Sequence
 import pytest
 
 from fpcheck.harness.jobs import CHECK_ATTRIBUTE, Job, JobKind
-from fpcheck.harness.sessions import DETAILS_PROPERTY, JOB, LEFT_OUT
-
-OF_ENGINE = pytest.StashKey[bool]()  # on a test that runs under --fpcheck-engine
+from fpcheck.harness.sessions import DETAILS_PROPERTY, JOB, LEFT_OUT, OF_ENGINE
 
 _NO_PROPERTY = "it is neither a @for_all nor a @given test"
 _EXPECTED_TO_FAIL = "it is marked xfail"
 _NOT_OF_ENGINE = "--fpcheck-engine checks the engine alone"
-
-
-def is_fuzzing(config: pytest.Config) -> bool:
-    """`hypothesis fuzz` collects its tests with this option."""
-    return bool(config.getoption("markexpr") == "hypothesis")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,7 +8,6 @@ import pytest
 
 from fpcheck.harness.checks import Cell, Check
 from fpcheck.harness.claims import is_built_in
-from fpcheck.harness.collection import OF_ENGINE, is_fuzzing
 from fpcheck.harness.for_all import Property
 from fpcheck.harness.fuzzing import fuzz_target
 from fpcheck.harness.jobs import CHECK_ATTRIBUTE, Job
@@ -19,6 +18,7 @@ from fpcheck.harness.sessions import (
     DETAILS_PROPERTY,
     HOLD,
     JOB,
+    OF_ENGINE,
     RESULT_PROPERTY,
     cases_folder,
     scope_of,
@@ -102,6 +102,11 @@ def _require_no_hypothesis_decorator(function: Callable[..., object]) -> None:
         )
 
 
+def _is_fuzzing(config: pytest.Config) -> bool:
+    """`hypothesis fuzz` collects its tests with this option."""
+    return bool(config.getoption("markexpr") == "hypothesis")
+
+
 def _fuzz_items(collector: Collector, name: str, declared: Property) -> list[pytest.Item]:
     config = collector.config
     target = fuzz_target(declared, scope_of(config), cases_folder(config))
@@ -120,7 +125,7 @@ def items_for(
         _require_no_hypothesis_decorator(function)
         # A decorator above @for_all has wrapped the function that it saw.
         declared = replace(declared, claim=replace(declared.claim, function=function))
-        if is_fuzzing(collector.config):
+        if _is_fuzzing(collector.config):
             return _fuzz_items(collector, name, declared)
         checks = [declared.as_check()]
         if not is_built_in(function):  # those are replayed by props/test_saved.py

@@ -26,6 +26,7 @@ _MOST_SENT_BYTES = 2**26 + 1  # of one saved case: enough to tell that it is ove
 # In the stash of a test:
 JOB = pytest.StashKey[Job]()  # every test that takes part has one
 TASK = pytest.StashKey[Task]()  # set by a night, each time that it runs the test
+OF_ENGINE = pytest.StashKey[bool]()  # whether it runs under --fpcheck-engine
 
 # In the stash of the config:
 SHARED = pytest.StashKey[dict[str, Any]]()  # what all workers must agree on

@@ -1,5 +1,6 @@
 """`fpcheck audit` as a user runs it: outcomes, files, baselines and bad input."""
 
+import html
 import json
 import math
 import re
@@ -13,6 +14,7 @@ from locations import DATA, HELPERS
 from oracles import assert_bits, mpfr_activation
 
 from fpcheck.cli import main
+from fpcheck.props.catalogue import claim_of
 from fpcheck.reference import get_activation, get_format
 from fpcheck.reference.activations.definitions import BUILT_IN
 from fpcheck.reference.arithmetic.exact import add, multiply
@@ -80,6 +82,16 @@ def test_what_is_impossible_is_refuted(audit, formula, condition, fmt):
         "x1": (0.0).hex(),
         "x2": get_format(fmt).smallest.hex(),
     }
+
+
+def test_each_statement_is_shown_with_its_claim(audit):
+    _, out, _ = audit("relu", "--json", "out.json", "--html", "out.html", fmt="e4m3")
+    page = html.unescape(Path("out.html").read_text())
+    statements = results().keys() - {"rounding"}
+    assert len(statements) == 4
+    for statement in statements:
+        assert f"{statement}: {claim_of(statement)}" in " ".join(out.split())
+        assert claim_of(statement) in page
 
 
 def test_no_unit_at_all_separates_a_refuted_pair():

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from fpcheck.audit.baselines import Change
-from fpcheck.audit.comparison import KERNEL_STATEMENTS, Comparison
+from fpcheck.audit.comparison import Comparison
 from fpcheck.audit.faults import Fault
-from fpcheck.audit.function import ROUNDING_STATEMENT, Gap
+from fpcheck.audit.function import Gap
 from fpcheck.audit.observations import DERIVATIVE, VALUE
 from fpcheck.audit.ranges import Range, hex_ranges
+from fpcheck.audit.theory import THEORY_STATEMENTS
 from fpcheck.harness.documents import document
 from fpcheck.harness.exit_status import status_of
 from fpcheck.harness.results import Result
@@ -42,8 +43,7 @@ class Audit:
     @property
     def theory(self) -> list[Result]:
         """The results of the three conditions, and of Theorem 3.1."""
-        others = (ROUNDING_STATEMENT, *KERNEL_STATEMENTS)
-        return [result for result in self.results if result.statement not in others]
+        return [result for result in self.results if result.statement in THEORY_STATEMENTS]
 
     @property
     def faults(self) -> list[Fault]:

@@ -15,7 +15,7 @@ from fpcheck.reference.activations.pointwise import Status
 from fpcheck.reference.activations.samples import sample_inputs
 from fpcheck.reference.arrays import Floats, Mask
 
-ROUNDING_STATEMENT = "rounding"  # that every surveyed result was rounded with certainty
+_ROUNDING_STATEMENT = "rounding"  # that every surveyed result was rounded with certainty
 
 
 class Gap(NamedTuple):
@@ -91,7 +91,7 @@ def _rounding_result(
         nearest_to_zero = min(x[is_unknown].tolist(), key=abs)
         witness = {"x": nearest_to_zero.hex()}
     return Result(
-        statement=ROUNDING_STATEMENT,
+        statement=_ROUNDING_STATEMENT,
         format=activation.format.name,
         verdict=verdict,
         cases=len(x),

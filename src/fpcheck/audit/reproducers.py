@@ -146,7 +146,7 @@ class Reproducers:
             f"x = [{x_before!r}, {_literal(fault.x)}]\n"
             f"got = run(x * {COPIES})[:2]\n"
             f"assert got[0] {right_order} got[1], "
-            'f"values at {x}: got {got}, but σ goes the other way"\n'
+            'f"values at {x}: got {got}, but the function goes the other way"\n'
         )
 
     def _assert_accurate(self, fault: Fault) -> str:
@@ -154,7 +154,7 @@ class Reproducers:
         return (
             f"x, expected = {_literal(fault.x)}, {_literal(fault.expected)}\n"
             f"got = np.unique(run([x] * {COPIES}))\n"
-            f"assert all({_literal(low)} <= it <= {_literal(high)} for it in got), "
+            f"assert all({_literal(low)} <= y <= {_literal(high)} for y in got), "
             f'f"{fault.of} at {{x}}: got {{got}}, expected {{expected}}"\n'
         )
 

@@ -25,8 +25,8 @@ from fpcheck.audit.function import FunctionStudy, study_function
 from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.output.files import OutputFiles
 from fpcheck.audit.request import Request, checked_request
-from fpcheck.audit.theory import check_theory
-from fpcheck.reference import Format, input_bound, upstream_bound
+from fpcheck.audit.theory import TheoryOutcome, check_theory
+from fpcheck.reference import Format
 from fpcheck.targets.names import AnyPath, find_activation
 
 
@@ -87,13 +87,10 @@ def _findings(
     baseline: Baseline | None,
 ) -> Audit:
     """Stages 3 to 5. Each runs only if it was asked for."""
-    results = [study.rounding_result]
-    bounds = None
+    theory = TheoryOutcome(results=[], bounds=None)
     if request.checks_theory:
-        *conditions, theorem = check_theory(request.activation, study.samples)
-        results += [*conditions, theorem]
-        if theorem.passed:
-            bounds = input_bound(request.activation), upstream_bound(request.activation)
+        theory = check_theory(request.activation, study.samples)
+    results = [study.rounding_result, *theory.results]
 
     comparison = None
     if kernel is not None:
@@ -108,7 +105,7 @@ def _findings(
         activation=request.activation,
         conditions=request.conditions,
         results=results,
-        bounds=bounds,
+        bounds=theory.bounds,
         kinks=study.kinks,
         poles=study.poles,
         gaps=study.gaps,

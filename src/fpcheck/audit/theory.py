@@ -1,20 +1,26 @@
-"""Whether the theorems apply to an activation: the three conditions, and then Theorem 3.1."""
+"""Whether the theorems apply to an activation: three conditions on it, and then Theorem 3.1.
+
+The conditions are the properties of props/test_conditions.py, run here on fixed inputs. That module
+brings in Hypothesis, so it is imported only where it is needed.
+"""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.audit import inputs
+from fpcheck.audit.inputs import is_exhaustible
 from fpcheck.harness.assertions import bystanders, require_table
 from fpcheck.harness.claims import Refuted
 from fpcheck.harness.results import Result
-from fpcheck.props import test_conditions as conditions
 from fpcheck.reference import (
     DeclaredEngine,
     Network,
     NotCovered,
+    Problem,
     RoundedActivation,
     build_network,
     evaluate,
@@ -28,112 +34,198 @@ from fpcheck.reference.constructions.flat_tail.support import operating_points, 
 from fpcheck.reference.constructions.random_tables import random_problem, random_targets
 from fpcheck.support.numerals import shortest
 
-_WHOLE_LINE_BITS = 10
-_DRAWN = 24
-_MOST_UNCOMPILED = 10_000  # units
+THEORY_STATEMENTS = ("condition-separation", "condition-gain", "condition-delivery", "theorem-3.1")
+_SEPARATION, _GAIN, _DELIVERY, _THEOREM = THEORY_STATEMENTS
 
-Evidence = Callable[[], tuple[str, dict[str, float]]]
+_MOST_TINY_BITS = 10  # in a tiny format, every input and every upstream gradient is tried
+_DRAWN_POINTS = 24  # in place of those, in a wider format
+_MOST_SAMPLES = 512  # for the conditions, in a format that is too wide to try every input
+_MOST_UNCOMPILED_UNITS = 10_000
+
+
+class TheoryOutcome(NamedTuple):
+    """If the theorem holds, `bounds` are the largest input and the largest upstream gradient."""
+
+    results: list[Result]
+    bounds: tuple[float, float] | None
+
+
+class _Evidence(NamedTuple):
+    """What a check has to show when it passes."""
+
+    inputs: int
+    is_exhaustive: bool
+    note: str
+    witness: dict[str, float]
+
+
+def check_theory(activation: RoundedActivation, samples: Floats) -> TheoryOutcome:
+    """A result for each of `THEORY_STATEMENTS`. `samples` are ascending inputs."""
+    if not is_exhaustible(activation.format):
+        samples = samples[:: 1 + len(samples) // _MOST_SAMPLES]
+    conditions = [
+        _decide(_SEPARATION, activation, partial(_check_separation, activation, samples)),
+        _decide(_GAIN, activation, partial(_check_gain, activation, samples)),
+        _decide(_DELIVERY, activation, partial(_check_delivery, activation, samples)),
+    ]
+    refuted = [result for result in conditions if result.verdict == "refuted"]
+    if refuted:  # a condition is refuted only where that makes the theorem impossible
+        theorem = replace(refuted[0], statement=_THEOREM, seconds=0.0)
+    else:
+        theorem = _decide(_THEOREM, activation, partial(_check_theorem, activation))
+
+    bounds = None
+    if theorem.passed:
+        bounds = input_bound(activation), upstream_bound(activation)
+    return TheoryOutcome(results=[*conditions, theorem], bounds=bounds)
 
 
 def _decide(
-    name: str, activation: RoundedActivation, whole: bool, run: Callable[[], int], why: Evidence
+    statement: str, activation: RoundedActivation, check: Callable[[], _Evidence]
 ) -> Result:
+    """A check passes by returning. It raises `Refuted` or `NotCovered` if it does not."""
     started = time.perf_counter()
-    result = Result(name, activation.format.name, "unknown", 1, 0.0, False, activation.name)
+    result = Result(
+        statement=statement,
+        format=activation.format.name,
+        verdict="unknown",
+        cases=1,
+        seconds=0.0,
+        passed=False,
+        activation=activation.name,
+    )
     try:
-        compared, (note, letters) = run(), why()
-        witness = {letter: float(value).hex() for letter, value in letters.items()} or None
-        result = replace(result, verdict="exhausted" if whole else "sampled", passed=True)
-        result = replace(result, inputs=compared, note=note, witness=witness)
-    except Refuted as refutation:
-        result = replace(
-            result, verdict="refuted", witness=refutation.witness, note=str(refutation)
-        )
+        evidence = check()
+    except Refuted as failure:
+        result = replace(result, verdict="refuted", witness=failure.witness, note=str(failure))
     except NotCovered as refusal:
         result = replace(result, note=refusal.reason)
+    else:
+        witness = {name: float(number).hex() for name, number in evidence.witness.items()}
+        result = replace(
+            result,
+            verdict="exhausted" if evidence.is_exhaustive else "sampled",
+            passed=True,
+            inputs=evidence.inputs,
+            note=evidence.note,
+            witness=witness or None,
+        )
     return replace(result, seconds=time.perf_counter() - started)
 
 
-def _conditions(activation: RoundedActivation, samples: Floats) -> Iterator[Result]:
-    fmt, bound, most = activation.format, input_bound(activation), upstream_bound(activation)
-    whole, tiny = inputs.is_exhaustible(fmt), fmt.bits <= _WHOLE_LINE_BITS
-    samples = samples if whole else samples[:: 1 + len(samples) // 512]
-    x = np.union1d(samples[np.abs(samples) <= bound], [-bound, 0.0, bound])
-    drawn = np.abs(random_targets(fmt, (_DRAWN,), most, 0))
-    h = fmt.values(fmt.smallest, most) if tiny else np.union1d(drawn, [fmt.smallest, most])
+def _is_tiny(activation: RoundedActivation) -> bool:
+    return activation.format.bits <= _MOST_TINY_BITS
 
-    def unit(find: Callable[..., Floats], at: float, words: str) -> Evidence:
-        def why() -> tuple[str, dict[str, float]]:
-            w, b = (find(activation, bound, np.array([at]))[:, 0] + 0.0).tolist()
-            text = f"σ({shortest(fmt, w)}⊗x ⊕ {shortest(fmt, b)}) {words}"
-            return text, {"x": at, "w": w, "b": b}
 
-        return why
+def _within_input_bound(activation: RoundedActivation, samples: Floats) -> Floats:
+    bound = input_bound(activation)
+    return np.union1d(samples[np.abs(samples) <= bound], [-bound, 0.0, bound])
 
-    def shape() -> tuple[str, dict[str, float]]:
-        points, side = operating_points(activation), orientation(activation).inner
-        dead, relay = side * points.dead, side * points.relay + 0.0
-        text = f"σ′ is 0 from {shortest(fmt, dead)} on; units at {relay:g} take any gradient to 1"
-        return text, {"dead": dead, "relay": relay}
 
-    separation, gain, delivery = (
-        conditions.test_separation,
-        conditions.test_gain,
-        conditions.test_delivery,
-    )
-    hardest = unit(first_units.separating_units, 0.0, "tells 0 from ω")
-    yield _decide(
-        "condition-separation", activation, whole, lambda: separation(activation, x[:-1]), hardest
-    )
-    yield _decide(
-        "condition-gain",
-        activation,
-        tiny,
-        lambda: gain(activation, samples, h[h > 0].tolist()),
-        shape,
-    )
-    furthest = unit(first_units.delivering_units, bound, "has a slope at Mσ")
-    yield _decide(
-        "condition-delivery", activation, whole, lambda: delivery(activation, x), furthest
+def _example_unit(
+    activation: RoundedActivation, find_units: Callable[..., Floats], x: float
+) -> tuple[str, dict[str, float]]:
+    """The first-layer unit that serves the input `x`, as text and as a witness."""
+    units = find_units(activation, input_bound(activation), np.array([x]))
+    weight, bias = (units[:, 0] + 0.0).tolist()
+    fmt, sign = activation.format, "-" if bias < 0 else "+"
+    text = f"σ({shortest(fmt, weight)}*x {sign} {shortest(fmt, abs(bias))})"
+    return text, {"x": x, "w": weight, "b": bias}
+
+
+def _check_separation(activation: RoundedActivation, samples: Floats) -> _Evidence:
+    from fpcheck.props.test_conditions import test_separation
+
+    x = _within_input_bound(activation, samples)[:-1]  # the last has no next float in range
+    inputs = test_separation(activation, x)
+    unit, witness = _example_unit(activation, first_units.separating_units, 0.0)
+    return _Evidence(
+        inputs=inputs,
+        is_exhaustive=is_exhaustible(activation.format),
+        note=f"{unit} tells 0 from the next float",
+        witness=witness,
     )
 
 
-def _uncompiled(network: Network, x: Floats, upstream: Floats) -> tuple[Floats, Floats]:
-    return DeclaredEngine().forward(network, x), DeclaredEngine().backward(network, x, upstream)
+def _check_gain(activation: RoundedActivation, samples: Floats) -> _Evidence:
+    from fpcheck.props.test_conditions import test_gain
+
+    inputs = test_gain(activation, samples, _upstream_sizes(activation).tolist())
+    points = operating_points(activation)
+    side = orientation(activation).inner  # -1 if the construction mirrors the activation
+    dead, relay = side * points.dead, side * points.relay + 0.0
+    tail_start = shortest(activation.format, dead)
+    return _Evidence(
+        inputs=inputs,
+        is_exhaustive=_is_tiny(activation),
+        note=f"σ′ is 0 from {tail_start} on; units at {relay:g} take any gradient to 1",
+        witness={"dead": dead, "relay": relay},
+    )
 
 
-def _theorem(activation: RoundedActivation, refuted: list[Result]) -> Result:
-    fmt, bound = activation.format, input_bound(activation)
-    whole = fmt.bits <= _WHOLE_LINE_BITS
-    if refuted:
-        return replace(refuted[0], statement="theorem-3.1", seconds=0.0)
-    if whole:
-        x = fmt.values(-bound, bound)
+def _upstream_sizes(activation: RoundedActivation) -> Floats:
+    fmt, largest = activation.format, upstream_bound(activation)
+    if _is_tiny(activation):
+        sizes = fmt.values(fmt.smallest, largest)
     else:
-        ends = [0.0, fmt.smallest, -fmt.smallest, bound, -bound, fmt.next_down(bound)]
-        x = np.union1d(random_targets(fmt, (_DRAWN,), bound, 1) + 0.0, ends)
-
-    def run() -> int:
-        problem = random_problem(activation, x[:, None], 0)
-        network, others = build_network(problem), bystanders(problem)
-        columns = (problem.h, problem.largest_upstream), (problem.f, 0), (problem.g[:, 0], 0)
-        h, f, g = (np.append(column, np.full(len(others), rest)) for column, rest in columns)
-        # A few points are done in plain NumPy before the compiled engine would have loaded.
-        passes = _uncompiled if network.units < _MOST_UNCOMPILED else evaluate
-        try:
-            return require_table(network, np.vstack([problem.x, others]), h, f, g[:, None], passes)
-        except Refuted as failure:  # of our network, and not of the theorem
-            raise NotCovered(f"the network built for it has a {failure}") from None
-
-    def why() -> tuple[str, dict[str, float]]:
-        depth = full_depth(random_problem(activation, x[:, None], 0))
-        where = "every x" if whole else f"{len(x)} points"
-        return f"built at depth {depth} for full-range targets on {where}, and exact", {}
-
-    return _decide("theorem-3.1", activation, whole, run, why)
+        drawn = np.abs(random_targets(fmt, (_DRAWN_POINTS,), largest, seed=0))
+        sizes = np.union1d(drawn, [fmt.smallest, largest])
+    return np.asarray(sizes[sizes > 0])
 
 
-def check_theory(activation: RoundedActivation, samples: Floats) -> list[Result]:
-    """The results of the three conditions and of the theorem, in that order."""
-    results = list(_conditions(activation, samples))
-    return [*results, _theorem(activation, [it for it in results if it.verdict == "refuted"])]
+def _check_delivery(activation: RoundedActivation, samples: Floats) -> _Evidence:
+    from fpcheck.props.test_conditions import test_delivery
+
+    inputs = test_delivery(activation, _within_input_bound(activation, samples))
+    unit, witness = _example_unit(activation, first_units.delivering_units, input_bound(activation))
+    return _Evidence(
+        inputs=inputs,
+        is_exhaustive=is_exhaustible(activation.format),
+        note=f"{unit} has a slope at the largest input",
+        witness=witness,
+    )
+
+
+def _check_theorem(activation: RoundedActivation) -> _Evidence:
+    """Build a network for random targets from the whole range, and see that it is exact."""
+    x = _table_inputs(activation)
+    problem = random_problem(activation, x[:, None], seed=0)
+    network = build_network(problem)
+    try:
+        inputs = _require_exact(network, problem)
+    except Refuted as failure:  # of this network, and not of the theorem
+        raise NotCovered(f"the network built for it has a {failure}") from None
+    where = "every x" if _is_tiny(activation) else f"{len(x)} inputs"
+    return _Evidence(
+        inputs=inputs,
+        is_exhaustive=_is_tiny(activation),
+        note=f"{full_depth(problem)} layers fit random values and gradients exactly, at {where}",
+        witness={},
+    )
+
+
+def _table_inputs(activation: RoundedActivation) -> Floats:
+    fmt, bound = activation.format, input_bound(activation)
+    if _is_tiny(activation):
+        return fmt.values(-bound, bound)
+    drawn = random_targets(fmt, (_DRAWN_POINTS,), bound, seed=1) + 0.0
+    hardest = [0.0, fmt.smallest, -fmt.smallest, bound, -bound, fmt.next_down(bound)]
+    return np.union1d(drawn, hardest)
+
+
+def _require_exact(network: Network, problem: Problem) -> int:
+    """It has the targets on the table's inputs, and the value and gradient 0 beside them."""
+    others = bystanders(problem)
+    zeros = np.zeros(len(others))
+    x = np.vstack([problem.x, others])
+    upstream = np.append(problem.h, np.full(len(others), problem.largest_upstream))
+    values = np.append(problem.f, zeros)
+    gradients = np.append(problem.g[:, 0], zeros)[:, None]
+    # Plain NumPy is done with a small network before the compiled engine would have loaded.
+    passes = _uncompiled_passes if network.units < _MOST_UNCOMPILED_UNITS else evaluate
+    return require_table(network, x, upstream, values, gradients, passes)
+
+
+def _uncompiled_passes(network: Network, x: Floats, upstream: Floats) -> tuple[Floats, Floats]:
+    engine = DeclaredEngine()
+    return engine.forward(network, x), engine.backward(network, x, upstream)

@@ -12,7 +12,6 @@ from fpcheck.support.numerals import shortest
 
 _WIDTH = 100
 _MOST_LINES_OF_A_SENTENCE = 4
-_STATEMENT_WIDTH, _VERDICT_WIDTH = 22, 11
 
 
 def summary(audit: Audit) -> list[str]:
@@ -36,11 +35,10 @@ def _title(audit: Audit) -> str:
 
 
 def _theory_lines(audit: Audit) -> list[str]:
-    lines = _wrapped([wording.theorem_outcome(audit)])
-    lines += _wrapped([f"  {wording.theory_legend(audit)}"])
+    lines = _wrapped([wording.theorem_outcome(audit), wording.theory_legend(audit)])
     for result in audit.theory:
-        row = f"  {result.statement:{_STATEMENT_WIDTH}}{result.verdict:{_VERDICT_WIDTH}}"
-        lines += _wrapped([f"{row}{result.note}"], indent=len(row))
+        lines += _wrapped([f"  {result.statement}: {wording.claim(result.statement)}"], indent=6)
+        lines += _wrapped([f"    {result.verdict}: {result.note}"], indent=6)
     return lines
 
 

@@ -109,10 +109,17 @@ def _bound(fmt: Format, bound: float) -> str:
 def theory_legend(audit: Audit) -> str:
     """What the words and symbols in the results of the conditions and the theorem mean."""
     verdicts = dict.fromkeys(result.verdict for result in audit.theory)
-    meanings = [f"{verdict}: {_VERDICT_MEANINGS[verdict]}" for verdict in verdicts]
-    if not all(result.passed for result in audit.theory):  # only those notes have the symbol
-        meanings.append("ω: the least positive float")
-    return f"({'; '.join(meanings)})"
+    meanings = [f'"{verdict}" means that {_VERDICT_MEANINGS[verdict]}' for verdict in verdicts]
+    legend = f"Here {'; '.join(meanings)}."
+    if all(result.passed for result in audit.theory):
+        return legend
+    return f"{legend} ω is the least positive float."  # the note on a failure may name it
+
+
+def claim(statement: str) -> str:
+    from fpcheck.props.catalogue import claim_of  # it imports all of props/, and Hypothesis
+
+    return claim_of(statement) or ""
 
 
 def kernel_outcome(audit: Audit) -> str:

@@ -382,6 +382,26 @@ def test_a_failure_that_a_worker_is_shrinking_is_kept(start, pytester, ending):
     assert json.loads(Path(".fpcheck/cases", failure.file).read_text()) == failure.case
 
 
+def test_a_given_test_that_is_still_shrinking_at_the_end_has_failed(start, pytester):
+    pytester.makepyfile(
+        test_mine="""
+        import pathlib, time
+        from hypothesis import given, strategies as st
+        @given(st.integers())
+        def test_slow_to_shrink(x):
+            if pathlib.Path("failed").exists():
+                pathlib.Path("shrinking").touch()
+                time.sleep(600)
+            pathlib.Path("failed").touch()
+            raise AssertionError("wrong")
+        """
+    )
+    night = start("test_mine.py", NIGHT)
+    wait_for(lambda: Path("shrinking").exists() and messages())
+    move_clock(NIGHT_SECONDS)
+    assert (night.wait(PATIENCE), messages()) == (1, ["AssertionError: wrong"])
+
+
 @pytest.mark.parametrize("kind_of_run", ["-n1", NIGHT])
 def test_a_worker_sends_any_text_and_a_full_disk_is_no_failure(start, kind_of_run):
     tests = """

@@ -26,12 +26,12 @@ _KEPT = {
     "necessity": "gradients change sign with the upstream gradient",
 }
 
-_OF_CONFORMANCE = {
+OF_CONFORMANCE = {
     running.PREFIX + name: f"The engine computes what it declares, on {trials}."
     for name, trials in _TRIED_ON.items()
 }
-_OF_PORTABILITY = {
+OF_PORTABILITY = {
     portability.PREFIX + name: f"On this engine, {kept}. If they do not, that is no failure."
     for name, kept in _KEPT.items()
 }
-CLAIMS = _OF_CONFORMANCE | _OF_PORTABILITY
+CLAIMS = OF_CONFORMANCE | OF_PORTABILITY

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fpcheck.campaign.reports.records import Line
-from fpcheck.conformance import coverage, portability, running
+from fpcheck.conformance import coverage, statements
 from fpcheck.reference import THEOREM_ACTIVATIONS
 from fpcheck.reference.constructions.selection import describe_limits
 from fpcheck.support.columns import aligned, by_width, short_name
@@ -55,11 +55,11 @@ def _activations(names: set[str]) -> str:
 
 
 def _is_portability(line: Line) -> bool:
-    return line.statement.startswith(portability.PREFIX)
+    return line.statement in statements.OF_PORTABILITY
 
 
 def _is_engine_trial(line: Line) -> bool:
-    return line.statement.startswith(running.PREFIX)
+    return line.statement in statements.OF_CONFORMANCE
 
 
 def _verdict(line: Line) -> str:

@@ -10,13 +10,23 @@ from fpcheck.reference import Format, Layer, Network, get_activation, get_format
 from fpcheck.reference.arrays import Floats
 from fpcheck.strategies.number import reverse_bits
 
+# The first byte of a drawn number picks its sign: a tenth are 0, and the rest are half and half.
+_FIRST_POSITIVE, _FIRST_NEGATIVE = 26, 141
+
+
+class _Scales(NamedTuple):
+    """Strategies for the exponents that scale the hidden layers and the output layer."""
+
+    hidden: st.SearchStrategy[int]
+    output: st.SearchStrategy[int]
+
 
 class _DrawnLayer(NamedTuple):
     """A layer whose number of inputs is still open."""
 
     weight_exponent: int
     bias_exponent: int
-    units: list[tuple[float, ...]]  # each starts with its bias and ends with its weights
+    units: list[list[float]]  # each starts with its bias and ends with its weights
 
 
 @st.composite
@@ -29,21 +39,20 @@ def classifiers(
     A network shrinks toward one layer, with weights and biases of 0, 1 and short mantissas.
     """
     fmt = get_format(fmt)
-    exponents = draw(st.sampled_from(_kinds_of_scale(fmt)))
+    scales = draw(st.sampled_from(_kinds_of_scale(fmt)))
     inputs = draw(st.integers(1, max_inputs))
 
     # Layers and units are lists, and every unit draws the same number of weights. The shrinker
     # can then delete any of them and leave the others as they are.
-    unit_length = 1 + max(max_inputs, max_width)
-    units = st.tuples(*[_spread_numbers(fmt)] * unit_length)
+    units = _spread_numbers(fmt, count=1 + max(max_inputs, max_width))
+    hidden_units = st.lists(units, min_size=1, max_size=max_width)
+    output_units = st.lists(units, min_size=2, max_size=3)
+    hidden_layers = st.builds(_DrawnLayer, scales.hidden, scales.hidden, hidden_units)
+    hidden = draw(st.lists(hidden_layers, max_size=2))
+    output = draw(st.builds(_DrawnLayer, scales.output, scales.output, output_units))
 
-    def drawn_layers(min_units: int, max_units: int) -> st.SearchStrategy[_DrawnLayer]:
-        rows = st.lists(units, min_size=min_units, max_size=max_units)
-        return st.builds(_DrawnLayer, exponents, exponents, rows)
-
-    hidden = draw(st.lists(drawn_layers(1, max_width), max_size=2))
     layers = []
-    for drawn in [*hidden, draw(drawn_layers(2, 3))]:
+    for drawn in [*hidden, output]:
         numbers = np.array(drawn.units)
         biases = np.ldexp(numbers[:, 0], min(drawn.bias_exponent, fmt.emax))
         weights = np.ldexp(numbers[:, -inputs:], min(drawn.weight_exponent, fmt.emax))
@@ -52,28 +61,43 @@ def classifiers(
     return Network(get_activation("relu", fmt), layers)
 
 
-def _kinds_of_scale(fmt: Format) -> list[st.SearchStrategy[int]]:
-    """Strategies for the exponent of a scale. One network takes all of its scales from one."""
+def _kinds_of_scale(fmt: Format) -> list[_Scales]:
+    """Each network is of one of these kinds."""
     near_one = st.integers(-2, 2)
     large = st.integers(0, fmt.mantissa_bits)
     subnormal = st.just(fmt.emin - 1)
     extreme = st.sampled_from([fmt.emin - 2, fmt.emin // 2, fmt.emax // 2, fmt.emax - 2, fmt.emax])
     anywhere = extreme | st.integers(fmt.emin - fmt.mantissa_bits, fmt.emax)
-    return [near_one, near_one | large, near_one | anywhere, large | subnormal]
+    mixtures = [near_one, near_one | large, near_one | anywhere, large | subnormal]
+    return [
+        *(_Scales(hidden=mixture, output=mixture) for mixture in mixtures),
+        # Here it matters most whether an engine flushes subnormal weights to 0.
+        _Scales(hidden=large, output=subnormal),
+    ]
 
 
-def _spread_numbers(fmt: Format) -> st.SearchStrategy[float]:
-    """Numbers spread evenly over (-2, 2). They shrink to 0, ±1, ±1/2, ±3/2, ±1/4 and so on.
+def _spread_numbers(fmt: Format, count: int) -> st.SearchStrategy[list[float]]:
+    """`count` numbers spread evenly over (-2, 2). They shrink to 0, 1, 1/2, 3/2, 1/4 and so on.
 
-    Hypothesis favours small integers. Reversing their bits spreads those over the whole range too.
+    They are read from one string of bytes, which Hypothesis draws evenly and shrinks byte by byte.
+    With a draw for each number, most of its test cases would differ in one weight alone.
     """
-    bits = min(fmt.mantissa_bits + 4, 53)  # so that small numbers have full mantissas too
+    width = 1 + math.ceil(min(fmt.mantissa_bits + 4, 53) / 8)  # a sign, and a full mantissa
 
-    def spread(code: int) -> float:
-        size = math.ldexp(reverse_bits(abs(code), bits), 1 - bits)
-        return math.copysign(size, code)
+    def read(drawn: bytes) -> list[float]:
+        starts = range(0, len(drawn), width)
+        return [_read_number(drawn[start : start + width]) for start in starts]
 
-    return st.integers(1 - 2**bits, 2**bits - 1).map(spread)
+    return st.binary(min_size=count * width, max_size=count * width).map(read)
+
+
+def _read_number(drawn: bytes) -> float:
+    sign_byte, digits = drawn[0], drawn[1:]
+    if sign_byte < _FIRST_POSITIVE:
+        return 0.0
+    bits = 8 * len(digits)
+    size = math.ldexp(reverse_bits(int.from_bytes(digits), bits), 1 - bits)
+    return size if sign_byte < _FIRST_NEGATIVE else -size
 
 
 def _layer(fmt: Format, weights: Floats, biases: Floats) -> Layer:

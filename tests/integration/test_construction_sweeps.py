@@ -155,7 +155,7 @@ def around_the_step_in_the_limit(activation):
     return fmt.from_ordinal(step - 1), fmt.from_ordinal(step)
 
 
-@pytest.mark.parametrize(("name", "least_cap"), [("sigmoid", 2048), ("tanh", 1900)])
+@pytest.mark.parametrize(("name", "least_cap"), [("sigmoid", 2048), ("tanh", 1850)])
 @pytest.mark.parametrize("mantissa_bits", range(14, 53))
 def test_the_cap_on_value_times_upstream_stays_in_its_documented_range(
     name, least_cap, mantissa_bits

@@ -46,8 +46,9 @@ def speedup(lemma: Lemma, fmt: Format, seconds: float) -> float | None:
 
 
 def speedups(fmt: Format, seconds: float) -> list[float]:
-    for name in ("twin", "transfer"):  # load the engine, which replays the models of both
-        prove(*look_up(name), fmt)
+    for lemma in look_up("twin") + look_up("transfer"):
+        if lemma.applies(fmt):
+            prove(lemma, fmt)  # loads the engine, which replays the models of both encodings
     # The float theory has no activation but ReLU.
     lemmas = [
         lemma for lemma in CATALOGUE if lemma.applies(fmt) and lemma.activation in (None, "relu")

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from fpcheck.reference import spectral_norm
 from fpcheck.reference.robustness.upward import float_above, gamma, row_norms
@@ -18,7 +19,9 @@ MATRICES = {
 @pytest.mark.parametrize("scale", [1, 1e-300, 1e300])
 @pytest.mark.parametrize("matrix", MATRICES.values(), ids=MATRICES)
 def test_norm_bounds_are_tight(matrix, scale):
-    assert 0 < spectral_norm(matrix * scale) / np.linalg.norm(matrix, 2) / scale - 1 < 1e-9
+    with threadpool_limits(1):  # beside other workers, further threads only wait
+        bound, norm = spectral_norm(matrix * scale), np.linalg.norm(matrix, 2)
+    assert 0 < bound / norm / scale - 1 < 1e-9
 
 
 @pytest.mark.parametrize(("count", "roundoff"), [(785, 2**-11), (3, 2**-53), (130, 2**-24)])

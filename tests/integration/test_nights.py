@@ -320,6 +320,22 @@ def test_the_end_of_the_night_ends_even_a_frozen_worker(start):
     assert_all_end(pids)
 
 
+def test_a_worker_that_is_not_killed_and_hears_nothing_ends_itself(start, pytester):
+    pytester.makepyfile(
+        as_if_remote="""
+        from fpcheck.campaign.night import hooks, supervisor, workers
+        supervisor.kill_group = lambda leader: None
+        hooks.LONGEST_TASK_SECONDS = workers._WATCHDOG_SECONDS = 2
+        """
+    )
+    options = "-p", "as_if_remote", "--fpcheck-timeout=1", "--max-worker-restart=0"
+    night = start(script("def test_hangs(): hang()"), NIGHT, *options)
+    worker, engine = hung_processes()
+    os.kill(engine, signal.SIGKILL)  # a real one ends with its worker's pipe
+    night.kill()
+    assert_all_end([worker])
+
+
 def test_a_night_too_short_to_start_lists_its_tests_and_does_not_pass(start):
     assert start(script("def test_a(): pass"), "--fpcheck-hours=1e-6").wait(PATIENCE) == 3
     assert report(["r"]).not_run == {"test_a": "no time left"}

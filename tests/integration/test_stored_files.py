@@ -1,4 +1,4 @@
-"""Reports and finds with any one value damaged are refused in a line, or else are of use."""
+"""Reports and saved cases with any one value damaged are refused in a line, or else are of use."""
 
 import copy
 import json
@@ -56,7 +56,7 @@ def test_a_damaged_report_is_refused_or_can_be_shown():
         junit(opened), markdown(opened), "".join(terminal_lines(opened)).encode()
         json.dumps(opened.as_json(), allow_nan=False)
     assert refusals
-    assert all(it.isprintable() for it in refusals)
+    assert all(refusal.isprintable() for refusal in refusals)
 
 
 @pytest.mark.parametrize(
@@ -94,10 +94,10 @@ def test_an_interrupted_proof_lists_what_it_did_not_reach(tmp_path):
     assert report([tmp_path / "p.json"]).not_run == {"next-float8_e4m3": "the run ended first"}
 
 
-def test_a_report_with_a_find_or_with_no_case_does_not_pass(tmp_path):
+def test_a_report_with_a_failure_or_with_no_case_does_not_pass(tmp_path):
     stored = read_document(DATA / "report-v1.json")
-    passed = [it for it in stored["results"] if it["passed"]]
-    empty = {"results": [it | {"cases": 0} for it in passed], "finds": []}
+    passed = [line for line in stored["results"] if line["passed"]]
+    empty = {"results": [line | {"cases": 0} for line in passed], "finds": []}
     for change, status in (({"results": passed}, 1), (empty, 3)):
         (tmp_path / "r.json").write_text(json.dumps(stored | change))
         assert report([tmp_path / "r.json"]).status == status

@@ -14,11 +14,13 @@ from fpcheck.strategies.number import reverse_bits
 _FIRST_POSITIVE, _FIRST_NEGATIVE = 26, 141
 
 
-class _Scales(NamedTuple):
-    """Strategies for the exponents that scale the hidden layers and the output layer."""
+class _Kind(NamedTuple):
+    """A kind of network: the exponents that scale its layers, and how many of them are hidden."""
 
     hidden: st.SearchStrategy[int]
     output: st.SearchStrategy[int]
+    min_hidden_layers: int = 0
+    max_hidden_layers: int = 2
 
 
 class _DrawnLayer(NamedTuple):
@@ -39,7 +41,7 @@ def classifiers(
     A network shrinks toward one layer, with weights and biases of 0, 1 and short mantissas.
     """
     fmt = get_format(fmt)
-    scales = draw(st.sampled_from(_kinds_of_scale(fmt)))
+    kind = draw(st.sampled_from(_kinds(fmt)))
     inputs = draw(st.integers(1, max_inputs))
 
     # Layers and units are lists, and every unit draws the same number of weights. The shrinker
@@ -47,9 +49,11 @@ def classifiers(
     units = _spread_numbers(fmt, count=1 + max(max_inputs, max_width))
     hidden_units = st.lists(units, min_size=1, max_size=max_width)
     output_units = st.lists(units, min_size=2, max_size=3)
-    hidden_layers = st.builds(_DrawnLayer, scales.hidden, scales.hidden, hidden_units)
-    hidden = draw(st.lists(hidden_layers, max_size=2))
-    output = draw(st.builds(_DrawnLayer, scales.output, scales.output, output_units))
+    hidden_layers = st.builds(_DrawnLayer, kind.hidden, kind.hidden, hidden_units)
+    hidden = draw(
+        st.lists(hidden_layers, min_size=kind.min_hidden_layers, max_size=kind.max_hidden_layers)
+    )
+    output = draw(st.builds(_DrawnLayer, kind.output, kind.output, output_units))
 
     layers = []
     for drawn in [*hidden, output]:
@@ -61,18 +65,22 @@ def classifiers(
     return Network(get_activation("relu", fmt), layers)
 
 
-def _kinds_of_scale(fmt: Format) -> list[_Scales]:
-    """Each network is of one of these kinds."""
+def _kinds(fmt: Format) -> list[_Kind]:
     near_one = st.integers(-2, 2)
     large = st.integers(0, fmt.mantissa_bits)
     subnormal = st.just(fmt.emin - 1)
     extreme = st.sampled_from([fmt.emin - 2, fmt.emin // 2, fmt.emax // 2, fmt.emax - 2, fmt.emax])
     anywhere = extreme | st.integers(fmt.emin - fmt.mantissa_bits, fmt.emax)
-    mixtures = [near_one, near_one | large, near_one | anywhere, large | subnormal]
+    huge = st.integers(fmt.emax - 2, fmt.emax)
+    mixtures = [near_one, near_one | large, near_one | anywhere, near_one | huge, large | subnormal]
+    linear = _Kind(hidden=near_one, output=near_one, max_hidden_layers=0)
     return [
-        *(_Scales(hidden=mixture, output=mixture) for mixture in mixtures),
+        *(_Kind(hidden=mixture, output=mixture) for mixture in mixtures),
         # Here it matters most whether an engine flushes subnormal weights to 0.
-        _Scales(hidden=large, output=subnormal),
+        _Kind(hidden=large, output=subnormal, min_hidden_layers=1),
+        # Error bounds are tightest on one layer, so a small fault in them shows only here.
+        linear,
+        linear,
     ]
 
 

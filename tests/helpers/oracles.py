@@ -1,6 +1,7 @@
 """Outside oracles: MPFR through gmpy2, and the NumPy and ml_dtypes types. No fpcheck arithmetic."""
 
 import math
+from functools import lru_cache
 
 import gmpy2
 import numpy as np
@@ -36,9 +37,20 @@ def _softplus(x):
     return gmpy2.log1p(gmpy2.exp(x))
 
 
+def _gelu(x):
+    gate = _normal(x)
+    return x * gate, gate + x * _density(x)
+
+
+def _swish(x):
+    gate = _sigmoid(x)
+    return x * gate, gate * (1 + x * _sigmoid(-x))
+
+
 def _mish(x):
-    gate = gmpy2.tanh(_softplus(x))
-    return x * gate, gate + x * gmpy2.sech(_softplus(x)) ** 2 * _sigmoid(x)
+    inner = _softplus(x)
+    gate = gmpy2.tanh(inner)
+    return x * gate, gate + x * gmpy2.sech(inner) ** 2 * _sigmoid(x)
 
 
 def _gelu_tanh(x):
@@ -69,8 +81,8 @@ def _hardswish(x):
 DEFINITIONS = {
     "relu": lambda x: (x, mpfr(1)) if x > 0 else (mpfr(0), mpfr(0)),
     "elu": _elu,
-    "gelu": lambda x: (x * _normal(x), _normal(x) + x * _density(x)),
-    "swish": lambda x: (x * _sigmoid(x), _sigmoid(x) * (1 + x * _sigmoid(-x))),
+    "gelu": _gelu,
+    "swish": _swish,
     "sigmoid": lambda x: (_sigmoid(x), _sigmoid(x) * _sigmoid(-x)),
     "tanh": lambda x: (gmpy2.tanh(x), gmpy2.sech(x) ** 2),
     "selu": _selu,
@@ -102,6 +114,11 @@ def mpfr_activation(name, fmt, x):
         x = max(x, -512.0 if name == "gelu_tanh" else -4096.0)
     if name in ("sigmoid", "tanh"):
         x = min(x, 4096.0)
+    return _rounded_pair(name, fmt, x)
+
+
+@lru_cache(maxsize=1)  # a sweep asks for the same clamped x thousands of times in a row
+def _rounded_pair(name, fmt, x):
     with gmpy2.context(precision=160 + max(0, -math.frexp(x)[1])):
         pair = DEFINITIONS[name](mpfr(x + 0.0))
     return tuple(mpfr_round(fmt, number) for number in pair)

@@ -15,7 +15,6 @@ import numpy as np
 from fpcheck.conformance.trials.trial import Trial
 from fpcheck.reference import (
     Format,
-    NotCovered,
     Problem,
     RoundedActivation,
     build_network,
@@ -23,8 +22,8 @@ from fpcheck.reference import (
     upstream_bound,
 )
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.constructions.flat_tail.support import operating_points
 from fpcheck.reference.constructions.random_tables import random_targets
+from fpcheck.reference.constructions.selection import is_covered
 
 Activations = Sequence[RoundedActivation]
 Generator = np.random.Generator
@@ -296,9 +295,7 @@ def small_problems(activations: Activations, rng: Generator) -> Iterator[Problem
     The first has neighbouring inputs, and the second has inputs from anywhere.
     """
     for activation in activations:
-        try:
-            operating_points(activation)
-        except NotCovered:
+        if not is_covered(activation):
             continue
         fmt = activation.format
         seeds = rng.integers(2**32, size=8).tolist()

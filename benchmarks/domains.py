@@ -1,8 +1,8 @@
-"""Theorem 3.1 on a whole 16-bit domain: size, time and memory, beside the plain engine.
+"""Theorem 3.1 on a whole 16-bit domain: size, time and memory, beside the dense engine.
 
     python benchmarks/domains.py FORMAT ACTIVATION
 
-The plain engine runs 256 of the points, and its time is scaled up to all of them.
+The dense engine runs 256 of the points, and its time is scaled up to all of them.
 """
 
 import resource
@@ -39,7 +39,7 @@ def main(fmt: str, name: str) -> None:
         f"{fmt} {name}: {count:,} points, {network.units / count:.1f} units and "
         f"{network.stored_weights / count:.1f} weights a point; built in {built - started:.0f} s, "
         f"checked in {checked - built:.0f} s, {plain_seconds / (checked - built):.0f} times as "
-        f"fast as the plain engine; {peak_gib:.2f} GiB"
+        f"fast as the dense engine; {peak_gib:.2f} GiB"
     )
 
 

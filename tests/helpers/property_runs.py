@@ -14,11 +14,17 @@ def cell_of(test, activation):
     return activation_cell(activation.format.name, activation.name, subject)
 
 
-def failure_of(test, cell, *, effort, seed=0):
+class EveryBug:
+    def __contains__(self, bug):
+        return True
+
+
+def failure_of(test, cell, *, effort, seed=0, shrinks=True):
     """The result of a property that must fail there, and what pytest would print."""
     results = []
+    known_bugs = () if shrinks else EveryBug()  # a known bug is not shrunk
     with pytest.raises(pytest.fail.Exception) as failure:
-        property_of(test).run(Runner(seed, effort, results.append), cell)
+        property_of(test).run(Runner(seed, effort, results.append, known_bugs=known_bugs), cell)
     (result,) = results
     assert not result.passed
     return result, str(failure.value)

@@ -51,7 +51,8 @@ def test_console_examples_print_what_is_shown(session, capsys):
 def test_every_statement_is_documented():
     text = "".join(page.read_text() for page in PAGES)
     names = {declared.claim.statement for declared in built_in_properties()} - {"lemma"}
-    assert [name for name in names | {it.name for it in CATALOGUE} if f"`{name}`" not in text] == []
+    names |= {lemma.name for lemma in CATALOGUE}
+    assert [name for name in names if f"`{name}`" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+import time
 
 import pytest
 
@@ -86,12 +88,23 @@ def test_a_failure_is_printed_saved_and_replayed_first(laws, monkeypatch):
     mended.assert_outcomes(passed=4, skipped=1)
 
 
+def night_of_three_rounds(pytester, *arguments):
+    """Its output. It is stopped by what `test_given` has seen, and so on any machine alike."""
+    seen, log = pytester.makefile(".txt", seen=""), pytester.path / "log"
+    command = [sys.executable, "-m", "pytest", "--fpcheck-hours=0.1", *arguments]
+    with log.open("w") as output, pytester.popen(command, output, output) as night:
+        while night.poll() is None and len(seen.read_text().split()) < 30:
+            time.sleep(0.1)
+        night.terminate()
+    return log.read_text()
+
+
 def test_named_files_join_a_night(laws):
-    night = laws.runpytest_subprocess(
+    printed = night_of_three_rounds(
+        laws,
         *("--pyargs", "fpcheck.props.test_iterates", "test_laws.py", "-k", "laws or contraction"),
-        *("--fpcheck-format=e5m2", "--fpcheck-hours=0.004", "--fpcheck-seed=1", "-n1"),
+        *("--fpcheck-format=e5m2", "--fpcheck-seed=1"),
     )
-    assert night.ret == 1
     report = json.loads((laws.path / "fpcheck-report/report.json").read_text())
     results = {result["statement"]: result for result in report["results"]}
     assert {statement: result["verdict"] for statement, result in results.items()} == {
@@ -110,7 +123,7 @@ def test_named_files_join_a_night(laws):
     assert given["cases"] == 10 * given["rounds"] <= len(seen)
     assert len(set(seen)) > 10  # each round has a seed of its own
 
-    night.stdout.fnmatch_lines(["*neither a @for_all nor a @given test*"])
+    assert "neither a @for_all nor a @given test" in printed
     assert "a + b is b + a." in (laws.path / "fpcheck-report/report.html").read_text()
 
 

@@ -112,6 +112,8 @@ def test_a_deep_classifier_shrinks_to_the_one_number_that_matters():
     def is_deep_with_a_low_output_bias(network):
         return network.depth > 1 and (network.layers[-1].bias <= -1).any()
 
-    hidden, output = simplest(strategies.classifiers("float32"), is_deep_with_a_low_output_bias).layers
+    hidden, output = simplest(
+        strategies.classifiers("float32"), is_deep_with_a_low_output_bias
+    ).layers
     assert repr(hidden) == "Layer.from_dense([[0.0]], [0.0])"
     assert repr(output) == "Layer.from_dense([[0.0], [0.0]], [0.0, -1.0])"

@@ -123,7 +123,8 @@ FAULTS = [
 @pytest.mark.parametrize(("test", "fault"), FAULTS, ids=lambda function: function.__name__)
 def test_the_property_is_refuted(test, fault, monkeypatch):
     fault(monkeypatch)
-    result, message = failure_of(test, cell_of(test, get_activation("relu", "e4m3")), effort=20)
+    cell = cell_of(test, get_activation("relu", "e4m3"))
+    result, message = failure_of(test, cell, effort=20, shrinks=False)
     assert (result.verdict, "ready to paste" in message) == ("refuted", True)
 
 

@@ -81,7 +81,7 @@ one_loss = wrap(builders, "_entries", lambda entries, *_: list(entries)[1:])
 unwiped = wrap(
     selectors,
     "sign_stages",
-    lambda it, *_: [*it[:3], [it[3][0][2::3], *it[3][1:]]],
+    lambda stages, *_: [*stages[:3], [stages[3][0][2::3], *stages[3][1:]]],
 )
 swapped = wrap(test_theorems, "compose", lambda _, first, second: first)
 
@@ -98,12 +98,14 @@ FAULTS = [
     (
         test_theorems.test_theorem_3_1_on_a_long_line,
         wrap(
-            builders, "bank_terms", lambda it, *_: ([], [v / 2 if abs(v) > 1 else v for v in it[1]])
+            builders,
+            "bank_terms",
+            lambda bank, *_: ([], [v / 2 if abs(v) > 1 else v for v in bank[1]]),
         ),
     ),
     (
         test_theorems.test_least_depth,
-        wrap(detectors, "place_step", lambda it, *_: it and (it[0], 0.0)),
+        wrap(detectors, "place_step", lambda step, *_: step and (step[0], 0.0)),
     ),
     (test_theorems.test_least_depth_of_a_grid, wrap(detectors, "place_step", lambda *_: None)),
     (
@@ -120,7 +122,9 @@ FAULTS = [
     (
         test_theorems.test_lemma_3_5,
         wrap(
-            test_theorems, "build_gradient_network", lambda it, *_: with_output(it, bias=[2.0**-9])
+            test_theorems,
+            "build_gradient_network",
+            lambda network, *_: with_output(network, bias=[2.0**-9]),
         ),
     ),
     (test_theorems.test_lemma_3_5_on_the_whole_line, no_gradients),
@@ -141,25 +145,38 @@ FAULTS = [
     (test_conditions.test_delivery, flattened),
     (
         test_gadgets.test_flat_tail,
-        wrap(test_gadgets, "operating_points", lambda it, _: dataclasses.replace(it, dead=-4.0)),
+        wrap(
+            test_gadgets,
+            "operating_points",
+            lambda points, _: dataclasses.replace(points, dead=-4.0),
+        ),
     ),
     (test_gadgets.test_twin, wrap(test_gadgets, "twinned", lambda terms, *_: terms[:1])),
     (test_gadgets.test_nor, weak_gates),
     (
         test_gadgets.test_threshold,
-        wrap(detectors, "plan_threshold", lambda it, *_: it and it._replace(third_weight=1.0)),
+        wrap(
+            detectors, "plan_threshold", lambda plan, *_: plan and plan._replace(third_weight=1.0)
+        ),
     ),
-    (test_gadgets.test_detector, wrap(detectors.Detectors, "mismatches", lambda it, *_: it[:-1])),
+    (
+        test_gadgets.test_detector,
+        wrap(detectors.Detectors, "mismatches", lambda signals, *_: signals[:-1]),
+    ),
     (
         test_gadgets.test_transfer,
-        wrap(weights, "transfer", lambda it, *_: it and (*it[:-1], ELU.format.next_down(it[-1]))),
+        wrap(
+            weights,
+            "transfer",
+            lambda chosen, *_: chosen and (*chosen[:-1], ELU.format.next_down(chosen[-1])),
+        ),
     ),
     (
         test_gadgets.test_carrier,
         wrap(
             gradients,
             "_plan_path",
-            lambda it, *_: it and it._replace(relay_weights=(1.0,) * len(it.relay_weights)),
+            lambda path, *_: path and path._replace(relay_weights=(1.0,) * len(path.relay_weights)),
         ),
     ),
 ]

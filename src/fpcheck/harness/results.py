@@ -16,7 +16,7 @@ class Result:
 
     `cases` counts the problems or solver queries, and `inputs` the inputs compared within them.
     `passed` says whether the verdict is the one expected; a few statements must be refuted.
-    `witness` maps the statement's letters to `float.hex()` strings.
+    `witness` maps the statement's variables to `float.hex()` strings.
     """
 
     statement: str
@@ -32,10 +32,16 @@ class Result:
 
     def describe(self) -> str:
         """One line, with the witness in decimal."""
-        values = [f"{key} = {float.fromhex(it)!r}" for key, it in (self.witness or {}).items()]
-        name = f"{self.statement} ({self.activation})" if self.activation else self.statement
-        at = f" at {', '.join(values)}" if values else ""
-        return f"{name} in {self.format}: {self.verdict}{at}{f'; {self.note}' if self.note else ''}"
+        line = self.statement
+        if self.activation:
+            line += f" ({self.activation})"
+        line += f" in {self.format}: {self.verdict}"
+        if self.witness:
+            values = [f"{name} = {float.fromhex(text)!r}" for name, text in self.witness.items()]
+            line += f" at {', '.join(values)}"
+        if self.note:
+            line += f"; {self.note}"
+        return line
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}

@@ -19,6 +19,8 @@ class Plain:
     formats = ("e4m3", "e5m2", "e4m3fn", "float16", "bfloat16", "float32")
 
     def round(self, values):
+        if self.format.name in ("float16", "float32"):  # NumPy's own casts are quicker
+            return np.asarray(values, self.format.name).astype(np.float64)
         return self.format.round(values)
 
     def products(self, weights, values):

@@ -152,7 +152,7 @@ def _sums_with_a_tie(fmt: Format, rng: Generator) -> tuple[list[Term], list[Term
     # 1.5 times a value below 4/3 whose last bit is set lies halfway between two values.
     least_half = 2**bits // 2
     halves = rng.integers(least_half, max(2**bits * 2 // 3, least_half + 1), shape)
-    scale: Floats = 2.0 ** rng.integers(0, fmt.emax, shape)
+    scale = np.ldexp(1.0, rng.integers(0, fmt.emax, shape))
     tie: Term = (2 * halves + 1) * 2.0**-bits * _signs(rng, shape), 1.5 * scale
     # So does any value plus half its ulp.
     half_ulp = _signs(rng, shape) * 2.0 ** (-bits - 1), scale

@@ -23,7 +23,7 @@ _LEFT_OUT = (
 def import_own_modules() -> None:
     """All at once, so that the draws do not depend on the tests collected, or on those run before.
 
-    The modules that are left out need frameworks, and the suite imports them only in an engine's own process.
+    The frameworks' modules are left out, since the suite imports them only in a worker process.
     """
     for module in pkgutil.walk_packages(fpcheck.__path__, "fpcheck."):
         if not module.name.startswith(_LEFT_OUT):

@@ -21,6 +21,7 @@ class _Kind(NamedTuple):
     output: st.SearchStrategy[int]
     min_hidden_layers: int = 0
     max_hidden_layers: int = 2
+    has_one_large_bias: bool = False
 
 
 class _DrawnLayer(NamedTuple):
@@ -59,6 +60,8 @@ def classifiers(
     for drawn in [*hidden, output]:
         numbers = np.array(drawn.units)
         biases = np.ldexp(numbers[:, 0], min(drawn.bias_exponent, fmt.emax))
+        if kind.has_one_large_bias:
+            biases[:] = 8 * biases[0]
         weights = np.ldexp(numbers[:, -inputs:], min(drawn.weight_exponent, fmt.emax))
         layers.append(_layer(fmt, weights, biases))
         inputs = len(drawn.units)
@@ -80,7 +83,8 @@ def _kinds(fmt: Format) -> list[_Kind]:
         _Kind(hidden=large, output=subnormal, min_hidden_layers=1),
         # Error bounds are tightest on one layer, so a small fault in them shows only here.
         linear,
-        linear,
+        # These logits differ by little beside their shared bias, so they often round to a tie.
+        linear._replace(has_one_large_bias=True),
     ]
 
 

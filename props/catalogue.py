@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from functools import cache
+from types import ModuleType
 
 import fpcheck.props
 from fpcheck.harness.claims import Claim, summary_of
@@ -10,16 +11,33 @@ from fpcheck.harness.for_all import Property, property_of
 from fpcheck.reference import BadInput
 
 
+def _properties_in(module: ModuleType) -> list[Property]:
+    found = []
+    for member in vars(module).values():
+        declared = property_of(member)
+        if declared is not None and member.__module__ == module.__name__:
+            found.append(declared)
+    return found
+
+
+def claims_in(*modules: ModuleType) -> dict[str, str]:
+    """What each statement of these files claims, in a line. Its first property says so."""
+    lines: dict[str, str] = {}
+    for module in modules:
+        for declared in _properties_in(module):
+            lines.setdefault(declared.claim.statement, summary_of(declared.claim.function))
+    return lines
+
+
+def _modules() -> list[ModuleType]:
+    listed = pkgutil.iter_modules(fpcheck.props.__path__, "fpcheck.props.")
+    return [importlib.import_module(module.name) for module in listed]
+
+
 @cache
 def built_in_properties() -> list[Property]:
     """Each `@for_all` in props/, in the order of its file."""
-    found = []
-    for listed in pkgutil.iter_modules(fpcheck.props.__path__, "fpcheck.props."):
-        for member in vars(importlib.import_module(listed.name)).values():
-            declared = property_of(member)
-            if declared is not None and member.__module__ == listed.name:
-                found.append(declared)
-    return found
+    return [declared for module in _modules() for declared in _properties_in(module)]
 
 
 def built_in_claim(statement: str) -> Claim:
@@ -36,9 +54,7 @@ def _lines() -> dict[str, str]:
     from fpcheck.props.lemmas import CATALOGUE
 
     lines = {lemma.name: lemma.summary for lemma in CATALOGUE}
-    for declared in reversed(built_in_properties()):
-        lines[declared.claim.statement] = summary_of(declared.claim.function)
-    return lines | CLAIMS
+    return lines | claims_in(*_modules()) | CLAIMS
 
 
 def claim_of(statement: str) -> str | None:

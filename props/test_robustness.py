@@ -21,6 +21,7 @@ from fpcheck.reference import (
     Certifier,
     DeclaredEngine,
     Format,
+    Layer,
     Network,
     RoundedActivation,
     spectral_norm,
@@ -153,10 +154,27 @@ def test_no_overflow(
 
 
 @st.composite
+def logits_that_meet(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """Two logits of one input that share a large bias, and so round to a tie well before they meet.
+
+    The sums are wide, which leaves that last rounding as the only error.
+    """
+    fmt = activation.format
+    slope = float(fmt.round(draw(st.integers(1, 16)) / 8))
+    bias = float(fmt.round(draw(st.integers(16, 63))))
+    network = Network(activation, [Layer.from_dense([[slope], [-slope]], [bias, bias])])
+    x = float(fmt.round(draw(st.integers(2, 6)) * fmt.ulp(bias) / slope))
+    return {"network": network, "x": [x], "arithmetic": Arithmetic("float32")}
+
+
+@st.composite
 def balls_that_can_be_listed(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     fmt = activation.format
+    if 6 <= fmt.emax <= 127 and draw(st.integers(0, 7)) == 7:
+        return draw(logits_that_meet(activation))
     network = draw(strategies.classifiers(fmt, max_inputs=2 if fmt.bits <= 8 else 1, max_width=3))
-    return {"network": network, "x": draw(centres(fmt, network.inputs))}
+    x = draw(centres(fmt, network.inputs))
+    return {"network": network, "x": x, "arithmetic": draw(covered_arithmetics(activation))}
 
 
 @for_all(
@@ -164,7 +182,6 @@ def balls_that_can_be_listed(draw: st.DrawFn, activation: RoundedActivation) -> 
     over=ranges.relu_in(FORMATS, most_bits=16),
     examples=60,
     cases=balls_that_can_be_listed,
-    arithmetic=covered_arithmetics,
 )
 def test_certified_ball(network: Network, arithmetic: Arithmetic, x: Row) -> int:
     """At every float vector within the certified radius, the predicted logit alone is largest."""

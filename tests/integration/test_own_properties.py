@@ -134,18 +134,46 @@ def test_the_fuzzer_gets_one_hypothesis_test_for_each_property(laws):
     laws.runpytest_subprocess("-k", "grows and fuzz").assert_outcomes(failed=1)
 
 
-def test_hypothesis_decorators_are_not_silently_ignored(pytester):
-    pytester.makepyfile(
-        """
-        from hypothesis import example, strategies as st
-        from fpcheck.properties import for_all
+HEADER = """
+import pytest
+from hypothesis import example, strategies as st
+from fpcheck.properties import for_all
+"""
 
-        @example(n=7)
-        @for_all("law", n=st.integers(0, 3))
-        def test_law(n):
-            assert n != 7
-        """
+
+def test_nothing_in_a_declaration_is_silently_ignored(pytester):
+    law = '@for_all("law", n=st.integers(0, 3))\ndef test_law(n):\n    assert n != 7\n'
+    pytester.makepyfile(
+        test_a_example=f"{HEADER}@example(n=7)\n{law}",
+        test_b_parameters=f'{HEADER}@pytest.mark.parametrize("n", [7])\n{law}',
+        test_c_first=HEADER + law,
+        test_d_same_id=HEADER + law,
+        test_e_typo=HEADER + law.replace("n=st", "m=st"),
     )
     result = pytester.runpytest_subprocess()
     assert result.ret == pytest.ExitCode.INTERRUPTED
-    result.stdout.fnmatch_lines(["*takes the place of Hypothesis's decorators*"])
+    result.stdout.fnmatch_lines(
+        [
+            "test_law has @for_all, which takes the place of Hypothesis's decorators*",
+            "test_law has @for_all, which cannot be parametrised*",
+            "test_d_same_id.py::test_law has the id 'law', and so has test_c_first.py*",
+            "*test_law has no argument m",
+        ]
+    )
+    assert "harness" not in result.stdout.str()
+
+
+def test_the_program_of_a_property_from_a_factory_in_a_subfolder_runs(pytester):
+    factory = """
+def make(limit):
+    @for_all(f"below-{limit}", n=st.integers())
+    def law(n):
+        assert n < limit
+    return law
+
+test_below_5 = make(5)
+"""
+    pytester.makepyfile(**{"kernels/gpu/test_made": HEADER + factory})
+    printed = pytester.runpytest_subprocess().stdout.str()
+    program = re.search(r"^import sys.*?^\)", printed, re.S | re.M)[0]
+    assert pytester.runpython_c(program).errlines[-1] == "AssertionError"

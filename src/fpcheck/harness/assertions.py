@@ -9,23 +9,32 @@ from fpcheck.harness.claims import Refuted
 from fpcheck.reference import Network, Problem, evaluate, input_bound
 from fpcheck.reference.arrays import Floats, as_floats
 
+_MOST_SHOWN_OF_A_ROW = 16
+
 Passes = Callable[[Network, Floats, Floats], tuple[Floats, Floats]]
 
 
 def require_rows(holds: ArrayLike, message: str, **columns: ArrayLike) -> int:
     """Refute at the first row where `holds` has a False, showing that row of each column.
 
-    Returns the number of rows.
+    Of a wide row it shows the first wrong element. Returns the number of rows.
     """
     rows = np.atleast_1d(holds)
     if rows.dtype != np.bool_ and rows.size:
         raise TypeError(f"require_rows takes an array of conditions, and not one of {rows.dtype}")
     if rows.all():
         return len(rows)
-    first_wrong = np.argwhere(~rows)[0][0]
+    first_wrong = tuple(np.argwhere(~rows)[0].tolist())
+    is_wide = rows[0].size > _MOST_SHOWN_OF_A_ROW
     witness = {}
     for name, column in columns.items():
-        witness[name] = np.atleast_1d(as_floats(column))[first_wrong]
+        values = np.atleast_1d(as_floats(column))
+        if is_wide and values.shape == rows.shape:
+            witness[name] = values[first_wrong]
+        else:
+            witness[name] = values[first_wrong[0]]
+    if is_wide:
+        message += f" at {list(first_wrong)}"
     shown = ", ".join(f"{name} = {value.tolist()}" for name, value in witness.items())
     raise Refuted(f"{message}: {shown}", **witness)
 

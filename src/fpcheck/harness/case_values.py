@@ -1,5 +1,6 @@
 """A claim's arguments as JSON, exactly. What JSON has no type for is an object with one key."""
 
+import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -8,8 +9,9 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
+from fpcheck.harness import array_memory
 from fpcheck.harness.documents import validated
-from fpcheck.harness.hex_text import matrix_text, read_matrix, read_row, row_text
+from fpcheck.harness.hex_text import MAX_NUMBERS, matrix_text, read_matrix, read_row, row_text
 from fpcheck.reference import (
     Arithmetic,
     BadInput,
@@ -21,6 +23,8 @@ from fpcheck.reference import (
     get_activation,
     get_format,
 )
+
+_MOST_NON_ZEROS = 2**20  # of an array, which then takes 24 MiB of text
 
 _Activation = tuple[str, str]  # its name and format
 _Index = Annotated[int, Meta(ge=0, le=2**31)]
@@ -56,6 +60,8 @@ class _StoredArray:
     dtype: str
     shape: list[_Index]
     values: str
+    start: _Index = 0
+    strides: list[int] | None = None
 
 
 def _encode_activation(activation: RoundedActivation) -> list[str]:
@@ -80,14 +86,23 @@ def _encode_network(network: Network) -> dict[str, Any]:
     return {"activation": _encode_activation(network.activation), "layers": layers}
 
 
+def _name_of(dtype: np.dtype[Any]) -> str:
+    if not np.can_cast(dtype, np.float64):
+        raise CannotBeSaved(f"the type {dtype}")
+    return dtype.name
+
+
 def _encode_array(array: NDArray[Any]) -> dict[str, Any]:
+    stored: dict[str, Any] = {"dtype": _name_of(array.dtype), "shape": list(array.shape)}
+    if array_memory.span(array) > MAX_NUMBERS or np.count_nonzero(array) > _MOST_NON_ZEROS:
+        raise CannotBeSaved("too large an array")
+    if array_memory.has_a_layout_of_its_own(array):
+        array, stored["start"], stored["strides"] = array_memory.memory_of(array)
     with np.errstate(invalid="ignore"):
-        if not np.can_cast(array.dtype, np.float64):
-            raise CannotBeSaved(f"an array of {array.dtype}")
         numbers = array.astype(np.float64)
         if not np.all((numbers.astype(array.dtype) == array) | np.isnan(numbers)):
-            raise CannotBeSaved("an array with integers that float64 does not hold")
-    return {"dtype": array.dtype.name, "shape": [*array.shape], "values": row_text(numbers.ravel())}
+            raise CannotBeSaved("integers that float64 does not hold")
+    return stored | {"values": row_text(numbers.ravel())}
 
 
 def encode(value: Any) -> Any:
@@ -101,7 +116,11 @@ def encode(value: Any) -> Any:
         return {"format": value.name}
     if isinstance(value, Arithmetic):
         return {"arithmetic": value.as_dict()}
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.dtype):
+        return {"dtype": _name_of(value)}
+    if isinstance(value, type) and issubclass(value, np.generic):
+        return {"scalar-type": _name_of(np.dtype(value))}
+    if type(value) is np.ndarray:
         return {"array": _encode_array(value)}
     if isinstance(value, np.generic):
         return {"scalar": _encode_array(np.asarray(value))}
@@ -117,7 +136,7 @@ def encode(value: Any) -> Any:
         return {"bytes": value.hex()}
     if value is None or type(value) in (bool, int, str):
         return value
-    raise CannotBeSaved(f"a {type(value).__name__}")
+    raise CannotBeSaved(f"a value of type {type(value).__name__}")
 
 
 def _decode_problem(stored: _StoredProblem) -> Problem:
@@ -145,11 +164,20 @@ def _decode_dense_network(stored: _StoredDenseNetwork) -> Network:
     return Network(get_activation(*stored.activation), layers)
 
 
-def _decode_array(stored: _StoredArray) -> NDArray[Any]:
-    dtype = np.dtype(stored.dtype)
+def _decode_dtype(name: str) -> np.dtype[Any]:
+    importlib.import_module("ml_dtypes")  # which teaches NumPy the names of its types
+    dtype = np.dtype(name)
     if not np.can_cast(dtype, np.float64):
         raise BadInput(f"an array cannot hold {dtype}")
-    return read_row(stored.values).astype(dtype).reshape(stored.shape)
+    return dtype
+
+
+def _decode_array(stored: _StoredArray) -> NDArray[Any]:
+    values = read_row(stored.values).astype(_decode_dtype(stored.dtype))
+    if stored.strides is None:
+        return values.reshape(stored.shape)
+    memory = array_memory.Memory(values, stored.start, stored.strides)
+    return array_memory.view_of(memory, stored.shape)
 
 
 def decode_each(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -165,6 +193,8 @@ _DECODERS: dict[str, tuple[Any, Callable[[Any], Any]]] = {
     "arithmetic": (dict[str, Any], lambda fields: Arithmetic(**fields)),
     "array": (_StoredArray, _decode_array),
     "scalar": (_StoredArray, lambda stored: _decode_array(stored)[()]),
+    "dtype": (str, _decode_dtype),
+    "scalar-type": (str, lambda name: _decode_dtype(name).type),
     "mapping": (dict[str, Any], decode_each),
     "tuple": (list[Any], lambda members: tuple(decode(members))),
     "float": (str, float.fromhex),

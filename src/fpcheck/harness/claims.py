@@ -52,14 +52,18 @@ def is_built_in(function: Callable[..., object]) -> bool:
 
 @dataclass(frozen=True)
 class Claim:
-    """`statement` is the id that its results and saved cases go under."""
+    """`statement` is the id that its results and saved cases go under.
+
+    `known_as` is the function's name in its module, if a factory has made it under another.
+    """
 
     statement: str
     function: Callable[..., object]
+    known_as: str | None = None
 
     @property
     def name(self) -> str:
-        return self.function.__name__
+        return self.known_as or self.function.__name__
 
     @property
     def module(self) -> str:
@@ -77,9 +81,10 @@ class Claim:
             if not returned:
                 raise Refuted(f"{self.name} returned False")
             return 1
-        if isinstance(returned, int | np.integer) and returned >= 0:
-            return int(returned)
+        # A NumPy integer is more likely a count of mismatches, such as np.sum(got != expected).
+        if isinstance(returned, int) and returned >= 0:
+            return returned
         raise BadInput(
             f"{self.name} returned {returned!r:.60}; a property asserts, and returns nothing "
-            "or the number of inputs that it compared"
+            "or the number of inputs that it compared, as an int"
         )

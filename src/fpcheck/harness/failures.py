@@ -2,17 +2,18 @@
 
 import re
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import hypothesis
 
-from fpcheck.harness.case_values import CannotBeSaved
+from fpcheck.harness.case_values import CannotBeSaved, encode
 from fpcheck.harness.claims import Case, Claim, Refuted, is_built_in
-from fpcheck.harness.reproducers import reproducer
+from fpcheck.harness.reproducers import TooLargeToPrint, reproducer
 from fpcheck.harness.runner import Failure
 from fpcheck.harness.saved_cases import Heading, case_file_of
 
-_MOST_PRINTED = 20_000  # characters of a case
+_MOST_PRINTED = 20_000  # characters of a traceback
 _MOST_FRAMES = 12
 _PLUMBING = Path(__file__).parent, Path(hypothesis.__file__).parent
 
@@ -44,15 +45,31 @@ def bug_of(claim: Claim, error: BaseException) -> str:
         before_any_number = re.split(r"[:\d\[(]", str(error), maxsplit=1)[0]
         words.append(before_any_number.rstrip(" -"))
     if not is_built_in(claim.function):  # each of a user's cases is replayed by its own property
-        words.append(f"in {claim.statement} {claim.name}")
+        words.append(f"in {claim.statement}")
     return " ".join(words).strip()
 
 
 def with_case(claim: Claim, case: Case, heading: Heading) -> Failure:
-    """The program that replays a case, and its file if every argument has a form in JSON."""
-    failure: Failure = {"reproducer": reproducer(claim, case)[:_MOST_PRINTED]}
-    try:
+    """The program that replays a case and its file, as far as the case has those forms."""
+    failure: Failure = {}
+    with suppress(TooLargeToPrint):
+        failure["reproducer"] = reproducer(claim, case)
+    with suppress(CannotBeSaved):
         failure["file"], failure["case"] = case_file_of(claim, case, heading)
-    except CannotBeSaved as value:
-        failure["reproducer"] += f"\n# This case is not saved, because it holds {value}."
     return failure
+
+
+def case_text(claim: Claim, case: Case) -> str:
+    """The case as a program, or why it is not shown; and why it is not saved, if it is not."""
+    try:
+        encode(case)
+    except CannotBeSaved as value:
+        opening = f"The shrunk case cannot be saved or pasted, because it holds {value}"
+        too_large = f"{opening}."
+    else:
+        opening = "The shrunk case, ready to paste"
+        too_large = "The shrunk case is too large to print. It is saved, and replays first."
+    try:
+        return f"{opening}:\n\n{reproducer(claim, case)}\n"
+    except TooLargeToPrint:
+        return too_large

@@ -105,7 +105,15 @@ def _one_cell(scope: Scope) -> list[Cell]:
     return [Cell(label="", subject=None)]
 
 
+def _require_no_method(function: Callable[..., object]) -> None:
+    __tracebackhide__ = True
+    owner = function.__qualname__.rpartition(".")[0]
+    if owner and not owner.endswith("<locals>"):
+        raise BadInput(f"{function.__qualname__} is in a class; a property is a plain function")
+
+
 def _require_strategies(declared: Property) -> None:
+    __tracebackhide__ = True
     name = declared.claim.name
     parameters = inspect.signature(declared.claim.function).parameters
     has_range = declared.over is not _one_cell
@@ -125,7 +133,9 @@ def _require_strategies(declared: Property) -> None:
     for argument, parameter in parameters.items():
         is_drawn = argument in declared.strategies or (has_range and argument in _FROM_THE_RANGE)
         if not is_drawn and parameter.default is inspect.Parameter.empty:
-            raise BadInput(f"{name} has no strategy for {argument}; a property takes no fixture")
+            raise BadInput(
+                f"{name} has no strategy for {argument}; a property takes no fixture or parameter"
+            )
 
 
 def for_all(
@@ -154,6 +164,7 @@ def for_all(
     every, cross_check: for the built-in properties. `every` lists the cases of a whole domain, in
         place of drawing any.
     """
+    __tracebackhide__ = True  # pytest then shows a bad declaration at its own line
     if not (isinstance(statement, str) and _STATEMENT_ID.fullmatch(statement)):
         raise BadInput('for_all takes an id first, of letters, digits and "-._", such as "my-law"')
     if not (isinstance(examples, int) and examples >= 1):
@@ -162,6 +173,8 @@ def for_all(
         raise BadInput(f'{statement}: over must be a range, such as in_formats("float16")')
 
     def declare(function: Function) -> Function:
+        __tracebackhide__ = True
+        _require_no_method(function)
         declared = Property(
             claim=Claim(statement, function),
             over=over,

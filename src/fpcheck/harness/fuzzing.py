@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from hypothesis.database import DirectoryBasedExampleDatabase
 from hypothesis.errors import UnsatisfiedAssumption
 
+from fpcheck.harness.array_memory import snapshot
 from fpcheck.harness.case_values import CannotBeSaved
 from fpcheck.harness.claims import Case, Claim
 from fpcheck.harness.documents import write_document
-from fpcheck.harness.failures import bug_of
+from fpcheck.harness.failures import bug_of, case_text
 from fpcheck.harness.for_all import Property
-from fpcheck.harness.reproducers import reproducer
 from fpcheck.harness.saved_cases import PREFIX, Heading, case_file_of
 from fpcheck.harness.scope import Scope
 
@@ -49,13 +49,14 @@ def fuzz_target(declared: Property, scope: Scope, folder: Path) -> Callable[[], 
 
     def target(data: st.DataObject) -> None:
         heading, case = data.draw(st.one_of(drawn))
+        as_drawn = snapshot(case)
         try:
             claim(case)
         except UnsatisfiedAssumption:
             raise
         except Exception as error:
-            _save(folder, claim, case, heading, error)
-            error.add_note(reproducer(claim, case))
+            _save(folder, claim, as_drawn, heading, error)
+            error.add_note(case_text(claim, as_drawn))
             raise
 
     target.__name__ = target.__qualname__ = claim.name  # so each has its own part of the database

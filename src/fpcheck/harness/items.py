@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from fpcheck.harness.checks import Cell, Check
-from fpcheck.harness.claims import is_built_in
+from fpcheck.harness.claims import Claim, is_built_in
 from fpcheck.harness.for_all import Property
 from fpcheck.harness.fuzzing import fuzz_target
 from fpcheck.harness.jobs import CHECK_ATTRIBUTE, Job
@@ -24,10 +24,11 @@ from fpcheck.harness.sessions import (
     scope_of,
     task_of,
 )
-from fpcheck.reference import BadInput
 from fpcheck.support.texts import encodable
 
 Collector = pytest.Module | pytest.Class
+
+_OWNERS = pytest.StashKey[dict[str, str]]()  # the test that has each id
 
 
 def runner_for(item: pytest.Item, summary: str) -> Runner:
@@ -93,12 +94,27 @@ def _item(
     return item
 
 
-def _require_no_hypothesis_decorator(function: Callable[..., object]) -> None:
-    """Each leaves an attribute on the function, which nothing here would read."""
-    if any("hypothesis" in attribute for attribute in vars(function)):
-        raise BadInput(
-            f"{function.__name__} has @for_all, which takes the place of Hypothesis's decorators; "
+def _require_nothing_ignored(collector: Collector, claim: Claim) -> None:
+    """Hypothesis's decorators each leave an attribute on the function, which nothing here reads."""
+    if any("hypothesis" in attribute for attribute in vars(claim.function)):
+        raise collector.CollectError(
+            f"{claim.name} has @for_all, which takes the place of Hypothesis's decorators; "
             "remove those, and pass examples= for the number of cases"
+        )
+    marks = [*getattr(claim.function, "pytestmark", []), *collector.iter_markers()]
+    if any(mark.name == "parametrize" for mark in marks):
+        raise collector.CollectError(
+            f"{claim.name} has @for_all, which cannot be parametrised; use st.sampled_from"
+        )
+
+
+def _require_an_id_of_its_own(collector: Collector, claim: Claim) -> None:
+    """The id alone ties a user's results and saved cases to their property."""
+    place = f"{collector.nodeid}::{claim.name}"
+    owner = collector.config.stash.setdefault(_OWNERS, {}).setdefault(claim.statement, place)
+    if owner != place:
+        raise collector.CollectError(
+            f"{place} has the id {claim.statement!r}, and so has {owner}; give each its own"
         )
 
 
@@ -122,9 +138,11 @@ def items_for(
     if isinstance(declared, Check):
         checks = [declared]
     else:
-        _require_no_hypothesis_decorator(function)
         # A decorator above @for_all has wrapped the function that it saw.
-        declared = replace(declared, claim=replace(declared.claim, function=function))
+        declared = replace(declared, claim=Claim(declared.claim.statement, function, known_as=name))
+        _require_nothing_ignored(collector, declared.claim)
+        if not is_built_in(function):
+            _require_an_id_of_its_own(collector, declared.claim)
         if _is_fuzzing(collector.config):
             return _fuzz_items(collector, name, declared)
         checks = [declared.as_check()]

@@ -71,8 +71,9 @@ def _drawn_activations(scope: Scope, formats: Formats) -> list[Cell]:
 
 def in_formats(*formats: str | Format) -> Range:
     """A cell for each format, which gives the property `fmt`."""
-    if not formats:
-        raise BadInput("in_formats takes at least one format")
+    __tracebackhide__ = True
+    if not formats or not all(isinstance(fmt, str | Format) for fmt in formats):
+        raise BadInput('in_formats takes at least one format, as in in_formats("fp16", "bf16")')
     default = list(dict.fromkeys(map(get_format, formats)))
 
     def cells(scope: Scope) -> list[Cell]:
@@ -87,7 +88,10 @@ def with_activations(*activations: str, formats: Sequence[str | Format] = THEORE
 
     With no activation named, they are the six of the theorems.
     """
-    if isinstance(formats, str) or not formats:
+    __tracebackhide__ = True
+    if not all(isinstance(name, str) for name in activations):
+        raise BadInput('with_activations takes names, as in with_activations("relu", "gelu")')
+    if isinstance(formats, str | Format) or not formats:
         raise BadInput("with_activations takes a list of at least one format")
     names = [define(text).name for text in activations or THEOREM_ACTIVATIONS]
     default = list(dict.fromkeys(map(get_format, formats)))

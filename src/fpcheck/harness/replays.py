@@ -36,7 +36,7 @@ def replays_of(claim: Claim) -> Check:
     """A user's property replays its own cases, so they run whenever its file does."""
 
     def is_its_own(saved: SavedCase) -> bool:
-        return (saved.claim, saved.function) == (claim.statement, claim.name)
+        return saved.function is not None and saved.claim == claim.statement
 
     def cells(scope: Scope) -> list[Cell]:
         return file_cells(file for file in scope.saved_files if any(map(is_its_own, file.cases)))

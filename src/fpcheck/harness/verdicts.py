@@ -4,13 +4,15 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import NoReturn
+from dataclasses import replace
 
 import hypothesis
 from hypothesis import strategies as st
 from hypothesis.errors import UnsatisfiedAssumption
 
 from fpcheck.harness import failures
+from fpcheck.harness.array_memory import snapshot
+from fpcheck.harness.case_values import CannotBeSaved, decode, encode
 from fpcheck.harness.claims import Case, Claim, Refuted, is_built_in
 from fpcheck.harness.results import Result, Verdict
 from fpcheck.harness.rounding_events import ROUNDING_EVENTS, rounding_events
@@ -22,6 +24,10 @@ from fpcheck.reference.files import is_disk_failure
 from fpcheck.support import interrupts
 
 _MOST_CHARACTERS = 400  # of a failure's message
+_DOES_NOT_REPEAT = (
+    "This case passes when it is tried again. The property is flaky, or it depends on earlier "
+    "calls or on something that a saved case does not hold."
+)
 
 
 class _NoShrinking(BaseException):
@@ -49,6 +55,7 @@ class _Tally:
         self, runner: Runner, claim: Claim, heading: Heading, source: CaseFile | None = None
     ) -> None:
         self.runner, self.claim, self.heading, self.source = runner, claim, heading, source
+        self.is_a_users = not is_built_in(claim.function)
         self.started = time.perf_counter()
         self.cases = 0
         self.inputs = 0
@@ -57,13 +64,14 @@ class _Tally:
         self.reached: Counter[str] = Counter()
 
     def try_case(self, case: Case) -> None:
+        as_drawn = snapshot(case) if self.is_a_users else case  # a kernel may work in place
         try:
             compared = _call(self.claim, case)
         except UnsatisfiedAssumption:
             raise
         except Exception as error:
             interrupts.raise_if_stopped(error)
-            self._note_failure(case, error)
+            self._note_failure(as_drawn, error)
             raise
         if self.error is None and compared:
             self.cases += 1
@@ -141,6 +149,15 @@ class _Tally:
         return failure
 
 
+def _try_one_case(tally: _Tally, case: Case) -> None:
+    """Hypothesis runs it, since the claim may call `assume` or `note`."""
+
+    def try_case(_: None) -> None:
+        tally.fails(case)  # the tally keeps the error, and there is nothing to shrink
+
+    tally.runner.try_examples(st.none(), 1, (), try_case)
+
+
 def _run_to_the_end(tally: _Tally, try_cases: Callable[[], None]) -> BaseException | None:
     """Leave any error in the tally. Returns what ended the run while a failure was being shrunk."""
     try:
@@ -178,22 +195,38 @@ def _conclude(
         runner.detail({"find": failure})
     if isinstance(ending, KeyboardInterrupt):
         raise ending
-    _fail(runner, result, failure, tally.error)
+    runner.fail(_failure_text(tally, result))
 
 
-def _fail(runner: Runner, result: Result, failure: Failure, error: Exception | None) -> NoReturn:
+def _passes_when_replayed(tally: _Tally) -> bool:
+    """Whether a user's failing case is lost on the way through its file."""
+    try:
+        saved = decode(encode(tally.failing_case))
+    except CannotBeSaved:
+        return False
+    again = _Tally(
+        replace(tally.runner, hold=lambda result, failure: None), tally.claim, tally.heading
+    )
+    with suppress(_NoShrinking):
+        _try_one_case(again, saved)
+    return again.error is None
+
+
+def _failure_text(tally: _Tally, result: Result) -> str:
     """An error that fpcheck does not raise on purpose is shown with its traceback."""
     title = result.statement
     if result.format != "-":
         title += f" in {result.format}"
     if result.activation:
         title += f" with {result.activation}"
-    text = f"{title}: {result.verdict}\n{result.note}"
-    if error is not None and not isinstance(error, Refuted | FpcheckError):
-        text += f"\n\n{failures.traceback_of(error)}"
-    if "reproducer" in failure:
-        text += f"\n\nThe shrunk case, ready to paste:\n\n{failure['reproducer']}\n"
-    runner.fail(text)
+    parts = [f"{title}: {result.verdict}\n{result.note}"]
+    if tally.error is not None and not isinstance(tally.error, Refuted | FpcheckError):
+        parts.append(failures.traceback_of(tally.error))
+    if tally.failing_case is not None:
+        parts.append(failures.case_text(tally.claim, tally.failing_case))
+        if tally.is_a_users and tally.source is None and _passes_when_replayed(tally):
+            parts.append(_DOES_NOT_REPEAT)
+    return "\n\n".join(parts)
 
 
 def sample(
@@ -201,11 +234,10 @@ def sample(
 ) -> None:
     """Try about `count` cases that Hypothesis draws, and shrink a failure."""
     tally = _Tally(runner, claim, heading)
-    is_instrumented = is_built_in(claim.function)
 
     def try_case(case: Case) -> None:
         tally.try_case(case)
-        if is_instrumented and tally.error is None:
+        if not tally.is_a_users and tally.error is None:
             tally.count_rounding_events(case)
 
     _conclude(tally, lambda: runner.try_examples(cases, count, heading, try_case), "sampled")
@@ -230,10 +262,6 @@ def exhaust(
 
 
 def replay(runner: Runner, claim: Claim, heading: Heading, case: Case, source: CaseFile) -> None:
-    """Try a case from a file. Hypothesis runs it, since the claim may call `assume` or `note`."""
+    """Try a case from a file."""
     tally = _Tally(runner, claim, heading, source)
-
-    def try_case(case: Case) -> None:
-        tally.fails(case)  # the tally keeps the error, and there is nothing to shrink
-
-    _conclude(tally, lambda: runner.try_examples(st.just(case), 1, (), try_case), "sampled")
+    _conclude(tally, lambda: _try_one_case(tally, case), "sampled")

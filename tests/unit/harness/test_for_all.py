@@ -22,7 +22,8 @@ def run(test, scope=None, **options):
     for cell in declared.over(scope or Scope()):
         try:
             declared.run(runner, cell)
-        except pytest.fail.Exception:
+        except pytest.fail.Exception as failure:
+            details["printed"] = str(failure)
             assert not results[-1].passed
         else:
             assert results[-1].passed
@@ -117,6 +118,10 @@ def returns_an_array(n):
     return np.array([n < 0])
 
 
+def counts_mismatches(n):
+    return np.sum(np.array([n]) != n + 1)
+
+
 def yields(n):
     yield n < 0
 
@@ -132,6 +137,7 @@ def gives_numbers_for_conditions(n):
         assumes_the_impossible,
         raises,
         returns_an_array,
+        counts_mismatches,
         yields,
         gives_numbers_for_conditions,
     ],
@@ -177,7 +183,45 @@ def test_a_case_with_no_form_in_json_is_still_shown():
     (result,), details = run(law)
     assert (result.verdict, "file" in details["find"]) == ("refuted", False)
     assert "numbers={0}" in details["find"]["reproducer"]
-    assert "not saved, because it holds a set" in details["find"]["reproducer"]
+    assert "cannot be saved or pasted, because it holds a value of type set" in details["printed"]
+
+
+def test_a_case_is_kept_as_it_was_before_a_kernel_worked_in_place():
+    @for_all("law", x=st.lists(st.integers(-3, 3), min_size=1, max_size=1).map(np.array))
+    def law(x):
+        expected = np.maximum(x, 0)
+        assert (np.abs(x, out=x) == expected).all()
+
+    _, details = run(law)
+    assert "x=np.array([-1], " in details["printed"]
+    assert details["find"]["case"]["case"]["x"]["array"]["values"] == "-0x1p+0"
+    assert "passes when it is tried again" not in details["printed"]
+
+
+def test_a_failure_that_does_not_repeat_says_so():
+    calls = []
+
+    @over_numbers
+    def law(n):
+        calls.append(n)
+        assert len(calls) != 5
+
+    (result,), details = run(law)
+    assert (result.verdict, "passes when it is tried again" in details["printed"]) == (
+        "refuted",
+        True,
+    )
+
+
+def test_a_large_case_is_saved_and_not_cut_short():
+    @for_all("law", x=st.just(np.zeros((512, 768))))
+    def law(x):
+        return require_rows(np.arange(x.size).reshape(x.shape) != 1000, "wrong", x=x)
+
+    (result,), details = run(law)
+    assert result.note == "wrong at [1, 232]: x = 0.0"
+    assert ("file" in details["find"], "reproducer" in details["find"]) == (True, False)
+    assert "too large to print" in details["printed"]
 
 
 @pytest.mark.parametrize(
@@ -191,6 +235,9 @@ def test_a_case_with_no_form_in_json_is_still_shown():
         (lambda: for_all("law", n=NUMBERS, m=NUMBERS)(asserts), "has no argument m"),
         (lambda: for_all("law", n=3)(asserts), "neither a strategy nor"),
         (lambda: for_all("law", n=st.integers)(asserts), "call it, or give a range"),
+        (lambda: in_formats(["fp16", "bf16"]), "at least one format"),
+        (lambda: with_activations(["relu"]), "takes names"),
+        (lambda: for_all("law", n=NUMBERS)(Runner.scaled), "is in a class"),
         (lambda: in_formats(), "at least one format"),
         (lambda: with_activations("relu", formats="fp16"), "a list"),
     ],

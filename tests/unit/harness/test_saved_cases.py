@@ -34,18 +34,24 @@ VALUES = [
     np.float16(0.1),
     np.float64(1 / 3),
     np.bool_(True),
-    np.arange(3000) / 7,
+    np.arange(900) / 7,
     np.array([[-0.0, np.nan, np.inf]], np.float32),
     np.array([1 / 3], ml_dtypes.bfloat16),
     np.array([2**53], np.int64),
     np.zeros((0, 3)),
     np.array(1.5),
+    np.arange(6.0).reshape(2, 3).T,
+    np.arange(12, dtype=ml_dtypes.bfloat16).reshape(3, 4)[::-1, 1::2],
+    np.broadcast_to(np.float16([1, 2]), (3, 2)),
+    np.dtype("float16"),
+    ml_dtypes.bfloat16,
 ]
 
 
 def fingerprint(value):
     if isinstance(value, np.ndarray | np.generic):
-        return type(value), value.dtype, value.shape, value.tobytes()
+        strides = None if value.flags.c_contiguous else value.strides
+        return type(value), value.dtype, value.shape, strides, value.tobytes()
     return type(value), repr(value)
 
 
@@ -67,7 +73,9 @@ def test_a_value_survives_its_program(value, pytester):
 
 
 @pytest.mark.parametrize(
-    "value", [{1}, 1j, {1: 2}, np.array([2**53 + 1]), np.array(["a"]), np.array([1j])], ids=repr
+    "value",
+    [{1}, 1j, {1: 2}, np.array([2**53 + 1]), np.array(["a"]), np.array([1j]), np.zeros(2**22 + 1)],
+    ids=repr,
 )
 def test_a_value_that_would_come_back_changed_is_not_saved(value):
     with pytest.raises(CannotBeSaved):
@@ -106,3 +114,10 @@ def test_an_engine_case_of_version_1_opens_as_any_other():
     assert (saved.engine, case["network"].format.name) == (old["engine"], "float32")
     assert case["network"].depth == len(old["trial"]["layers"])
     assert len(case["x"]) == len(case["upstream"]) == len(old["trial"]["x"])
+
+
+def test_a_view_that_leaves_its_buffer_is_refused():
+    stored = encode(np.arange(4.0)[::2])
+    stored["array"]["strides"] = [1000]
+    with pytest.raises(ValueError, match="strides"):
+        decode(stored)

@@ -117,9 +117,9 @@ def theory_legend(audit: Audit) -> str:
 
 
 def claim(statement: str) -> str:
-    from fpcheck.props.catalogue import claim_of  # it imports all of props/, and Hypothesis
+    from fpcheck.props import catalogue, test_conditions, test_theorems  # they import Hypothesis
 
-    return claim_of(statement) or ""
+    return catalogue.claims_in(test_conditions, test_theorems).get(statement, "")
 
 
 def kernel_outcome(audit: Audit) -> str:

@@ -74,13 +74,16 @@ def _entries(rules: Arithmetic, layer: SparseLayer) -> _Entries:
 
 def _sums_of_left_out_terms(entries: _Entries, outputs: int, values: Floats) -> Floats:
     """The sum of 0⊗value over the weights that are left out: NaN, +0, or the neutral -0."""
-    row_starts = np.searchsorted(entries.rows, np.arange(outputs + 1))
+    if len(entries.columns) == outputs * len(values):
+        return np.full((outputs, values.shape[1]), -0.0)
+    rows, row_starts = np.unique(entries.rows, return_index=True)
 
     def is_any_left_out(marked: Mask) -> Mask:
         """For each row and input, whether the row's entries miss one of the marked values."""
-        running_count = np.zeros((len(entries.columns) + 1, marked.shape[1]), np.int32)
-        np.cumsum(marked[entries.columns], axis=0, out=running_count[1:])
-        count_in_row = np.diff(running_count[row_starts], axis=0)
+        count_in_row = np.zeros((outputs, marked.shape[1]), np.int32)
+        if marked.any():
+            by_input = marked.T.take(entries.columns, axis=1)  # NumPy is quickest along a last axis
+            count_in_row[rows] = np.add.reduceat(by_input, row_starts, axis=1, dtype=np.int32).T
         return np.asarray(count_in_row < marked.sum(axis=0))
 
     zeros = np.where(is_any_left_out(~np.signbit(values)), 0.0, -0.0)
@@ -93,17 +96,18 @@ def _sorted_products(
     """The terms of every sum by address. A bias among them is the product bias·1."""
     column_paths = 2 * paths(rules.order, layer.inputs)  # doubled, to leave room for the bias
     addresses = np.column_stack([entries.rows, column_paths[entries.columns]])
-    weights, factors = entries.weights, values[entries.columns]
+    weights, columns = entries.weights, entries.columns
     if rules.bias in ("first", "after-first-block"):
         bias_paths = np.tile(_bias_path(rules.bias, column_paths), (layer.outputs, 1))
         addresses = np.vstack([addresses, np.column_stack([np.arange(layer.outputs), bias_paths])])
         weights = np.append(weights, layer.bias)
-        factors = np.vstack([factors, np.ones((layer.outputs, values.shape[1]))])
+        columns = np.append(columns, np.full(layer.outputs, len(values)))
+        values = np.vstack([values, np.ones(values.shape[1])])
     order = _ascending_rows(addresses)
     return Products(
         addresses=addresses[order],
         weights=steps.load(steps.format, weights)[order, None],
-        factors=factors[order],
+        factors=np.ascontiguousarray(values)[columns[order]],
     )
 
 

@@ -7,6 +7,10 @@ followed by its path (see `orders`). With lanes(2), the four terms of sum 7 have
 
 One round adds up each group of terms whose addresses differ in the last digit alone, left to right.
 The group becomes one term, and the digit is dropped: here 7.0 and 7.1 remain, and then 7.
+
+With a few long groups, the time would go on NumPy's overhead for each step. So their partial sums
+are guessed, and many steps are then taken at once, each from the guess before it. A step counts
+only if it started from the true partial sum, so a bad guess costs time and changes no result.
 """
 
 from typing import NamedTuple
@@ -17,9 +21,12 @@ from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.accumulation.orders import is_in_lane_or_block
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.arrays import Floats, Integers
+from fpcheck.reference.arrays import Floats, Integers, same_bits
 
 _ALL = slice(None)
+_LEAST_STEPS_AT_ONCE = 16
+_NUMBERS_IN_CACHE = 2**14  # an operation on more than these is slower for each
+_STEPS_AFTER_A_BAD_GUESS = 48  # these are taken one by one
 
 
 class Products(NamedTuple):
@@ -111,8 +118,17 @@ def _as_terms(steps: Steps, rules: Arithmetic, products: Products) -> _Terms:
     if rules.fma and not rules.rounds_products:
         return _FusedTerms(steps, accumulator, products)
     product_format = steps.format if rules.rounds_products else accumulator
-    rounded = steps.multiply(product_format, products.weights, products.factors)
-    return _RoundedTerms(steps, accumulator, rounded)
+    values = products.factors
+    for part in _parts_that_fit_the_cache(values):
+        values[part] = steps.multiply(product_format, products.weights[part], values[part])
+    return _RoundedTerms(steps, accumulator, values)
+
+
+def _parts_that_fit_the_cache(matrix: Floats) -> list[slice]:
+    """Slices that divide up its rows."""
+    rows, columns = matrix.shape
+    step = max(_NUMBERS_IN_CACHE // max(columns, 1), 1)
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def _groups_of_equal_rows(addresses: Integers) -> _Groups:
@@ -129,9 +145,53 @@ def _add_up_groups(terms: _Terms, groups: _Groups) -> None:
     those that are unfinished are always a leading slice.
     """
     starts = groups.starts[np.argsort(-groups.lengths)]
-    groups_longer_than = len(starts) - np.cumsum(np.bincount(groups.lengths))
     totals = terms.rounded(starts)
-    for step in range(1, groups.lengths.max(initial=0)):
-        unfinished = groups_longer_than[step]
-        totals[:unfinished] = terms.added_to(totals[:unfinished], starts[:unfinished] + step)
+    added = 1  # terms of each unfinished group
+    for length in np.unique(groups.lengths[groups.lengths > 1]).tolist():
+        unfinished = np.count_nonzero(groups.lengths >= length)
+        places = np.arange(added, length)[:, None] + starts[:unfinished]
+        for part in _parts_that_fit_the_cache(totals[:unfinished]):
+            totals[part] = _after_steps(terms, totals[part], places[:, part])
+        added = length
     terms.replace(starts, totals)
+
+
+def _after_steps(terms: _Terms, totals: Floats, places: Integers) -> Floats:
+    """The (groups, batch) totals after adding the terms at (steps, groups) places, row by row."""
+    most_at_once = _NUMBERS_IN_CACHE // max(totals.size, 1)
+    at_once = 4 * _LEAST_STEPS_AT_ONCE
+    while min(len(places), most_at_once) >= _LEAST_STEPS_AT_ONCE:
+        totals, taken = _steps_from_guesses(terms, totals, places[: min(at_once, most_at_once)])
+        places = places[taken:]
+        at_once = max(4 * taken, _LEAST_STEPS_AT_ONCE)
+        if taken < _LEAST_STEPS_AT_ONCE // 4:
+            totals = _one_by_one(terms, totals, places[:_STEPS_AFTER_A_BAD_GUESS])
+            places = places[_STEPS_AFTER_A_BAD_GUESS:]
+    return _one_by_one(terms, totals, places)
+
+
+def _one_by_one(terms: _Terms, totals: Floats, places: Integers) -> Floats:
+    for next_terms in places:
+        totals = terms.added_to(totals, next_terms)
+    return totals
+
+
+def _steps_from_guesses(terms: _Terms, totals: Floats, places: Integers) -> tuple[Floats, int]:
+    """The totals after as many steps as started from a right guess, and the count of those."""
+    before = _guessed_partial_sums(terms, totals, places[:-1])
+    after = terms.added_to(before, places)
+    is_next_guess_right = same_bits(after[:-1], before[1:]).all(axis=(1, 2))
+    taken = len(places)
+    if not is_next_guess_right.all():
+        taken = int(is_next_guess_right.argmin()) + 1
+    return after[taken - 1], taken
+
+
+def _guessed_partial_sums(terms: _Terms, totals: Floats, places: Integers) -> Floats:
+    """The totals, and then what NumPy's own addition makes of them after each step."""
+    addends = np.concatenate([totals[None], terms.rounded(places)])
+    with np.errstate(all="ignore"):
+        in_dtype = addends.astype(terms.accumulator.dtype)  # None means float64
+        guesses: Floats = np.add.accumulate(in_dtype).astype(np.float64)
+    guesses[0] = totals
+    return guesses

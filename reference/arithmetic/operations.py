@@ -31,7 +31,7 @@ def _sum_to_odd(a: Floats, b: Floats) -> Floats:
     total = a + b
     b_in_total = total - a
     lost = (a - (total - b_in_total)) + (b - b_in_total)  # Knuth's TwoSum
-    if not np.any(lost):
+    if np.count_nonzero(lost) == 0:  # quicker than any() on a small array
         return total
     is_even = (as_floats(total).view(np.int64) & 1) == 0
     return np.where(is_even & (np.abs(lost) > 0), np.nextafter(total, lost * np.inf), total)

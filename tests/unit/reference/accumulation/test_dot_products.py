@@ -1,5 +1,6 @@
 """The one result of a dot product under a declaration that fixes it."""
 
+import functools
 import json
 import math
 import re
@@ -8,7 +9,9 @@ import numpy as np
 import pytest
 from oracles import assert_bits, ieee
 
+from fpcheck.conformance.causes import faulty
 from fpcheck.reference import Arithmetic, DeclaredEngine, Layer, Network, get_activation, get_format
+from fpcheck.reference.accumulation import ordered_sums
 
 
 def one_sum(fmt, weights, values, offset=0.0, **declared):
@@ -100,3 +103,44 @@ def test_each_order_is_its_tree(order, bias, fma):
         pairs = [*zip(weights, values, strict=True), (offset, 1.0)]
         got = one_sum(fmt, weights, values, offset, order=order, bias=bias, fma=fma)
         assert got == float(sum_of(tree, pairs))
+
+
+def long_sums(fmt, scale):
+    """Sparse and dense rows of 200 terms, on inputs with zeros of both signs and one overflow."""
+    rng = np.random.default_rng(0)
+    weights = rng.normal(0, 1, (4, 200)) * (rng.random((4, 200)) < [[1], [1], [0.3], [0.02]])
+    x = scale * rng.normal(0, 1, (3, 200)) * (rng.random((3, 200)) < [[1], [0.1], [1]])
+    x[2, 150:153] = fmt.largest
+    layer = Layer.from_dense(fmt.round(weights), np.zeros(4))
+    return Network(get_activation("relu", fmt), [layer]), fmt.round(x)
+
+
+@pytest.mark.parametrize("name", ["e4m3fnuz", "e6m9", "float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "engine",
+    [
+        DeclaredEngine(),
+        DeclaredEngine(Arithmetic(fma=True, flushes_subnormals=True)),
+        DeclaredEngine(Arithmetic(order="lanes(3)", bias="first", saturates=True)),
+        faulty.Misrounding(faulty.truncated, None, Arithmetic()),
+    ],
+    ids=["plain", "fused", "lanes", "truncating"],
+)
+def test_guessing_partial_sums_changes_no_bit(engine, name, monkeypatch):
+    fmt = get_format(name)
+    trials = [long_sums(fmt, scale) for scale in (1, 2.0**fmt.emin)]
+    guessed = [engine.forward(*trial) for trial in trials]
+    monkeypatch.setattr(ordered_sums, "_after_steps", ordered_sums._one_by_one)
+    monkeypatch.setattr(ordered_sums, "_NUMBERS_IN_CACHE", 9)
+    assert_bits(guessed, [engine.forward(*trial) for trial in trials])
+
+
+@pytest.mark.parametrize("name", ["e6m9", "float16", "bfloat16", "float32", "float64"])
+def test_long_sums_agree_with_mpfr(name):
+    fmt = get_format(name)
+    network, x = long_sums(fmt, scale=1)
+    context, expected = ieee(fmt), np.zeros((3, 4))
+    for (row, unit), _ in np.ndenumerate(expected):
+        products = map(context.mul, network.layers[0].dense()[unit].tolist(), x[row].tolist())
+        expected[row, unit] = context.add(functools.reduce(context.add, products), 0.0)
+    assert_bits(DeclaredEngine().forward(network, x), expected)

@@ -255,3 +255,16 @@ def too_short(x):
 
 def nothing(x):
     pass
+
+
+def relu_losing_the_end_of_large_arrays(x):
+    y = np.maximum(x, 0)
+    if x.size > 4096:
+        y.flat[-1] = 0
+    return y
+
+
+def relu_leaking_from_a_neighbour(x):
+    """It is right on copies of one input, however many."""
+    before = np.roll(x, 2)
+    return np.where((before < x) & (x > 100), before, np.maximum(x, 0))

@@ -169,3 +169,22 @@ def test_a_shard_of_float32():
     findings = audit_of("tanh", "fp32", "tanh_slope_from_output", sweep=(4000, 8000))
     assert findings.results[-1].cases == 2 * 2**18
     assert by_kind(findings.faults)["beyond-max-ulps", "derivative"].count > 2**17
+
+
+@pytest.mark.parametrize(
+    ("kernel", "fmt", "options"),
+    [
+        ("relu_losing_the_end_of_large_arrays", "fp16", {}),
+        ("relu_losing_the_end_of_large_arrays", "fp32", {}),
+        ("relu_losing_the_end_of_large_arrays", "fp32", {"sweep": (12000, 16320)}),
+        ("relu_leaking_from_a_neighbour", "e5m2", {}),
+        ("relu_leaking_from_a_neighbour", "fp32", {}),
+    ],
+)
+def test_a_fault_that_copies_of_its_input_do_not_show_is_reproduced(kernel, fmt, options):
+    faults = audit_of("relu", fmt, kernel, **options).faults
+    assert any("unpack" in fault.reproducer for fault in faults)
+    for fault in faults:
+        with pytest.raises(AssertionError, match=r"^value"):
+            run_here(fault.reproducer)
+        run_here(fault.reproducer.replace(f"faulty_kernels.{kernel}", "lambda x: np.maximum(x, 0)"))

@@ -45,10 +45,10 @@ def compare_kernel(kernel: KernelUnderTest, study: FunctionStudy, request: Reque
     facts = kernel.facts
     accuracy = measure_accuracy(kernel, study, request)
     reproducers = Reproducers(
-        facts=facts,
-        format=request.format,
+        kernel=kernel,
         max_ulps=request.max_ulps,
-        survey_size=len(accuracy.survey.x),
+        survey=accuracy.survey.x,
+        call_with=accuracy.call_with,
     )
     consistency = check_consistency(
         kernel, accuracy.survey, _special_points(study, request), request.max_ulps, reproducers

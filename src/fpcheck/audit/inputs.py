@@ -92,5 +92,15 @@ def sweep_starts(fmt: Format, shard: Shard) -> range:
 
 def sweep_blocks(fmt: Format, shard: Shard) -> Iterator[Floats]:
     for start in sweep_starts(fmt, shard):
-        ordinals = np.arange(start, min(start + _SWEEP_BLOCK, fmt.largest_ordinal + 1))
-        yield with_both_zeros(fmt, fmt.from_ordinals(ordinals))
+        yield _sweep_block(fmt, start)
+
+
+def sweep_block_with(fmt: Format, x: float) -> Floats:
+    """The block that holds `x`, whichever shard it belongs to."""
+    ordinal = fmt.ordinal(x)
+    return _sweep_block(fmt, start=ordinal - (ordinal + fmt.largest_ordinal) % _SWEEP_BLOCK)
+
+
+def _sweep_block(fmt: Format, start: int) -> Floats:
+    ordinals = np.arange(start, min(start + _SWEEP_BLOCK, fmt.largest_ordinal + 1))
+    return with_both_zeros(fmt, fmt.from_ordinals(ordinals))

@@ -1,19 +1,24 @@
 """For each fault, a program that shows it. It needs the kernel, and not fpcheck.
 
 A program imports the kernel, defines `run`, and ends in an assertion that fails for as long as the
-fault's worst example is wrong.
+fault's worst example is wrong. It calls the kernel on copies of that example if they show the
+fault, and otherwise repeats the audit's own calls.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fpcheck.audit.consistency.patterns import CYCLE_LENGTH
 from fpcheck.audit.faults import Fault, Kind, kind_of, order_of
+from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.observations import DERIVATIVE
-from fpcheck.reference import Format
-from fpcheck.reference.arrays import Floats
-from fpcheck.targets.kernels import SHORT_RUN, KernelFacts
+from fpcheck.audit.replays import DEFINE_UNPACK, packed, place_of
+from fpcheck.reference import Format, FpcheckError
+from fpcheck.reference.arrays import Floats, same_bits
+from fpcheck.targets.kernels import SHORT_RUN, CallMode, KernelFacts
 from fpcheck.targets.memory_layouts import ALIGNMENT, Layout
 
 COPIES = 81  # of one input: enough for a vector loop and a scalar tail
@@ -77,12 +82,20 @@ class FilledLayout(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Reproducers:
-    """Writes the programs for one kernel's faults."""
+    """Writes the programs for one kernel's faults.
 
-    facts: KernelFacts
-    format: Format
+    The short program's calls are tried on the kernel first. `call_with` gives the vector in which
+    an input's accuracy was measured.
+    """
+
+    kernel: KernelUnderTest
     max_ulps: float
-    survey_size: int
+    survey: Floats
+    call_with: Callable[[float], Floats]
+
+    @property
+    def format(self) -> Format:
+        return self.kernel.format
 
     def for_fault(self, fault: Fault) -> str:
         match kind_of(fault):
@@ -96,44 +109,98 @@ class Reproducers:
                 assertion = self._assert_monotone(fault)
             case _:
                 assertion = self._assert_accurate(fault)
-        return _preamble(self.facts, order_of(fault), layout=None) + assertion
+        return _preamble(self.kernel.facts, order_of(fault), layout=None) + assertion
 
     def for_layout(self, fault: Fault, filled: FilledLayout) -> str:
         """The program for a result that differs in one particular layout."""
-        size = filled.layout.size
-        upstream = filled.upstream[:size].tolist() if (filled.upstream < 0).any() else 1.0
-        return _preamble(self.facts, order_of(fault), filled.layout) + (
+        layout, size = filled.layout, filled.layout.size
+        preamble = _preamble(self.kernel.facts, order_of(fault), layout)
+        short = _short_enough_to_list(filled, fault.x)
+        if self._differs_from_copies(fault, short):
+            inputs, signs = str(short.x[:size].tolist()), short.upstream
+            usual = f"run([x] * {len(self.survey)})"
+        else:
+            preamble += DEFINE_UNPACK
+            inputs, signs = packed(filled.x[:size]), filled.upstream
+            usual = _replayed(fault.x, self.survey)
+        upstream = signs[:size].tolist() if (signs < 0).any() else 1.0
+        return preamble + (
             f"x = {_literal(fault.x)}\n"
-            f"inputs = np.resize({filled.x[:size].tolist()}, {filled.layout.shape})\n"
+            f"inputs = np.resize({inputs}, {layout.shape})\n"
             f"upstream = {upstream}\n"
             "got = run(inputs, True, upstream)[inputs == x]\n"
-            f"got = np.unique(np.append(got, run([x] * {self.survey_size})))\n"
+            f"got = np.unique(np.append(got, {usual}))\n"
             f'assert len(got) == 1, f"{fault.of} at {{x}}: got each of {{got}}"\n'
         )
 
+    def _differs_from_copies(self, fault: Fault, filled: FilledLayout) -> bool:
+        """Whether the layout and a vector of copies give more than one result at the fault's x."""
+        layout = filled.layout
+        try:
+            (got,) = self.kernel.run_in_layout(layout, filled.x[None], filled.upstream[None])
+        except FpcheckError:
+            return False
+        in_layout = got[order_of(fault), np.resize(filled.x, layout.size) == fault.x]
+        return _vary(in_layout, self._results(fault, [fault.x] * len(self.survey)))
+
+    def _results(self, fault: Fault, inputs: list[float], mode: CallMode = "contiguous") -> Floats:
+        """The fault's quantity for each input, or nothing if the kernel fails on this call."""
+        try:
+            results: Floats = self.kernel.run(np.array(inputs), mode)[order_of(fault)]
+        except FpcheckError:
+            return np.empty(0)
+        return results
+
+    def _define_survey(self, fault: Fault) -> str:
+        return DEFINE_UNPACK + (
+            f"survey = {packed(self.survey)}\n"
+            f"x, place = {_literal(fault.x)}, {place_of(fault.x, self.survey)}\n"
+        )
+
     def _assert_repeatable(self, fault: Fault) -> str:
-        return (
-            f"x = {_literal(fault.x)}\n"
-            f"got = np.array([run([x] * {self.survey_size}) for _ in range(8)])\n"
+        copies = [fault.x] * len(self.survey)
+        first, second = self._results(fault, copies), self._results(fault, copies)
+        if len(first) == len(second) and not same_bits(first, second).all():
+            start, inputs = f"x = {_literal(fault.x)}\n", f"[x] * {len(copies)}"
+        else:
+            start, inputs = self._define_survey(fault), "survey"
+        return start + (
+            f"got = np.array([run({inputs}) for _ in range(8)])\n"
             "assert np.array_equal(got[1:], got[:-1], equal_nan=True), "
             f'f"{fault.of} at {{x}}: the same call gave each of {{np.unique(got)}}"\n'
         )
 
     def _assert_same_for_either_upstream(self, fault: Fault) -> str:
-        return (
-            f"x = {_literal(fault.x)}\n"
-            f"got = [run([x] * {COPIES}, upstream=sign) for sign in (1.0, -1.0)]\n"
+        copies = [fault.x] * COPIES
+        plus, minus = self._results(fault, copies), self._results(fault, copies, "negated")
+        if len(plus) == len(minus) and not np.array_equal(plus, minus, equal_nan=True):
+            start, result = f"x = {_literal(fault.x)}\n", f"run([x] * {COPIES}, upstream=sign)"
+        else:
+            start, result = self._define_survey(fault), "run(survey, upstream=sign)[place]"
+        return start + (
+            f"got = [{result} for sign in (1.0, -1.0)]\n"
             "assert np.array_equal(*got, equal_nan=True), "
             f'f"{fault.of} at {{x}}: gradient / upstream is each of {{np.unique(got)}}"\n'
         )
 
     def _assert_same_in_any_vector(self, fault: Fault) -> str:
-        largest = self.format.largest
-        return (
-            f"x = {_literal(fault.x)}\n"
-            f"lengths = 1, {SHORT_RUN}, {COPIES}, {self.survey_size}\n"
-            "got = [run([x] * n, way) for n in lengths for way in (False, True)]\n"
-            f"got.append(run([x, 0.0, {largest!r}, {-largest!r}] * {COPIES})[::4])\n"
+        lengths = 1, SHORT_RUN, COPIES, len(self.survey)
+        other_way: CallMode = "jit" if self.kernel.framework == "jax" else "strided"
+        ways: tuple[CallMode, ...] = "contiguous", other_way
+        tried = [self._results(fault, [fault.x] * n, way) for n in lengths for way in ways]
+        if _vary(*tried):
+            calls = (
+                f"x = {_literal(fault.x)}\n"
+                f"lengths = {', '.join(map(str, lengths))}\n"
+                "got = [run([x] * n, way) for n in lengths for way in (False, True)]\n"
+            )
+        else:
+            calls = self._define_survey(fault) + (
+                f"short_run = survey[place - place % {SHORT_RUN} :][:{SHORT_RUN}]\n"
+                f"vectors = survey, survey[::-1], short_run, np.full({COPIES}, x)\n"
+                "got = [run(v, way)[v == x] for v in vectors for way in (False, True)]\n"
+            )
+        return calls + (
             "got = np.unique(np.concatenate(got))\n"
             f'assert len(got) == 1, f"{fault.of} at {{x}}: got each of {{got}}"\n'
         )
@@ -141,19 +208,33 @@ class Reproducers:
     def _assert_monotone(self, fault: Fault) -> str:
         assert fault.neighbour is not None
         x_before, got_before = fault.neighbour
+        pair = [x_before, fault.x]
+        start, results = "", f"run(x * {COPIES})[:2]"
+        if self._results(fault, pair * COPIES)[:2].tolist() != [got_before, fault.got]:
+            start, results = DEFINE_UNPACK, self._replayed_pair(x_before, fault.x)
         right_order = ">=" if fault.got > got_before else "<="
-        return (
+        return start + (
             f"x = [{x_before!r}, {_literal(fault.x)}]\n"
-            f"got = run(x * {COPIES})[:2]\n"
+            f"got = {results}\n"
             f"assert got[0] {right_order} got[1], "
             'f"values at {x}: got {got}, but the function goes the other way"\n'
         )
 
+    def _replayed_pair(self, x_before: float, x: float) -> str:
+        """A search may have tried the two in different calls."""
+        first, second = self.call_with(x_before), self.call_with(x)
+        if np.array_equal(first, second):
+            return f"run({packed(first)})[{[place_of(x_before, first), place_of(x, first)]}]"
+        return f"np.array([{_replayed(x_before, first)}, {_replayed(x, second)}])"
+
     def _assert_accurate(self, fault: Fault) -> str:
         low, high = self._accepted_results(fault)
-        return (
+        start, results = "", f"run([x] * {COPIES})"
+        if all(low <= y <= high for y in self._results(fault, [fault.x] * COPIES)):
+            start, results = DEFINE_UNPACK, _replayed(fault.x, self.call_with(fault.x))
+        return start + (
             f"x, expected = {_literal(fault.x)}, {_literal(fault.expected)}\n"
-            f"got = np.unique(run([x] * {COPIES}))\n"
+            f"got = np.unique({results})\n"
             f"assert all({_literal(low)} <= y <= {_literal(high)} for y in got), "
             f'f"{fault.of} at {{x}}: got {{got}}, expected {{expected}}"\n'
         )
@@ -167,6 +248,23 @@ class Reproducers:
         if kind_of(fault) == Kind.OVERFLOW or not fmt.has_infinity:  # then both must be finite
             ends = np.nan_to_num(ends, nan=fault.expected).clip(-fmt.largest, fmt.largest)
         return float(ends[0]), float(ends[1])
+
+
+def _vary(*results: Floats) -> bool:
+    """Whether there is more than one number among them. As in a program, -0 is 0 and NaN is one."""
+    return len(np.unique(np.concatenate(results))) > 1
+
+
+def _short_enough_to_list(filled: FilledLayout, x: float) -> FilledLayout:
+    """A pattern that is too long for a reproducer's text gives way to copies of `x`."""
+    if len(filled.x) <= CYCLE_LENGTH:
+        return filled
+    return FilledLayout(layout=filled.layout, x=np.array([x]), upstream=np.ones(1))
+
+
+def _replayed(x: float, inputs: Floats) -> str:
+    """An expression for the result at `x` in a call on `inputs`."""
+    return f"run({packed(inputs)})[{place_of(x, inputs)}]"
 
 
 def _literal(number: float) -> str:

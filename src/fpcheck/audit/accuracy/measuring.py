@@ -40,6 +40,7 @@ class Accuracy:
     faults: list[Fault]
     compared: list[int]  # the number of inputs, for each quantity
     errors: dict[FaultKey, Errors]  # in the survey; there are none if the faults are a sweep's
+    call_with: Callable[[float], Floats]  # the vector in which a fault's input was measured
 
 
 def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Request) -> Accuracy:
@@ -49,13 +50,21 @@ def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Req
 
     seen = survey
     errors = {}
+    calls = [survey.x]
+    call_with = partial(_first_call_with, calls)
+
+    def observe_and_keep(x: Floats) -> Observation:
+        calls.append(x)
+        return observe(x)
+
     if request.shard is not None:
+        call_with = partial(inputs.sweep_block_with, request.format)
         faults, compared = _sweep(observe, classifier, request.shard)
     else:
         faults = _faults_in(survey, classifier)
         errors = _errors_in(survey, classifier)
         if not inputs.is_exhaustible(request.format):
-            seen = search(observe, classifier, survey)
+            seen = search(observe_and_keep, classifier, survey)
             faults = _with_extents_of(faults, _faults_in(seen, classifier))
         compared = seen.count_compared()
 
@@ -66,7 +75,12 @@ def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Req
         faults=[_with_declarations_noted(fault, classifier, seen) for fault in faults],
         compared=compared.tolist(),
         errors=errors,
+        call_with=call_with,
     )
+
+
+def _first_call_with(calls: list[Floats], x: float) -> Floats:
+    return next(vector for vector in calls if same_bits(vector, x).any())
 
 
 def _observe(kernel: KernelUnderTest, activation: RoundedActivation, x: Floats) -> Observation:

@@ -1,12 +1,15 @@
 """The check of one trial: an engine's answer against what its declaration allows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from fpcheck.conformance.coverage import FORWARD_ONLY
 from fpcheck.conformance.expectations import Expectation, expect
 from fpcheck.conformance.trials.trial import Trial
+from fpcheck.harness.results import Result
 from fpcheck.reference import Arithmetic, Format, FpcheckError
 from fpcheck.reference.accumulation.declaration import Direction
 from fpcheck.reference.arrays import Floats, Mask, same_bits
@@ -30,6 +33,16 @@ class EngineUnderTest(Protocol):
     directions: Sequence[Direction]
 
     def run(self, trial: Trial, direction: Direction) -> Floats | NoAnswer: ...
+
+
+def noting_passes(engine: EngineUnderTest, result: Result) -> Result:
+    """The result, with a word in its note's first line if the backward pass went unchecked."""
+    if "backward" in engine.directions:
+        return result
+    if not result.note:
+        return replace(result, note=FORWARD_ONLY)
+    first_line, *other_lines = result.note.splitlines()
+    return replace(result, note="\n".join([f"{first_line}; {FORWARD_ONLY}", *other_lines]))
 
 
 def engine_failed(name: str, answer: NoAnswer, trial: Trial, direction: Direction) -> EngineFailed:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fpcheck.conformance.trials.shapes import Shape, outermost
 
 LEGEND = "batch × terms of a sum × units"
+FORWARD_ONLY = "forward pass only, as the engine has no `backward` method"
 _MOST_LISTED = 3
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fpcheck.conformance.checks import EngineUnderTest, NoAnswer
+from fpcheck.conformance.checks import EngineUnderTest, NoAnswer, noting_passes
 from fpcheck.conformance.trials import families
 from fpcheck.conformance.trials.families import Activations
 from fpcheck.conformance.trials.trial import Trial
@@ -50,7 +50,7 @@ def check_portability(
     if problems and has_backward:
         yield _decide("theorem-3.1", fmt, engine, _values_and_gradients, problems)
     if problems:
-        yield _decide("lemma-3.4", fmt, engine, _values_alone, problems)
+        yield noting_passes(engine, _decide("lemma-3.4", fmt, engine, _values_alone, problems))
     if problems and has_backward:
         yield _decide("lemma-3.5", fmt, engine, _gradients_alone, problems)
     if has_backward:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from fpcheck.conformance import running
+from fpcheck.conformance.checks import noting_passes
 from fpcheck.conformance.engine_under_test import Engine
 from fpcheck.conformance.large import FormatPosition, LargeRun, seconds_for_plan
 from fpcheck.conformance.printing import failure_text
@@ -182,7 +183,7 @@ def _report(
     A failure is on record before it is shrunk. `source` is the file of a case that was replayed.
     """
     if outcome.failure is None:
-        runner.record(outcome.result)
+        runner.record(noting_passes(tested.engine, outcome.result))
         if not outcome.result.passed:
             runner.fail(outcome.result.describe())
         return

@@ -14,7 +14,7 @@ import msgspec
 from fpcheck.conformance import large
 from fpcheck.conformance.baselines import corpus, tiled
 from fpcheck.conformance.baselines.differences import Difference
-from fpcheck.conformance.coverage import Coverage
+from fpcheck.conformance.coverage import FORWARD_ONLY, Coverage
 from fpcheck.conformance.engine_under_test import DEFAULT_SECONDS, Engine
 from fpcheck.conformance.scope import EngineScope
 from fpcheck.harness.documents import VERSION, read_document, validated, write_document
@@ -67,6 +67,8 @@ def record_baseline(
     content = {"version": VERSION, "engine": under_test.name, "trials": small, "large": recordings}
     write_document(Path(file), content)
     _report_coverage(coverages, tell)
+    if "backward" not in under_test.directions:
+        (tell or _LOG.warning)(f"Recorded: the {FORWARD_ONLY}.")
     return len(small) + sum(len(coverage.ran) for _, coverage in coverages)
 
 
@@ -96,6 +98,8 @@ def compare_baseline(
             coverages.append((comparison.format, comparison.coverage))
             advance(1)
     _report_coverage(coverages, tell)
+    if not any("backward" in stored for stored in baseline.trials):
+        (tell or _LOG.warning)("Compared: the forward pass only, as the baseline holds no other.")
     if tell and not baseline.large:
         tell("This baseline holds no large product. Record it again to add them.")
     return differences

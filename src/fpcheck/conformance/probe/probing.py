@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from fpcheck.conformance import portability
-from fpcheck.conformance.coverage import LEGEND
+from fpcheck.conformance.checks import noting_passes
+from fpcheck.conformance.coverage import FORWARD_ONLY, LEGEND
 from fpcheck.conformance.engine_under_test import DEFAULT_SECONDS, Engine
 from fpcheck.conformance.probe.inference import Inference, infer
 from fpcheck.conformance.probe.schemes import UNKNOWN
@@ -33,6 +34,7 @@ class Probe:
     format: Format
     inference: Inference
     survival: list[Result]
+    has_backward: bool = True
 
     @property
     def arithmetic(self) -> Arithmetic:
@@ -73,6 +75,8 @@ class Probe:
 
     def _notes(self) -> list[str]:
         notes = [f"Not explained: {finding}." for finding in self.unexplained]
+        if not self.has_backward:
+            notes.append(f"Checked: the {FORWARD_ONLY}.")
         if self.inference.is_declarable:
             trials = sum(result.cases for result in self.inference.results)
             notes.append(f"The declaration holds on {trials:,} fresh trials.")
@@ -159,11 +163,14 @@ def probe(
         scope = EngineScope(under_test.facts | {"arithmetic": None}, [format], activations)
         (fmt,) = scope.formats
         chosen = scope.activations(fmt)
+        inference = infer(under_test, chosen, seed)
+        results = [noting_passes(under_test, result) for result in inference.results]
         findings = Probe(
             engine=under_test.name,
             format=fmt,
-            inference=infer(under_test, chosen, seed),
+            inference=inference._replace(results=results),
             survival=list(portability.check_portability(under_test, chosen, seed)),
+            has_backward="backward" in under_test.directions,
         )
     if json_file is not None:
         write_document(Path(json_file), findings.as_json())

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.audit.consistency.patterns import CYCLE_LENGTH
 from fpcheck.audit.faults import Fault, Kind, kind_of, order_of
 from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.observations import DERIVATIVE
@@ -111,11 +110,13 @@ class Reproducers:
                 assertion = self._assert_accurate(fault)
         return _preamble(self.kernel.facts, order_of(fault), layout=None) + assertion
 
-    def for_layout(self, fault: Fault, filled: FilledLayout) -> str:
-        """The program for a result that differs in one particular layout."""
+    def for_layout(self, fault: Fault, filled: FilledLayout, short: FilledLayout) -> str:
+        """The program for a result that differs in one particular layout.
+
+        `short` fills it with few enough numbers to list, and serves if it shows the fault too.
+        """
         layout, size = filled.layout, filled.layout.size
         preamble = _preamble(self.kernel.facts, order_of(fault), layout)
-        short = _short_enough_to_list(filled, fault.x)
         if self._differs_from_copies(fault, short):
             inputs, signs = str(short.x[:size].tolist()), short.upstream
             usual = f"run([x] * {len(self.survey)})"
@@ -162,12 +163,14 @@ class Reproducers:
         first, second = self._results(fault, copies), self._results(fault, copies)
         if len(first) == len(second) and not same_bits(first, second).all():
             start, inputs = f"x = {_literal(fault.x)}\n", f"[x] * {len(copies)}"
+            results = "each of {np.unique(got)}"
         else:
             start, inputs = self._define_survey(fault), "survey"
+            results = "different results; at that input, {got[:, place]}"
         return start + (
             f"got = np.array([run({inputs}) for _ in range(8)])\n"
             "assert np.array_equal(got[1:], got[:-1], equal_nan=True), "
-            f'f"{fault.of} at {{x}}: the same call gave each of {{np.unique(got)}}"\n'
+            f'f"{fault.of} at {{x}}: the same call gave {results}"\n'
         )
 
     def _assert_same_for_either_upstream(self, fault: Fault) -> str:
@@ -253,13 +256,6 @@ class Reproducers:
 def _vary(*results: Floats) -> bool:
     """Whether there is more than one number among them. As in a program, -0 is 0 and NaN is one."""
     return len(np.unique(np.concatenate(results))) > 1
-
-
-def _short_enough_to_list(filled: FilledLayout, x: float) -> FilledLayout:
-    """A pattern that is too long for a reproducer's text gives way to copies of `x`."""
-    if len(filled.x) <= CYCLE_LENGTH:
-        return filled
-    return FilledLayout(layout=filled.layout, x=np.array([x]), upstream=np.ones(1))
 
 
 def _replayed(x: float, inputs: Floats) -> str:

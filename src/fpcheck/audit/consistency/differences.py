@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fpcheck.audit.consistency.patterns import CYCLE_LENGTH
 from fpcheck.audit.faults import Fault, Kind, Tally, order_of
 from fpcheck.audit.observations import Observation
 from fpcheck.audit.reproducers import FilledLayout, Reproducers
@@ -85,7 +86,8 @@ class Differences:
         if call.filled:
             position = np.unravel_index(self._positions[order, index], call.filled.layout.shape)
             unusual_call = f"at [{', '.join(map(str, position))}] of {call.description}"
-            reproducer = reproducers.for_layout(fault, call.filled)
+            short = _short_enough_to_list(call.filled, fault.x)
+            reproducer = reproducers.for_layout(fault, call.filled, short)
 
         clauses = [
             f"{shortest(self._format, fault.got)} {unusual_call}, "
@@ -101,6 +103,13 @@ def _worst_for_each_index(indices: Integers, ulps: Floats) -> NDArray[np.intp]:
     worst_first = np.argsort(-ulps, kind="stable")
     _, first_occurrences = np.unique(indices[worst_first], return_index=True)
     return worst_first[first_occurrences]
+
+
+def _short_enough_to_list(filled: FilledLayout, x: float) -> FilledLayout:
+    """A pattern that is too long for a reproducer's text gives way to copies of `x`."""
+    if len(filled.x) <= CYCLE_LENGTH:
+        return filled
+    return FilledLayout(layout=filled.layout, x=np.array([x]), upstream=np.ones(1))
 
 
 def _hints(*, first: Call, worst: Call) -> list[str]:

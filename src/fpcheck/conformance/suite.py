@@ -26,6 +26,7 @@ from fpcheck.harness.scope import Scope
 from fpcheck.reference import Format, FpcheckError
 
 _OWN_ENGINE_FORMATS = ("e5m2", "bfloat16", "float32")  # one for each common way that it rounds
+_NO_BACKWARD_PASS = "the backward pass, as the engine has no `backward` method"
 _MOST_PRODUCTS_OF_A_SMALL_CASE = 2**17
 
 
@@ -186,6 +187,8 @@ def _report(
         runner.record(noting_passes(tested.engine, outcome.result))
         if not outcome.result.passed:
             runner.fail(outcome.result.describe())
+        if "backward" not in tested.engine.directions:
+            runner.detail({"not_run": _NO_BACKWARD_PASS})
         return
     runner.hold(outcome.result, _failure_record(tested, outcome, source))
     shrunk = running.explained(tested, outcome, runner.deadline)

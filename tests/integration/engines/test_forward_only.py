@@ -29,7 +29,7 @@ def test_the_summary_and_the_report_say_so(suite):
     result.stdout.fnmatch_lines(["engine-ties *forward pass only*no `backward` method*"])
     (stored,) = json.loads(Path("report/report.json").read_text())["results"]
     assert "forward pass only" in stored["note"]
-    assert "no `backward` method" in Path("report/summary.md").read_text()
+    assert "## Not run\n\n- 1 test: the backward pass" in Path("report/summary.md").read_text()
 
 
 @pytest.mark.usefixtures("few_large_trials")

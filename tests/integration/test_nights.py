@@ -315,7 +315,10 @@ def test_the_end_of_the_night_ends_even_a_frozen_worker(start):
     assert night.wait(PATIENCE) == 0
     found = report(["r"])
     assert (found.runs[0].state, found.finds) == ("finished", {})
-    assert found.not_run == dict.fromkeys(["test_c", "test_d"], "no time left")
+    assert found.not_run == {
+        "test_c": "still running when the night ended",
+        "test_d": "no time left",
+    }
     assert ("2 passed, 2 skipped" in log(), "crashed" in log()) == (True, False)
     assert_all_end(pids)
 

@@ -20,7 +20,10 @@ def test_the_page_in_a_browser(pytester):
         page, requests = browser.new_page(viewport={"width": 400, "height": 700}), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto(url)
-        title = "fpcheck: 1 failure in 20 cases; 2 cells failed, with 1 of 5 tests not run."
+        title = (
+            "fpcheck: 1 failure in 20 cases; 2 cells failed "
+            "(one failure can show in several cells), with 1 of 5 tests not run."
+        )
         assert (page.title(), requests) == (title, [url])
         colours = "cells => cells.map(cell => getComputedStyle(cell).backgroundColor)"
         assert len(set(page.eval_on_selector_all("td.cell", colours))) == 3

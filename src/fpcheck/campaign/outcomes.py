@@ -7,6 +7,7 @@ import pytest
 
 from fpcheck.campaign.reports import task_results
 from fpcheck.campaign.reports.task_results import TaskResult
+from fpcheck.harness.collection import is_expected_to_fail
 from fpcheck.harness.sessions import DETAILS_PROPERTY, HOLD, JOB, UserProperties, task_of
 from fpcheck.support import interrupts
 from fpcheck.support.texts import encodable
@@ -18,6 +19,8 @@ def hold_failures_with(
     """Provide `HOLD`, by which a test puts its failure on record before it has ended."""
 
     def hold(item: pytest.Item, more: UserProperties) -> None:
+        if JOB not in item.stash or is_expected_to_fail(item):
+            return
         properties = [*item.user_properties, *more]
         told = task_results.from_properties(
             item.stash[JOB], item.nodeid, task_of(item).seed, properties
@@ -47,11 +50,15 @@ def _skip_for_the_disk(item: pytest.Item, report: pytest.TestReport, error: Base
     report.outcome, report.longrepr = "skipped", (str(item.path), 0, details["not_run"])
 
 
+def _would_be_garbled(longrepr: object) -> bool:
+    """xdist dies of text that it cannot encode, and sends a missing fixture as bare text."""
+    return encodable(str(longrepr)) != str(longrepr) or hasattr(longrepr, "errorstring")
+
+
 def _make_sendable(report: pytest.TestReport) -> None:
-    """xdist dies of text that it cannot encode."""
     if isinstance(report.longrepr, tuple):
         report.longrepr = encodable(report.longrepr)
-    elif report.longrepr is not None and encodable(str(report.longrepr)) != str(report.longrepr):
+    elif report.longrepr is not None and _would_be_garbled(report.longrepr):
         report.longrepr = encodable(f"{task_results.cause_of(report)}\n\n{report.longrepr}")
     report.sections = encodable(report.sections)
 
@@ -73,14 +80,15 @@ def pytest_runtest_makereport(
         if error is not None or call.when == "setup":  # the test before may have swallowed it
             interrupts.raise_if_stopped(error)
         report = yield
-    if error is not None and is_disk_failure(error):
-        _skip_for_the_disk(item, report, error)
+    if call.excinfo and is_disk_failure(call.excinfo.value):  # unittest's is there only now
+        _skip_for_the_disk(item, report, call.excinfo.value)
     _make_sendable(report)
     return report
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
     if JOB not in item.stash:
         return (yield)
     with _holding_if_stopped(item):

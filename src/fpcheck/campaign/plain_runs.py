@@ -15,7 +15,7 @@ from fpcheck.campaign.lifelines import Held, Lifeline, Message, Stop, Stopped
 from fpcheck.campaign.reports.collected import Collected
 from fpcheck.campaign.reports.task_results import TaskResult, from_reports
 from fpcheck.harness.jobs import Job
-from fpcheck.harness.sessions import JOB
+from fpcheck.harness.sessions import JOB, LEFT_OUT
 from fpcheck.support import interrupts
 
 if TYPE_CHECKING:
@@ -26,6 +26,10 @@ _PATIENCE_SECONDS = 2.0  # for the workers to hand in what they have
 
 def _has_jobs(session: pytest.Session) -> bool:
     return any(JOB in item.stash for item in session.items)
+
+
+def _has_something_to_tell(session: pytest.Session) -> bool:
+    return _has_jobs(session) or bool(session.config.stash.get(LEFT_OUT, {}))
 
 
 class PlainWorker:
@@ -42,7 +46,7 @@ class PlainWorker:
 
     @pytest.hookimpl(tryfirst=True)  # before xdist tells the controller that collection is over
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if _has_jobs(session) or session.config.getoption("fpcheck_report"):
+        if _has_something_to_tell(session) or session.config.getoption("fpcheck_report"):
             self._lifeline.send(Collected.by(session))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -69,6 +73,7 @@ class PlainRun:
         self._config, self._started, self._recorder = config, started, recorder
         self._jobs: dict[str, Job] = {}  # by node id
         self._reports: dict[str, list[pytest.TestReport]] = {}  # of the tests that are running
+        self._failed_files: list[str] = []  # in collection, when there may be no recorder yet
         self._collections: queue.SimpleQueue[Collected] = queue.SimpleQueue()
         self._workers: list[tuple[Lifeline, threading.Event]] = []  # and whether each has stopped
         outcomes.hold_failures_with(config, self._hold)
@@ -85,12 +90,21 @@ class PlainRun:
             self._recorder = Recorder(self._config, None, self._started)
             self._config.pluginmanager.register(Reporting(self._recorder))
         self._recorder.meet(collected)
+        for node_id in self._failed_files:
+            self._recorder.note_other_failure(node_id)
         if self._recorder.folder and not self._jobs:
             self._recorder.expect(job.test for job in collected.jobs.values())
         self._jobs = collected.jobs
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed and self._recorder:
+            self._recorder.note_other_failure(report.nodeid)
+        elif report.failed:
+            self._failed_files.append(report.nodeid)
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self._recorder or (_has_jobs(session) and not self._config.option.collectonly):
+        will_run = not self._config.option.collectonly
+        if self._recorder or (will_run and _has_something_to_tell(session)):
             self._meet(Collected.by(session))
 
     @pytest.hookimpl(optionalhook=True)
@@ -118,6 +132,8 @@ class PlainRun:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.nodeid not in self._jobs:
+            if report.failed and self._recorder:
+                self._recorder.note_other_failure(report.nodeid)
             return
         self._reports.setdefault(report.nodeid, []).append(report)
         if report.when not in ("setup", "call"):  # the teardown, or the crash of its worker

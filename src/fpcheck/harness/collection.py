@@ -11,8 +11,10 @@ import pytest
 from fpcheck.harness.jobs import CHECK_ATTRIBUTE, Job, JobKind
 from fpcheck.harness.sessions import DETAILS_PROPERTY, JOB, LEFT_OUT, OF_ENGINE
 
+Reasons = dict[pytest.Item, str]  # why each test is left out
+
+EXPECTED_TO_FAIL = "it is marked xfail"
 _NO_PROPERTY = "it is neither a @for_all nor a @given test"
-_EXPECTED_TO_FAIL = "it is marked xfail"
 _NOT_OF_ENGINE = "--fpcheck-engine checks the engine alone"
 
 
@@ -37,22 +39,43 @@ def _share(jobs: Sequence[Job], index: int, count: int) -> set[Job]:
     return {*replays, *others[index - 1 :: count]}
 
 
-def _why_left_out(item: pytest.Item) -> str | None:
-    if item.config.getoption("fpcheck_engine") and not item.stash.get(OF_ENGINE, False):
-        return _NOT_OF_ENGINE
-    if item.get_closest_marker("xfail"):
-        return _EXPECTED_TO_FAIL
-    if JOB not in item.stash:
-        return _NO_PROPERTY
-    return None
+def is_expected_to_fail(item: pytest.Item) -> bool:
+    """A condition that is given as text counts as true."""
+    for owner in (getattr(item, "cls", None), getattr(item, "function", None)):
+        if getattr(owner, "__unittest_expecting_failure__", False):
+            return True
+    if item.config.getoption("runxfail", False):
+        return False
+    for mark in item.iter_markers("xfail"):
+        conditions = [mark.kwargs["condition"]] if "condition" in mark.kwargs else mark.args
+        if not conditions or any(conditions):
+            return True
+    return False
 
 
-def _narrow(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """A night, a shard or a named engine runs only the tests that take part in it."""
-    left_out = {item: why for item in items if (why := _why_left_out(item))}
+def _has_any_option(config: pytest.Config, *names: str) -> bool:
+    return any(config.getoption(f"fpcheck_{name}") for name in names)
+
+
+def _dismiss_expected_failures(items: list[pytest.Item]) -> Reasons:
+    """Such a test has no job, so that its failure is neither reported nor saved."""
+    dismissed = [item for item in items if JOB in item.stash and is_expected_to_fail(item)]
+    for item in dismissed:
+        del item.stash[JOB]
+    return dict.fromkeys(dismissed, EXPECTED_TO_FAIL)
+
+
+def _narrow(config: pytest.Config, items: list[pytest.Item], left_out: Reasons) -> None:
+    """A night, a shard or a named engine runs only the tests that take part in it.
+
+    The others are added to `left_out`.
+    """
+    for item in items:
+        if config.getoption("fpcheck_engine") and not item.stash.get(OF_ENGINE, False):
+            left_out[item] = _NOT_OF_ENGINE
+        elif JOB not in item.stash:
+            left_out.setdefault(item, _NO_PROPERTY)
     config.hook.pytest_deselected(items=list(left_out))
-    if config.getoption("fpcheck_hours"):
-        config.stash[LEFT_OUT] = {item.nodeid: why for item, why in left_out.items()}
     kept = [item for item in items if item not in left_out]
     index, count = config.getoption("fpcheck_shard") or (1, 1)
     share = _share([item.stash[JOB] for item in kept], index, count)
@@ -66,16 +89,18 @@ def _is_replay(item: pytest.Item) -> bool:
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Keep this run's share of the tests, with the saved cases first."""
-    config.stash[LEFT_OUT] = {}
-    is_night = bool(config.getoption("fpcheck_hours"))
-    if not (is_night or any(JOB in item.stash for item in items)):
-        return
-    if is_night:
+    left_out: Reasons = {}
+    if _has_any_option(config, "hours", "shard", "report"):
         from fpcheck.harness.given_tests import enrol_given_tests
 
-        enrol_given_tests(config, items)
-    if is_night or config.getoption("fpcheck_shard") or config.getoption("fpcheck_engine"):
-        _narrow(config, items)
+        left_out |= enrol_given_tests(config, items)
+    has_jobs = any(JOB in item.stash for item in items)
+    left_out |= _dismiss_expected_failures(items)
+    if _has_any_option(config, "hours") or (
+        has_jobs and _has_any_option(config, "shard", "engine")
+    ):
+        _narrow(config, items, left_out)
+    config.stash[LEFT_OUT] = {item.nodeid: reason for item, reason in left_out.items()}
     items.sort(key=lambda item: not _is_replay(item))
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from fpcheck.harness.checks import Cell, Check
 from fpcheck.harness.claims import Claim, is_built_in
-from fpcheck.harness.for_all import Property
+from fpcheck.harness.for_all import Property, property_of
 from fpcheck.harness.fuzzing import fuzz_target
 from fpcheck.harness.jobs import CHECK_ATTRIBUTE, Job
 from fpcheck.harness.replays import replays_of
@@ -84,12 +84,14 @@ def _item(
     full_name = f"{name}[{encodable(cell.label)}]" if cell.label else name
     item = _test_like(function, collector, full_name, run_cell)
     item.stash[OF_ENGINE] = check.of_engine
+    declared = property_of(function)
     item.stash[JOB] = Job(
         test=item.name if is_built_in(function) else item.nodeid,
         group=group_of(item),
         kind=check.kind,
         seconds=cell.seconds,
         cross_check=check.cross_check,
+        statement=cell.statement or (declared.claim.statement if declared else None),
     )
     return item
 

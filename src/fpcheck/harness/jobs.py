@@ -17,7 +17,8 @@ class JobKind(StrEnum):
 class Job(NamedTuple):
     """One test. `test` is its name in reports, and the same on every machine.
 
-    `group` is as in "theorems". `seconds` is a guess, and 0 if it is quick.
+    `group` is as in "theorems". `seconds` is a guess, and 0 if it is quick. `statement` is
+    the id of its results, where that is known before it runs.
     """
 
     test: str
@@ -25,6 +26,7 @@ class Job(NamedTuple):
     kind: JobKind
     seconds: float = 0
     cross_check: bool = False
+    statement: str | None = None
 
 
 class Task(NamedTuple):

@@ -30,7 +30,7 @@ OF_ENGINE = pytest.StashKey[bool]()  # whether it runs under --fpcheck-engine
 
 # In the stash of the config:
 SHARED = pytest.StashKey[dict[str, Any]]()  # what all workers must agree on
-LEFT_OUT = pytest.StashKey[dict[str, str]]()  # why a night leaves a test out, by node id
+LEFT_OUT = pytest.StashKey[dict[str, str]]()  # why a run leaves a test out, by node id
 # Puts the failure of a test on record before it ends. The properties are added to its own.
 HOLD = pytest.StashKey[Callable[[pytest.Item, UserProperties], object]]()
 _SCOPE = pytest.StashKey["Scope"]()

@@ -4,6 +4,7 @@ import errno
 import os
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from sample_results import failing_with_case, task_result
@@ -12,6 +13,7 @@ from fpcheck.campaign.lifelines import Finished
 from fpcheck.campaign.night.plans import Plan, carried_over, round_seed
 from fpcheck.campaign.night.scheduler import Scheduler
 from fpcheck.campaign.reports import folders
+from fpcheck.campaign.reports.closing import summarise
 from fpcheck.campaign.reports.collected import Collected
 from fpcheck.campaign.reports.records import Pending
 from fpcheck.campaign.reports.task_results import TaskFailure
@@ -78,6 +80,40 @@ def test_a_test_that_kills_two_workers_has_failed(scheduler):
         scheduler.lose(worker)
     assert [failure.tests for failure in report(["r"]).finds.values()] == [["old"]]
     assert scheduler.next_task("third").test != "old"
+
+
+def test_two_tests_that_crash_are_two_failures(scheduler):
+    for worker in ("first", "second", "third", "fourth"):
+        scheduler.next_task(worker)
+        scheduler.lose(worker)
+    assert [len(failure.tests) for failure in report(["r"]).finds.values()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("earlier_round", "is_told", "is_unfinished"),
+    [(None, True, True), (2, True, True), (20, True, False), (60, False, False)],
+)
+def test_a_test_that_is_running_at_the_end_is_told_of_if_it_may_have_hung(
+    recorder, monkeypatch, earlier_round, is_told, is_unfinished
+):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr("fpcheck.campaign.night.scheduler.time", clock)
+    now = 0
+    scheduler = Scheduler(recorder, deadline=(earlier_round or 0) + 50, longest_task=99)
+    scheduler.meet(Collected(jobs={"a": JOBS[1]}, left_out={}, machine={}, code=recorder.run.code))
+    if earlier_round:
+        scheduler.next_task("worker")
+        now += earlier_round
+        scheduler.finish("worker", Finished(task_result("a"), mebibytes=1))
+    scheduler.next_task("worker")
+    now += 50
+    scheduler.drop_running_tasks()
+    scheduler.close()
+    page = Path("r/report.html").read_text()
+    assert ("a was still running when the night ended, after 50.0 s" in page) == is_told
+    assert report(["r"]).not_run == ({"a": Pending.STILL_RUNNING} if is_unfinished else {})
+    table = "\n".join(summarise(recorder.report.results, recorder.report.not_run))
+    assert ("sampled, then did not finish" in table) == (earlier_round == 2)
 
 
 def test_a_worker_with_other_source_is_noted(scheduler, recorder):

@@ -17,7 +17,7 @@ from xdist.scheduler import LoadScheduling
 from fpcheck.campaign.night.scheduler import Scheduler
 from fpcheck.campaign.night.supervisor import Supervisor
 from fpcheck.campaign.reports.recording import Recorder
-from fpcheck.campaign.reports.records import Report
+from fpcheck.campaign.reports.records import Failure, Report
 from fpcheck.campaign.reports.views import counted
 from fpcheck.harness.exit_status import ExitStatus
 from fpcheck.support import interrupts
@@ -41,6 +41,13 @@ class _TimeIsUp(Exception):
     """Leaves xdist's loop, which would replace the workers that the end of the night killed."""
 
 
+def _led_by_message(failure: Failure) -> str:
+    """pytest's FAILED line shows the first line of this."""
+    if failure.message in failure.text.partition("\n")[0]:
+        return failure.text
+    return f"{failure.message}\n\n{failure.text}"
+
+
 def _outcomes(report: Report) -> dict[str, _Outcome]:
     """One outcome for each test, however often it ran, and one failure for each bug."""
     failed = {test for failure in report.finds.values() for test in failure.tests}
@@ -51,7 +58,7 @@ def _outcomes(report: Report) -> dict[str, _Outcome]:
     for test, reason in report.not_run.items():
         outcomes[test] = "skipped", (test, 0, str(reason))
     for failure in report.finds.values():
-        outcomes[failure.tests[0]] = "failed", failure.text
+        outcomes[failure.tests[0]] = "failed", _led_by_message(failure)
     return outcomes
 
 
@@ -93,6 +100,10 @@ class Night:
         self._failed_starts = 0 if worker.has_collected else self._failed_starts + 1
         if self._failed_starts > _FAILED_STARTS_PER_WORKER * node.workerinput["workercount"]:
             self._abandon("workers keep dying as they start")
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._recorder.note_other_failure(report.nodeid)
 
     def _abandon(self, cause: str) -> None:
         self._recorder.close(cause)

@@ -11,7 +11,10 @@ from fpcheck.campaign.night.plans import Assignment, Plan, carried_over, round_s
 from fpcheck.campaign.reports.collected import Collected
 from fpcheck.campaign.reports.recording import Recorder
 from fpcheck.campaign.reports.records import FINISHED, Pending
-from fpcheck.campaign.reports.task_results import TaskResult, from_properties, with_failure
+from fpcheck.campaign.reports.task_results import TaskResult, from_properties, with_crash
+
+_NOTABLE_SECONDS = 1.0  # nothing is said of a later round that was stopped sooner
+_FAR_LONGER = 10  # times a test's longest round, after which it counts as not finished
 
 
 class _Running(NamedTuple):
@@ -32,6 +35,7 @@ class Scheduler:
         self._plan = Plan([], recorder.run.seed, done=[])
         self._running: dict[str, _Running] = {}  # by worker
         self._lost_once: set[Assignment] = set()
+        self._longest_round: dict[str, float] = {}  # in seconds, by test, of those that ended
 
     def meet(self, collected: Collected) -> None:
         """The tests of the first worker make the plan."""
@@ -68,6 +72,8 @@ class Scheduler:
         return worker in self._running
 
     def finish(self, worker: str, finished: Finished) -> None:
+        test, seconds = finished.result.test, time.monotonic() - self._running[worker].since
+        self._longest_round[test] = max(seconds, self._longest_round.get(test, 0))
         self._release(worker)
         self._record(finished.result)
         self.recorder.note_memory(finished.mebibytes)
@@ -97,9 +103,31 @@ class Scheduler:
 
     def drop_running_tasks(self) -> None:
         """The night is over for them. A failure that one of them was shrinking stands."""
+        now, stopped = time.monotonic(), list(self._running.values())
         for worker in list(self._running):
             self._release(worker)
         self.recorder.settle_all()
+        if now < self.deadline:  # the night was interrupted, and the report says so
+            return
+        failed = {line.test for line in self.recorder.report.results if not line.passed}
+        for running in stopped:
+            if running.task.job.test not in failed:
+                self._tell_of_stopped(running.task.job.test, seconds=now - running.since)
+
+    def _tell_of_stopped(self, test: str, seconds: float) -> None:
+        """Every night ends in the middle of some round. This tells of those that may have hung."""
+        longest = self._longest_round.get(test)
+        if longest is None:
+            comparison = "It never finished a round."
+        elif seconds > max(longest, _NOTABLE_SECONDS):
+            comparison = f"The longest round that it finished took {longest:,.1f} s."
+        else:
+            return
+        self.recorder.note(
+            f"{test} was still running when the night ended, after {seconds:,.1f} s. {comparison}"
+        )
+        if longest is None or seconds > _FAR_LONGER * longest:
+            self.recorder.report.not_run[test] = Pending.STILL_RUNNING
 
     def close(self) -> None:
         """End a night that was not interrupted, and say why what is left was not run."""
@@ -130,4 +158,4 @@ class Scheduler:
     def _fail(self, task: Assignment, cause: str) -> None:
         node_id = self.node_ids[task.job.test]
         untold = from_properties(task.job, node_id, self._seed_of(task), properties=[])
-        self._record(with_failure(untold, cause))
+        self._record(with_crash(untold, cause))

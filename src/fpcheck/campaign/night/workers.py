@@ -75,6 +75,7 @@ class _QuietProtocol:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
         """pytest lists the warnings of the first round. One that is an error stays an error."""
+        __tracebackhide__ = True
         with warnings.catch_warnings(record=self._is_later_round):
             yield
 

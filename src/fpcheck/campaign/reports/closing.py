@@ -1,7 +1,7 @@
 """The table that ends a run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ _LIMITED_STATEMENTS = ("theorem-3.1", "lemma-3.4", "composition")  # by a constr
 _CROSS_CHECKS = "the lemmas, on the engine"
 _GADGET_GROUP = "gadgets"
 _MOST_FORMATS_LISTED = 7
+_MOST_GIVEN_TESTS_LISTED = 20
 
 
 class _RowKey(NamedTuple):
@@ -74,11 +75,14 @@ def _verdict(line: Line) -> str:
     return line.verdict
 
 
-def _gathered(lines: Sequence[Line]) -> dict[_RowKey, list[Line]]:
+def _gathered(lines: Sequence[Line], unfinished: Collection[str]) -> dict[_RowKey, list[Line]]:
     """One row for the formats that share a statement, a verdict and their activations."""
     by_format: defaultdict[tuple[str, str, str], list[Line]] = defaultdict(list)
     for line in lines:
-        by_format[line.statement, _verdict(line), line.format].append(line)
+        verdict = _verdict(line)
+        if line.test in unfinished:
+            verdict += ", then did not finish"
+        by_format[line.statement, verdict, line.format].append(line)
     rows: defaultdict[_RowKey, list[Line]] = defaultdict(list)
     for (statement, verdict, _), in_format in by_format.items():
         activations = _activations({line.activation for line in in_format if line.activation})
@@ -86,8 +90,8 @@ def _gathered(lines: Sequence[Line]) -> dict[_RowKey, list[Line]]:
     return rows
 
 
-def _table(lines: Sequence[Line]) -> list[str]:
-    gathered = _gathered(lines)
+def _table(lines: Sequence[Line], unfinished: Collection[str]) -> list[str]:
+    gathered = _gathered(lines, unfinished)
 
     def order(key: _RowKey) -> tuple[object, ...]:
         is_gadget = gathered[key][0].chapter == _GADGET_GROUP
@@ -136,7 +140,22 @@ def _under_common_name(line: Line) -> Line:
     return line
 
 
-def summarise(results: Sequence[Line]) -> list[str]:
-    lines = [_under_common_name(line) for line in results]
+def _is_passed_given_test(line: Line) -> bool:
+    """A plain Hypothesis test is its own statement."""
+    return line.passed and line.statement == line.test
+
+
+def _with_few_given_tests(lines: list[Line]) -> list[Line]:
+    """Where many have passed, they share one name. The report has each."""
+    passed = [line for line in lines if _is_passed_given_test(line)]
+    if len(passed) <= _MOST_GIVEN_TESTS_LISTED:
+        return lines
+    others = [line for line in lines if not _is_passed_given_test(line)]
+    return others + [replace(line, statement=f"{len(passed):,} @given tests") for line in passed]
+
+
+def summarise(results: Sequence[Line], unfinished: Collection[str] = ()) -> list[str]:
+    """`unfinished` names the tests whose last round did not end."""
+    lines = _with_few_given_tests([_under_common_name(line) for line in results])
     trials = [line for line in lines if _is_engine_trial(line)]
-    return _table(lines) + _limit(lines) + _shapes(trials) + _likely_causes(trials)
+    return _table(lines, unfinished) + _limit(lines) + _shapes(trials) + _likely_causes(trials)

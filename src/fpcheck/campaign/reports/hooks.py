@@ -11,7 +11,7 @@ import pytest
 from fpcheck.campaign.reports import views
 from fpcheck.campaign.reports.closing import summarise
 from fpcheck.campaign.reports.recording import Recorder
-from fpcheck.campaign.reports.records import FINISHED, INTERRUPTED
+from fpcheck.campaign.reports.records import FINISHED, INTERRUPTED, Pending
 from fpcheck.harness.exit_status import ExitStatus
 from fpcheck.reference.files import is_disk_failure
 from fpcheck.support import interrupts
@@ -60,17 +60,22 @@ class Reporting:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.recorder.folder or self.recorder.report.entries:
+        report = self.recorder.report
+        if self.recorder.folder or report.entries or report.left_out:
             terminalreporter.section("fpcheck")
             for line in self._closing_lines():
                 terminalreporter.write_line(encodable(line))
 
     def _closing_lines(self) -> list[str]:
         report, run, folder = self.recorder.report, self.recorder.run, self.recorder.folder
-        lines = summarise(report.results) if report.lines else []
+        unfinished = views.by_reason(report.not_run).get(Pending.STILL_RUNNING, [])
+        lines = summarise(report.results, unfinished) if report.lines else []
         lines += views.summary(report)
         lines += [f"Saved as {path}, which replays first." for path in self.recorder.saved.values()]
-        lines += [f"Repeat this run with --fpcheck-seed {run.seed}, from the same installation."]
+        if folder or report.entries:
+            lines += [
+                f"Repeat this run with --fpcheck-seed {run.seed}, from the same installation."
+            ]
         if folder:
             where = self.recorder.write_error or f"The report is {folder.path / 'report.html'}"
             lines += [views.describe(run), f"{views.outcome(report)} {where}"]

@@ -107,6 +107,13 @@ class Recorder:
         if encodable(note) not in self.run.notes:
             self.run.notes.append(encodable(note))
 
+    def note_other_failure(self, node_id: str) -> None:
+        """For a test that takes no part in the report, or a file that cannot be collected."""
+        with self._undisturbed():
+            if encodable(node_id) not in self.run.other_failures:
+                self.run.other_failures.append(encodable(node_id))
+                self._revision += 1
+
     def note_memory(self, mebibytes: float) -> None:
         """Keep the largest figure of each minute."""
         minute, memory = (time.monotonic() - self.started) // 60 + 1, self.run.memory

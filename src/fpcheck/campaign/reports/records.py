@@ -37,6 +37,7 @@ class Pending(StrEnum):
 
     RUN_ENDED = ENDED_FIRST
     NO_TIME = "no time left"
+    STILL_RUNNING = "still running when the night ended"  # it may have results of earlier rounds
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,7 @@ class Run:
     """One pytest process and its workers.
 
     `memory` is (minute, MiB of the largest worker). `selection` is pytest's own choice of tests.
+    `other_failures` names the tests that failed in this run and take no part in the report.
     """
 
     seed: int
@@ -121,6 +123,7 @@ class Run:
     memory: list[Annotated[list[Amount], Pair]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     selection: str = ""
+    other_failures: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         index, count = self.shard
@@ -129,8 +132,9 @@ class Run:
 
     def as_json(self) -> dict[str, Any]:
         stored = asdict(self)
-        if not self.selection:
-            del stored["selection"]
+        for optional in ("selection", "other_failures"):
+            if not stored[optional]:
+                del stored[optional]
         return stored
 
     @property
@@ -210,10 +214,15 @@ class Report:
         return bool(self.finds) or not all(line.passed for line in self.results)
 
     @property
+    def other_failures(self) -> list[str]:
+        return sorted({test for run in self.runs for test in run.other_failures})
+
+    @property
     def status(self) -> int:
-        """1 for a failure, and 3 if a shard is missing, a run is unfinished or nothing ran."""
+        """1 for any failure, and 3 if a shard is missing, a run is unfinished or nothing ran."""
         has_cases = any(line.cases for line in self.results)
-        return int(status_of(has_finding=self.has_failure, is_complete=self.is_whole and has_cases))
+        has_finding = self.has_failure or bool(self.other_failures)
+        return int(status_of(has_finding=has_finding, is_complete=self.is_whole and has_cases))
 
     def copy(self) -> "Report":
         """One that takes results of its own. The runs are shared."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 import pytest
 
+from fpcheck.harness.collection import EXPECTED_TO_FAIL
 from fpcheck.harness.jobs import Job
 from fpcheck.harness.results import Count, Result
 from fpcheck.harness.sessions import DETAILS_PROPERTY, RESULT_PROPERTY, UserProperties
@@ -34,6 +35,7 @@ class TaskResult(msgspec.Struct, frozen=True, omit_defaults=True):
 
     `reached` counts cases by their rounding events. `claims` gives a line for each statement,
     which may be empty. `node_id` is set for a user's test, which is not in `fpcheck.props`.
+    `statement` is that of the test's job.
     """
 
     test: str
@@ -47,6 +49,7 @@ class TaskResult(msgspec.Struct, frozen=True, omit_defaults=True):
     claims: dict[str, str] = msgspec.field(default_factory=dict)
     failure: TaskFailure | None = msgspec.field(default=None, name="find")
     node_id: str | None = None
+    statement: str | None = None
 
     @property
     def first_failed(self) -> Result | None:
@@ -67,6 +70,7 @@ def from_properties(job: Job, node_id: str, seed: int, properties: UserPropertie
         elif name == DETAILS_PROPERTY:
             told |= value | {"claims": told["claims"] | value.get("claims", {})}
     told |= {"test": job.test, "chapter": job.group, "cross_check": job.cross_check, "seed": seed}
+    told["statement"] = job.statement
     if job.test == node_id:
         told["node_id"] = node_id
     return msgspec.convert(encodable(told), TaskResult)
@@ -79,9 +83,15 @@ def disk_failure_details(error: BaseException) -> dict[str, str]:
 
 
 def _statement_for(test: str) -> str:
-    """A label for a test that failed before it named its statement: test_a_b[c] gives a-b."""
+    """A label for a `@check` that failed before it named a statement: test_a_b[c] gives a-b."""
     function = test.partition("[")[0].rpartition("::")[2]
     return function.removeprefix("test_").replace("_", "-")
+
+
+def _bug_for(told: TaskResult, cause: str) -> str:
+    """Built-in tests share one bug if their errors read alike. A user's tests share none."""
+    bug = re.sub(r"\d+", "", cause)[:120]
+    return f"{bug} in {told.node_id}" if told.node_id else bug
 
 
 def with_failure(told: TaskResult, cause: str, text: str = "") -> TaskResult:
@@ -90,7 +100,7 @@ def with_failure(told: TaskResult, cause: str, text: str = "") -> TaskResult:
     results, claims = told.results, told.claims
     if told.first_failed is None:
         unknown = Result(
-            statement=_statement_for(told.test),
+            statement=told.statement or _statement_for(told.test),
             format="-",
             verdict="unknown",
             cases=0,
@@ -99,11 +109,17 @@ def with_failure(told: TaskResult, cause: str, text: str = "") -> TaskResult:
             note=cause,
         )
         results, claims = [*results, unknown], {unknown.statement: ""} | claims
-    failure = told.failure or TaskFailure(bug=re.sub(r"\d+", "", cause)[:120])
+    failure = told.failure or TaskFailure(bug=_bug_for(told, cause))
     failure = msgspec.structs.replace(
         failure, message=failure.message or cause, text=failure.text or text
     )
     return msgspec.structs.replace(told, results=results, claims=claims, failure=failure)
+
+
+def with_crash(told: TaskResult, cause: str) -> TaskResult:
+    """For a test that crashed or hung. Nothing shows that another test did so for the same bug."""
+    failure = told.failure or TaskFailure(bug=f"a crash or a hang in {told.test}")
+    return with_failure(msgspec.structs.replace(told, failure=failure), cause)
 
 
 def unfinished_failure(told: TaskResult) -> TaskResult | None:
@@ -119,7 +135,10 @@ def unfinished_failure(told: TaskResult) -> TaskResult | None:
 def cause_of(report: pytest.TestReport) -> str:
     """The first line of a failure's message."""
     crash = getattr(report.longrepr, "reprcrash", None)
-    message = crash.message if crash else str(report.longrepr)
+    if crash:
+        message = crash.message
+    else:  # only a missing fixture has `errorstring`
+        message = getattr(report.longrepr, "errorstring", str(report.longrepr))
     return message.removeprefix("Failed: ").partition("\n")[0][:300]
 
 
@@ -128,8 +147,14 @@ def from_reports(job: Job, seed: int, reports: Sequence[pytest.TestReport]) -> T
     properties = max((report.user_properties for report in reports), key=len)
     result = from_properties(job, reports[0].nodeid, seed, properties)
     for report in reports:
-        if report.failed:
+        if report.failed and report.when not in ("setup", "call", "teardown"):
+            result = with_crash(result, cause_of(report))
+        elif report.failed:
             result = with_failure(result, cause_of(report), report.longreprtext[:_MOST_CHARACTERS])
+        elif report.skipped and hasattr(report, "wasxfail"):  # it was marked while it ran
+            result = msgspec.structs.replace(
+                result, results=[], failure=None, not_run=EXPECTED_TO_FAIL
+            )
         elif report.skipped and isinstance(report.longrepr, tuple):
             reason = report.longrepr[2].removeprefix("Skipped: ")
             result = msgspec.structs.replace(result, not_run=encodable(reason))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fpcheck.campaign.reports.cells import cells, worded_verdict
-from fpcheck.campaign.reports.records import FINISHED, Line, Report, Run
+from fpcheck.campaign.reports.records import FINISHED, Line, Pending, Report, Run
 from fpcheck.props import catalogue
 
 _INSTRUMENTED = "watched"  # the key in `Report.reached` that counts all instrumented cases
@@ -26,15 +26,24 @@ def claim_of(report: Report, statement: str) -> str:
     return catalogue.claim_of(statement) or ""
 
 
+def _failure_tally(report: Report, cases: str) -> str:
+    failed_cells = sum(not cell.passed for cell in cells(report.results).values())
+    failures = len(report.finds) or failed_cells
+    tally = f"{counted(failures, 'failure')} in {cases}; {counted(failed_cells, 'cell')} failed"
+    if failures < failed_cells:
+        return f"{tally} (one failure can show in several cells)"
+    if failures > failed_cells:
+        return f"{tally} (one cell can show several failures)"
+    return tally
+
+
 def _tally(report: Report) -> str:
     """The headline's first sentence, without its full stop."""
-    failed_cells = sum(not cell.passed for cell in cells(report.results).values())
     cases = counted(sum(line.cases for line in report.results), "case")
     if carried := sum(line.cases for line in report.results if line.carried):
         cases += f" ({carried:,} of them carried over)"
     if report.has_failure:
-        failures = counted(len(report.finds) or failed_cells, "failure")
-        return f"{failures} in {cases}; {counted(failed_cells, 'cell')} failed"
+        return _failure_tally(report, cases)
     if report.lines:
         return f"No failure in {cases}"
     return "Nothing ran" if report.is_whole else "No result"
@@ -65,6 +74,9 @@ def outcome(report: Report) -> str:
         headline += ", but the report is not whole"
     if checked := _what_was_checked(report):
         headline = f"{checked}: {headline}"
+    if report.other_failures:
+        others = counted(len(report.other_failures), "other test")
+        headline = f"{others} failed. Among the properties: {headline}"
     return f"{headline}."
 
 
@@ -80,6 +92,9 @@ def narrowings(report: Report) -> list[str]:
 
 def warnings(report: Report) -> Iterator[str]:
     """What a reader must know before trusting the outcome."""
+    if report.other_failures:
+        tests = _first_few(report.other_failures, 3)
+        yield f"Other tests that failed: {tests}. pytest's own output says why."
     if report.missing_shards:
         yield f"Missing: shard {_first_few(report.missing_shards, 20)}."
     shards = [run for run in report.runs if run.shard[1] > 1]
@@ -138,6 +153,21 @@ def describe(run: Run) -> str:
     return f"{line}."
 
 
+def _lines_of_what_is_missing(report: Report) -> list[str]:
+    """One line for each reason, however many tests share it."""
+    lines = []
+    for reason, tests in by_reason(report.not_run).items():
+        heading = "Not finished" if reason == Pending.STILL_RUNNING else "Not run"
+        lines.append(f"{heading}, {reason}: {_first_few(tests, 3)}")
+    for reason, tests in by_reason(report.left_out).items():
+        named = ", ".join(tests)
+        if len(tests) > 3:
+            files = list(dict.fromkeys(test.partition("::")[0] for test in tests))
+            named = f"{counted(len(tests), 'test')} in {_first_few(files, 3)}"
+        lines.append(f"Left out, {reason}: {named}")
+    return lines
+
+
 def summary(report: Report) -> list[str]:
     """For a terminal, after any table."""
     lines = []
@@ -146,9 +176,7 @@ def summary(report: Report) -> list[str]:
         lines.append(f"Failure: {failure.statement}: {failure.message[:160]} ({tests})")
         if claim := claim_of(report, failure.statement):
             lines.append(f"  Its claim: {claim}")
-    for heading, reasons in (("Not run", report.not_run), ("Left out", report.left_out)):
-        for reason, names in by_reason(reasons).items():
-            lines.append(f"{heading}, {reason}: {_first_few(names, 3)}")
+    lines += _lines_of_what_is_missing(report)
     if carried := sum(line.carried for line in report.results):
         lines.append(f"Carried over from the run before: {counted(carried, 'result')}.")
     lines += rounding_events(report)

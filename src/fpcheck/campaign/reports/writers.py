@@ -49,6 +49,12 @@ def _add_failures(suite: ElementTree.Element, report: Report) -> None:
         element.text = "\n".join([failure.text, "", "Met by:", *failure.tests])
 
 
+def _add_failures_outside(suite: ElementTree.Element, report: Report) -> None:
+    for test in report.other_failures:
+        message = "It is not one of the properties. pytest's own output says why it failed."
+        ElementTree.SubElement(_add_test_case(suite, "", test), "failure", message=message)
+
+
 def _add_other_results(suite: ElementTree.Element, report: Report) -> None:
     listed = {test for failure in report.finds.values() for test in failure.tests}
     by_test: defaultdict[str, list[Line]] = defaultdict(list)
@@ -68,6 +74,7 @@ def junit(report: Report) -> bytes:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="fpcheck")
     _add_failures(suite, report)
+    _add_failures_outside(suite, report)
     _add_other_results(suite, report)
     for test, reason in (report.not_run | report.left_out).items():
         ElementTree.SubElement(_add_test_case(suite, "", test), "skipped", message=str(reason))

@@ -110,9 +110,10 @@ def test_a_night_runs_every_kind_afresh_and_puts_each_failure_on_its_statement(p
 
     pytester.makepyfile(test_mine=HEAD + SOUND + BROKEN)
     command = [sys.executable, "-m", "pytest", "test_mine.py", "-vv", "--fpcheck-report=r"]
+    command += ["--fpcheck-hours=0.05", "--fpcheck-seed=1"]
     with (
         Path("log").open("w") as log,
-        subprocess.Popen([*command, "--fpcheck-hours=0.03"], stdout=log, stderr=log) as night,
+        subprocess.Popen(command, stdout=log, stderr=log) as night,
     ):
         while night.poll() is None and not has_had_three_rounds():
             time.sleep(0.1)
@@ -120,15 +121,10 @@ def test_a_night_runs_every_kind_afresh_and_puts_each_failure_on_its_statement(p
 
     found = report(["r"])
     assert {line.statement for line in found.results if line.passed} == SOUND_STATEMENTS
-    assert all(
-        line.cases == 5 * line.rounds >= 15
-        for line in found.results
-        if line.passed and line.statement != "sound"
-    )
+    counted = [line for line in found.results if line.passed and line.statement != "sound"]
+    assert all(line.cases == 5 * line.rounds >= 15 for line in counted)
     for name, most_in_a_round in (("method", 5), ("patched", 5), ("machine", 10)):
-        drawn = Path(f"{name}.txt").read_text().split()
-        assert len(set(drawn)) > most_in_a_round / 2
-        assert drawn[:most_in_a_round] != drawn[most_in_a_round : 2 * most_in_a_round]
+        assert len(set(Path(f"{name}.txt").read_text().split())) > most_in_a_round
     failures = {failure.statement: failure.message for failure in found.finds.values()}
     assert failures == {
         "test_mine.py::Broken::test_method": "AssertionError: wrong",
@@ -151,7 +147,7 @@ def test_a_night_runs_every_kind_afresh_and_puts_each_failure_on_its_statement(p
 
 def test_a_report_tells_of_another_test_that_failed_and_not_of_an_expected_failure(pytester):
     pytester.makepyfile(test_mine=HEAD + SOUND)
-    run = pytester.runpytest_subprocess("--fpcheck-report=r")
+    run = pytester.runpytest("--fpcheck-report=r")
     run.assert_outcomes(passed=4, failed=1, xfailed=1)
     run.stdout.fnmatch_lines(["1 other test failed. Among the properties: No failure in *"])
     found = report(["r"])
@@ -185,7 +181,7 @@ def test_shards_share_the_given_tests_and_count_what_they_leave_out(pytester):
     pytester.makepyfile(test_mine=HEAD + SOUND + plain)
     passed = []
     for shard in ("1/2", "2/2"):
-        run = pytester.runpytest_subprocess("-rp", f"--fpcheck-shard={shard}")
+        run = pytester.runpytest("-rp", f"--fpcheck-shard={shard}")
         assert run.ret == pytest.ExitCode.OK
         run.stdout.fnmatch_lines(["Left out, it is neither *: 31 tests in test_mine.py"])
         passed += [line for line in run.outlines if line.startswith("PASSED")]

@@ -178,7 +178,9 @@ def _subject_of(function: Any) -> Any:
     if not hasattr(function, "hypothesis"):
         return None
     # A decorator above @given, such as `mock.patch`, has only copies of its attributes.
-    return inspect.unwrap(function, stop=lambda outer: not hasattr(outer.__wrapped__, "hypothesis"))
+    while hasattr(getattr(function, "__wrapped__", None), "hypothesis"):
+        function = function.__wrapped__
+    return function
 
 
 def _why_it_cannot_join(subject: Any) -> str | None:

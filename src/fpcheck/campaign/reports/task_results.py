@@ -136,7 +136,7 @@ def cause_of(report: pytest.TestReport) -> str:
     """The first line of a failure's message."""
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
-        message = crash.message
+        message: str = crash.message
     else:  # only a missing fixture has `errorstring`
         message = getattr(report.longrepr, "errorstring", str(report.longrepr))
     return message.removeprefix("Failed: ").partition("\n")[0][:300]

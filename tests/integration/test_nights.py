@@ -169,7 +169,10 @@ def test_one_bug_is_one_failure_that_ends_nothing_and_replays(start):
     move_clock(NIGHT_SECONDS)
     assert night.wait(PATIENCE) == 1
     (failure,) = report(["r"]).finds.values()
-    assert (len(failure.tests), "1 failed, 1 passed" in log()) == (2, True)
+    assert len(failure.tests) == 2
+    # The sound test is listed as still running if the clock jumped in the middle of its round.
+    sound_outcome = "skipped" if report(["r"]).not_run else "passed"
+    assert f"1 failed, 1 {sound_outcome}" in log()
     assert len(ElementTree.parse("r/junit.xml").findall(".//failure")) == 1
     assert report(["r"]).claims.keys() == {line.statement for line in report(["r"]).results}
     saved = [Path(folder, failure.file) for folder in ("r/finds", ".fpcheck/cases")]

@@ -112,6 +112,7 @@ def test_a_test_that_is_running_at_the_end_is_told_of_if_it_may_have_hung(
     page = Path("r/report.html").read_text()
     assert ("a was still running when the night ended, after 50.0 s" in page) == is_told
     assert report(["r"]).not_run == ({"a": Pending.STILL_RUNNING} if is_unfinished else {})
+    assert ("No result" in page) == (earlier_round is None)
     table = "\n".join(summarise(recorder.report.results, recorder.report.not_run))
     assert ("sampled, then did not finish" in table) == (earlier_round == 2)
 

@@ -46,7 +46,9 @@ def _tally(report: Report) -> str:
         return _failure_tally(report, cases)
     if report.lines:
         return f"No failure in {cases}"
-    return "Nothing ran" if report.is_whole else "No result"
+    if report.is_whole and Pending.STILL_RUNNING not in report.not_run.values():
+        return "Nothing ran"
+    return "No result"
 
 
 def _share_not_run(report: Report) -> str:

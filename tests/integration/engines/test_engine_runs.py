@@ -97,6 +97,7 @@ def test_a_night_that_ends_while_a_crash_is_shrunk_reports_it(suite, pytester):
         import os, pathlib, time
 
         if pathlib.Path("crashed").exists():
+            pathlib.Path("shrinking").touch()
             time.sleep(600)
 
         class Engine:
@@ -107,7 +108,18 @@ def test_a_night_that_ends_while_a_crash_is_shrunk_reports_it(suite, pytester):
                 os.abort()
         """
     )
-    result = suite("mine:Engine", "--fpcheck-hours=0.003", "-k", "batches")
+    pytester.makeconftest(
+        """
+        import os, time
+
+        def pytest_configure(config):
+            '''The controller's time is up as soon as the shrinking has begun.'''
+            if not hasattr(config, "workerinput"):
+                real = time.monotonic
+                time.monotonic = lambda: real() + (360 if os.path.exists("shrinking") else 0)
+        """
+    )
+    result = suite("mine:Engine", "--fpcheck-hours=0.1", "-k", "batches")
     report = json.loads((pytester.path / "fpcheck-report/report.json").read_text())
     assert result.ret == 1
     (failure,) = report["finds"]

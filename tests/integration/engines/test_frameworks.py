@@ -18,7 +18,7 @@ from fpcheck.reference import Layer, Network, forward, get_activation, save_netw
 
 
 def needs(module):
-    """pytester forgets what a test imports, and a second import of jax crashes."""
+    """Without importing it, since only the engine's own process uses it."""
     if not find_spec(module):
         pytest.skip(f"needs {module}")
 

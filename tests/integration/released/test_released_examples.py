@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from locations import DATA
 
+from fpcheck.conformance import large
 from fpcheck.reference import Arithmetic, DeclaredEngine, Layer, Network, get_activation
 
 RELEASED = DATA / "c4b4ecf"
@@ -21,7 +22,9 @@ def _beside_the_examples(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("docs/python-*")), ids=lambda path: path.stem)
-def test_python_in_the_docs(path):
+def test_python_in_the_docs(path, monkeypatch):
+    # A baseline fills the time that it is given with large products, which c4b4ecf did not have.
+    monkeypatch.setattr(large, "SECONDS_OF_A_RUN", 0.5)
     assert "assert " in path.read_text()
     runpy.run_path(str(path))
 

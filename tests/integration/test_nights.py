@@ -6,7 +6,6 @@ Most run scripted tests in place of the suite, and move the controller's clock i
 
 import json
 import os
-import resource
 import shlex
 import signal
 import socket
@@ -31,6 +30,15 @@ BROKEN = """
 from fpcheck.reference.networks.dense_engine import DenseEngine
 real = DenseEngine.forward
 DenseEngine.forward = lambda self, x: real(self, x) + 1
+"""
+# In place of `preexec_fn`, whose fork may deadlock once another test has started jax's threads.
+LAUNCHER = """
+import os, resource, signal, sys
+file_size, *command = sys.argv[1:]
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # CI may pass on an ignored one
+if file_size != "None":
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(file_size), int(file_size)))
+os.execv(command[0], command)
 """
 # The controller's clock is ahead by the seconds in the file "clock".
 CLOCK = """
@@ -131,22 +139,16 @@ def start(pytester, monkeypatch):
     started = []
 
     def run(*options, file_size=None):
-        def prepare():
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # CI may pass on an ignored one
-            if file_size is not None:
-                resource.setrlimit(resource.RLIMIT_FSIZE, (file_size, file_size))
-
         command = [sys.executable, "-m", "pytest", "-p", "clock", "--fpcheck-report=r", *options]
         if file_size is not None:
             command.insert(1, "-B")  # Python would keep bytecode that the limit has cut short
         with Path("log").open("a") as file:
             output = file if file_size is None else subprocess.PIPE
             process = subprocess.Popen(
-                command,
+                [sys.executable, "-c", LAUNCHER, str(file_size), *command],
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                preexec_fn=prepare,
             )
         started.append(process)
         return process

@@ -1,4 +1,4 @@
-"""A declaration of how an engine computes. docs/engines.md explains each field."""
+"""A declaration of how an engine computes. docs/declarations.md explains each field."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace

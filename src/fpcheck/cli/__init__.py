@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from fpcheck import __version__
-from fpcheck.cli import kernels, models, reports, theorems
+from fpcheck.cli import audit, baseline, models, probe, reports, theorems
 from fpcheck.cli.parsing import Commands, Options, Parser
 from fpcheck.cli.printing import say
 from fpcheck.harness.exit_status import ExitStatus
@@ -24,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"fpcheck {__version__}")
     commands = Commands(parser)
-    for group in (theorems, kernels, models, reports):
+    for group in (theorems, audit, probe, baseline, models, reports):
         group.declare(commands)
     return parser
 

@@ -8,6 +8,7 @@ FORMAT_HELP = (
     "the floating-point format: float16, bfloat16, float32, float64, e4m3, e5m2, or any e<E>m<M> "
     "with E exponent bits and M mantissa bits"
 )
+ENGINE_DEFINITION = "An engine is code that runs a network forward, and perhaps backward."
 ACTIVATION_HELP = (
     "a built-in activation (relu, gelu, mish, ...), a formula in x, or module:function for a "
     "definition in Python"
@@ -82,3 +83,12 @@ def _is_whole(text: str) -> bool:
 
 def _refusal(text: str, complaint: str) -> argparse.ArgumentTypeError:
     return argparse.ArgumentTypeError(f"{text.lstrip()[:40]!r} {complaint}")
+
+
+def add_engine(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "engine",
+        metavar="ENGINE",
+        help="reference (fpcheck's own), torch, jax, jax-jit, onnxruntime, or module:object",
+    )
+    add_timeout(parser, of="one call of the engine", default=20.0)

@@ -13,6 +13,10 @@ ACTIVATION_HELP = (
     "a built-in activation (relu, gelu, mish, ...), a formula in x, or module:function for a "
     "definition in Python"
 )
+DEVICE_HELP = (
+    "where torch or jax code runs: cpu, cuda, cuda:1 or mps for torch; cpu, gpu, gpu:1 or tpu for "
+    "jax (default: the CPU for torch, and jax's own choice)"
+)
 _MOST_DIGITS = 18  # so that the number fits in 64 bits
 
 
@@ -45,6 +49,10 @@ def add_timeout(parser: argparse.ArgumentParser, *, of: str, default: float) -> 
         default=default,
         help=f"the time limit for {of}, in seconds (default: {default:g})",
     )
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", metavar="D", help=DEVICE_HELP)
 
 
 def comma_separated(texts: list[str]) -> list[str]:

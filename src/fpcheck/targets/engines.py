@@ -5,13 +5,12 @@ import json
 import time
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fpcheck.reference import Arithmetic, Layer, Network, get_activation
-from fpcheck.reference.arrays import Floats, same_bits
-from fpcheck.targets.isolation import Message, UserCodeFailed
+from fpcheck.reference.arrays import Floats
+from fpcheck.targets.isolation import Message
 from fpcheck.targets.kernels import real_array
 from fpcheck.targets.loading import import_object
+from fpcheck.targets.matmuls import require_unchanged
 
 
 class BuiltIn(NamedTuple):
@@ -70,10 +69,10 @@ class LoadedEngine:
         seconds = time.perf_counter() - started
 
         for name, array in inputs.items():
-            _require_unchanged(name, array, copies[name])
+            require_unchanged(name, array, copies[name])
         for layer, (weights, bias) in zip(network.layers, dense_layers, strict=True):
-            _require_unchanged("weights", weights, layer.dense())
-            _require_unchanged("bias", bias, layer.bias)
+            require_unchanged("weights", weights, layer.dense())
+            require_unchanged("bias", bias, layer.bias)
         return {"seconds": seconds}, [real_array(answer, shape)]
 
 
@@ -84,11 +83,3 @@ def _as_json(value: object) -> object:
     if isinstance(value, set | frozenset):
         return list(value)
     return str(value)
-
-
-def _require_unchanged(name: str, before: Floats, after: Floats) -> None:
-    if before.shape == after.shape:
-        is_identical = np.array_equal(before.view(np.int64), after.view(np.int64))  # the quick test
-        if is_identical or same_bits(before, after).all():
-            return
-    raise UserCodeFailed("meddled", f"changed the {name} that it was given")

@@ -25,7 +25,8 @@ from fpcheck.targets.loading import describe, import_object
 Arrays = Sequence[NDArray[np.float64]]
 Message = tuple[dict[str, Any], Arrays]
 # "misshapen" is an answer of the wrong type or shape. "meddled" is a change to an argument.
-FailureKind = Literal["raised", "crashed", "hung", "misshapen", "meddled"]
+# "unavailable" is a device or a dtype that the framework lacks.
+FailureKind = Literal["raised", "crashed", "hung", "misshapen", "meddled", "unavailable"]
 _Inbox = queue.SimpleQueue[Message | None]  # None marks the end of the pipe
 
 _LEAST_SECONDS_TO_LOAD = 20
@@ -57,6 +58,8 @@ class UserCodeFailed(Exception):
 
     @classmethod
     def from_exception(cls, error: BaseException) -> Self:
+        if isinstance(error, cls):
+            return error
         # torch's and CuPy's OutOfMemoryError need not derive from MemoryError.
         class_names = [base.__name__ for base in type(error).__mro__]
         return cls(
@@ -97,8 +100,6 @@ class InProcess:
         try:
             with np.errstate(all="ignore"):
                 answer: Message = getattr(self.target, method)(*arrays, **options)
-        except UserCodeFailed:
-            raise
         except (Exception, SystemExit) as error:
             raise UserCodeFailed.from_exception(error) from None
         return answer
@@ -141,6 +142,19 @@ class WorkerProcess:
         if self._child is not None:
             self._child.kill()
         self._child = None
+
+
+def start_worker(factory: str, code: Any, *arguments: Any, seconds: float) -> Worker:
+    """A worker that holds `factory(code, *arguments)`: in a child process if `code` is a name.
+
+    If an object does not load, this raises `UserCodeFailed`. If a name does not, each call does.
+    """
+    if isinstance(code, str):
+        return WorkerProcess(factory, [code, *arguments], seconds)
+    try:
+        return InProcess(import_object(factory)(code, *arguments))
+    except (Exception, SystemExit) as error:
+        raise UserCodeFailed.from_exception(error) from None
 
 
 class _Child:

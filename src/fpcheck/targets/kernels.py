@@ -4,18 +4,17 @@ Inputs and results travel as float64. A result has a row of values and, if the k
 row of derivatives. This module runs in the worker process, so it imports nothing heavy.
 """
 
-import inspect
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from typing import Any, Literal, Protocol, TypedDict
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fpcheck.targets.devices import Device, fetch_tensor, open_device
+from fpcheck.targets.functions import KernelFacts as KernelFacts
+from fpcheck.targets.functions import load_function
 from fpcheck.targets.isolation import Message, UserCodeFailed
-from fpcheck.targets.kernel_names import KernelName, read_kernel_name
-from fpcheck.targets.loading import import_module
-from fpcheck.targets.memory_layouts import Layout, numpy_copy, torch_copy
+from fpcheck.targets.memory_layouts import Layout, torch_copy
 
 SHORT_RUN = 7  # elements: too few for a vector loop
 
@@ -24,53 +23,26 @@ Floats = NDArray[np.float64]
 CallMode = Literal["contiguous", "reversed", "strided", "short", "jit", "negated"]
 
 
-class KernelFacts(TypedDict):
-    """What a stand-alone program needs to call the kernel. Each option is a Python literal."""
-
-    framework: str
-    version: str
-    dtype: str
-    module: str
-    attributes: list[str]
-    options: dict[str, str]
-    is_class: bool
-
-
 class Kernel:
-    """`implementation` is a kernel's name or a NumPy function; `dtype` is of NumPy or ml_dtypes."""
+    """`implementation` is a kernel's name or a callable; `dtype` is of NumPy or ml_dtypes."""
 
-    def __init__(self, implementation: str | Callable[..., Any], dtype: str) -> None:
-        if isinstance(implementation, str):
-            self.name = read_kernel_name(implementation)
-            if self.name.framework == "jax" and dtype == "float64":
-                import_module("jax").config.update("jax_enable_x64", True)
-            target = reduce(getattr, self.name.attributes, import_module(self.name.module))
-        else:
-            self.name = _name_of(implementation)
-            target = implementation
-        if not callable(target):
-            raise TypeError(f"it is a {type(target).__name__}, not a function")
-
+    def __init__(
+        self, implementation: str | Callable[..., Any], dtype: str, device: str | None = None
+    ) -> None:
+        # A jitted function that is not named as jax's may return its own derivatives.
+        self._function = load_function(implementation, dtype, recognises_jax=device is not None)
+        self.name = self._function.name
         self._dtype = dtype
-        self._is_class = inspect.isclass(target)
-        if self._is_class:
-            function = target(**self.name.options)
-        else:
-            function = partial(target, **self.name.options)
-        self._call = _CALLERS[self.name.framework](function, dtype_named(dtype))
+        self._device = open_device(self.name.framework, device)
+        self._device.put(np.ones(1), dtype)  # which refuses a dtype that the framework lacks
+        self._caller = _CALLERS[self.name.framework](self._function.call, dtype, self._device)
 
     def describe(self) -> Message:
-        framework = self.name.framework
-        facts = KernelFacts(
-            framework=framework,
-            version=f"{framework} {import_module(framework).__version__}",
-            dtype=self._dtype,
-            module=self.name.module,
-            attributes=self.name.attributes,
-            options={key: repr(value) for key, value in self.name.options.items()},
-            is_class=self._is_class,
-        )
-        return dict(facts), []
+        return dict(self._function.facts(self._dtype, self._device.name)), []
+
+    def _call(self, x: Floats, **options: Any) -> Floats:
+        with self._device.as_default():
+            return self._caller(x, **options)
 
     def run(self, x: Floats, mode: CallMode = "contiguous") -> Message:
         """The result for the vector `x`. Its columns are in the order of `x`, in any mode."""
@@ -118,14 +90,11 @@ class _Caller(Protocol):
     ) -> Floats: ...
 
 
-def _numpy_caller(function: Callable[..., Any], dtype: np.dtype[Any]) -> _Caller:
+def _numpy_caller(function: Callable[..., Any], dtype: str, device: Device) -> _Caller:
     def call(
         x: Floats, layout: Layout | None = None, upstream: Floats | None = None, jit: bool = False
     ) -> Floats:
-        argument = x.astype(dtype)
-        if layout is not None:
-            argument = numpy_copy(argument, layout)
-        answer = function(argument)
+        answer = function(device.put(x, dtype, layout))
         is_pair = isinstance(answer, tuple | list) and len(answer) == 2
         if is_pair and np.ndim(answer[0]) == x.ndim:  # and not a list of two values
             return _stacked(answer, x.shape)
@@ -134,7 +103,7 @@ def _numpy_caller(function: Callable[..., Any], dtype: np.dtype[Any]) -> _Caller
     return call
 
 
-def _torch_caller(function: Callable[..., Any], dtype: np.dtype[Any]) -> _Caller:
+def _torch_caller(function: Callable[..., Any], dtype: str, device: Device) -> _Caller:
     import torch
 
     def copied(tensor: Any, layout: Layout | None) -> Any:
@@ -143,21 +112,24 @@ def _torch_caller(function: Callable[..., Any], dtype: np.dtype[Any]) -> _Caller
     def derivative(value: Any, leaf: Any, layout: Layout | None, upstream: Floats | None) -> Any:
         if upstream is None:
             (gradient,) = torch.autograd.grad(value, leaf, torch.ones_like(value))
-            return gradient.double().numpy()
-        signs = copied(torch.tensor(upstream).to(value.dtype), layout)
+            device.wait_for(gradient)
+            return fetch_tensor(gradient)
+        signs = copied(torch.tensor(upstream).to(value.dtype).to(value.device), layout)
         (gradient,) = torch.autograd.grad(value, leaf, signs)
-        return gradient.double().numpy() * upstream
+        device.wait_for(gradient)
+        return fetch_tensor(gradient) * upstream
 
     def call(
         x: Floats, layout: Layout | None = None, upstream: Floats | None = None, jit: bool = False
     ) -> Floats:
-        leaf = torch.tensor(x).to(getattr(torch, dtype.name)).requires_grad_()
+        leaf = device.put(x, dtype).requires_grad_()
         with torch.enable_grad():
             value = function(copied(leaf, layout))  # a copy, since the kernel may work in place
             if not isinstance(value, torch.Tensor):
                 returned = type(value).__name__
                 raise UserCodeFailed("misshapen", f"returned a {returned}, not a tensor")
-            rows = [real_array(value.detach().double().numpy(), x.shape)]
+            device.wait_for(value)
+            rows = [real_array(fetch_tensor(value), x.shape)]
             if value.requires_grad:
                 rows.append(derivative(value, leaf, layout, upstream))
         return np.array(rows)
@@ -165,7 +137,7 @@ def _torch_caller(function: Callable[..., Any], dtype: np.dtype[Any]) -> _Caller
     return call
 
 
-def _jax_caller(function: Callable[..., Any], dtype: np.dtype[Any]) -> _Caller:
+def _jax_caller(function: Callable[..., Any], dtype: str, device: Device) -> _Caller:
     import jax
 
     def value_and_gradient(x: Any, upstream: Floats | None = None) -> tuple[Any, Any]:
@@ -180,9 +152,9 @@ def _jax_caller(function: Callable[..., Any], dtype: np.dtype[Any]) -> _Caller:
         x: Floats, layout: Layout | None = None, upstream: Floats | None = None, jit: bool = False
     ) -> Floats:
         """Calls on many shapes ask for `jit`: eager ones compile each operation for each shape."""
+        argument = device.put(x, dtype)
         if jit:  # the upstream gradient is the constant 1, as any other changes what gets fused
-            return _stacked(compiled(x.astype(dtype)), x.shape)
-        argument = jax.numpy.asarray(x.astype(dtype))
+            return _stacked(compiled(argument), x.shape)
         rows = _stacked(value_and_gradient(argument, upstream), x.shape)
         if upstream is not None:
             rows[1] *= upstream
@@ -192,18 +164,6 @@ def _jax_caller(function: Callable[..., Any], dtype: np.dtype[Any]) -> _Caller:
 
 
 _CALLERS = {"numpy": _numpy_caller, "torch": _torch_caller, "jax": _jax_caller}
-
-
-def _name_of(function: Callable[..., Any]) -> KernelName:
-    name = str(getattr(function, "__name__", type(function).__name__))
-    return KernelName(framework="numpy", module=function.__module__, attributes=[name], options={})
-
-
-def dtype_named(name: str) -> np.dtype[Any]:
-    """ml_dtypes takes a second to import, so NumPy's own types go without it."""
-    module = np if hasattr(np, name) else import_module("ml_dtypes")
-    scalar_type: type[np.generic] = getattr(module, name)
-    return np.dtype(scalar_type)
 
 
 def real_array(answer: Any, shape: tuple[int, ...]) -> Floats:

@@ -1,0 +1,127 @@
+"""A function `f(a, b)` that gives `a @ b` in NumPy, torch or jax, as its worker sees it.
+
+Operands and results travel as float64. The function sees arrays of the input dtype.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from fpcheck.reference import Format, get_format
+from fpcheck.reference.arrays import Floats, same_bits
+from fpcheck.targets.devices import fetch_tensor, open_device
+from fpcheck.targets.functions import load_function
+from fpcheck.targets.isolation import Message, UserCodeFailed
+from fpcheck.targets.loading import import_module
+from fpcheck.targets.memory_layouts import Layout
+
+# How an operand lies in memory: row by row (None), column by column, or as a `Layout` says.
+OperandLayout = Literal["transposed"] | Layout | Sequence[Any] | None
+
+_SHAPES_BETWEEN_CLEARING = 200
+_FLOAT_DTYPES = ("float", "bfloat")  # how their names start, in each framework
+
+
+def dtype_for(fmt: Format) -> str:
+    """The dtype in which a format's values reach a function: float64 if it has none of its own."""
+    if fmt == get_format("tf32"):
+        return "float32"
+    return fmt.dtype_name or "float64"
+
+
+class MatmulKernel:
+    """`implementation` is a kernel's name or a callable. `dtype` is as `dtype_for` names it."""
+
+    def __init__(
+        self, implementation: str | Callable[..., Any], dtype: str, device: str | None = None
+    ) -> None:
+        self.function = load_function(implementation, dtype)
+        self.name = self.function.name
+        self._dtype = dtype
+        self._device = open_device(self.name.framework, device)
+        self._device.put(np.ones((1, 1)), dtype)  # which refuses a dtype that the framework lacks
+        self._compiled_shapes: set[object] = set()
+
+    def describe(self) -> Message:
+        return dict(self.function.facts(self._dtype, self._device.name)), []
+
+    def run(
+        self,
+        a: Floats,
+        b: Floats,
+        a_layout: OperandLayout = None,
+        b_layout: OperandLayout = None,
+        dtype: str | None = None,
+    ) -> Message:
+        """The product as it came, not rounded. The reply has its `dtype` and the `seconds` taken.
+
+        The argument `dtype` replaces the kernel's own for this call.
+        """
+        dtype = dtype or self._dtype
+        self._limit_compiled_code((a.shape, b.shape, dtype))
+        left = self._device.put(a, dtype, _layout_of(a, a_layout))
+        right = self._device.put(b, dtype, _layout_of(b, b_layout))
+
+        started = time.perf_counter()
+        with self._device.as_default():
+            answer = self.function.call(left, right)
+        self._device.wait_for(answer)
+        seconds = time.perf_counter() - started
+
+        product, result_dtype = _fetch_product(answer, (a.shape[0], b.shape[1]))
+        if self.name.framework != "jax":  # whose arrays cannot be changed
+            require_unchanged("operand a", a + 0.0, _fetch(left) + 0.0)  # a dtype may have no -0
+            require_unchanged("operand b", b + 0.0, _fetch(right) + 0.0)
+        return {"dtype": result_dtype, "seconds": seconds}, [product]
+
+    def _limit_compiled_code(self, shapes: object) -> None:
+        """jax keeps the code that it compiles for every shape, and most calls have new ones."""
+        if self.name.framework == "jax":
+            self._compiled_shapes.add(shapes)
+            if len(self._compiled_shapes) > _SHAPES_BETWEEN_CLEARING:
+                import_module("jax").clear_caches()
+                self._compiled_shapes.clear()
+
+
+def require_unchanged(name: str, before: Floats, after: Floats) -> None:
+    if before.shape == after.shape:
+        is_identical = np.array_equal(before.view(np.int64), after.view(np.int64))  # the quick test
+        if is_identical or same_bits(before, after).all():
+            return
+    raise UserCodeFailed("meddled", f"changed the {name} that it was given")
+
+
+def _layout_of(operand: Floats, layout: OperandLayout) -> Layout | None:
+    if layout is None:
+        return None
+    if layout == "transposed":
+        return Layout(shape=operand.shape, strides=(1, len(operand)))
+    shape, strides, offset = layout  # JSON has made lists of a `Layout` and its tuples
+    return Layout(
+        shape=tuple(map(int, shape)), strides=tuple(map(int, strides)), offset=int(offset)
+    )
+
+
+def _is_tensor(array: Any) -> bool:
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+
+
+def _fetch(array: Any) -> Floats:
+    return fetch_tensor(array) if _is_tensor(array) else np.asarray(array).astype(np.float64)
+
+
+def _fetch_product(answer: Any, shape: tuple[int, int]) -> tuple[Floats, str]:
+    """The answer as float64 and the name of its dtype, if it is floats of that shape."""
+    if not (hasattr(answer, "dtype") and hasattr(answer, "shape")):
+        returned = "None" if answer is None else f"a {type(answer).__name__}"
+        raise UserCodeFailed("misshapen", f"returned {returned}, not an array")
+    dtype = str(answer.dtype).removeprefix("torch.")
+    if not dtype.startswith(_FLOAT_DTYPES):
+        raise UserCodeFailed("misshapen", f"returned an array of {dtype}, not of floats")
+    if tuple(answer.shape) != shape:
+        message = f"returned shape {tuple(answer.shape)} in place of {shape}"
+        raise UserCodeFailed("misshapen", message)
+    return _fetch(answer), dtype

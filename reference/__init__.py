@@ -10,7 +10,10 @@ from fpcheck.reference.activations import (
     formula_of,
     get_activation,
 )
-from fpcheck.reference.arithmetic.formats import Format, get_format
+from fpcheck.reference.arithmetic.blocks import SCALE_RULES, BlockFormat
+from fpcheck.reference.arithmetic.blocks import get_any_format as get_format
+from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.arithmetic.modes import ROUNDING_MODES
 from fpcheck.reference.constructions.builders import (
     build_gradient_network,
     build_network,
@@ -36,9 +39,12 @@ from fpcheck.reference.robustness.certificates import Certificate, Certifier
 from fpcheck.reference.robustness.norms import spectral_norm
 
 __all__ = [
+    "ROUNDING_MODES",
+    "SCALE_RULES",
     "THEOREM_ACTIVATIONS",
     "Arithmetic",
     "BadInput",
+    "BlockFormat",
     "Certificate",
     "Certifier",
     "DeclaredEngine",

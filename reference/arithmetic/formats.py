@@ -5,15 +5,17 @@ value, -1 for its negative, and so on.
 """
 
 import math
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fpcheck.reference.arithmetic import modes, names
+from fpcheck.reference.arithmetic.modes import RoundingMode
 from fpcheck.reference.arrays import Floats, Integers, as_floats
 from fpcheck.reference.errors import BadInput, NotCovered
 
@@ -23,27 +25,33 @@ _EXPONENT_FIELD = np.int64(0x7FF << 52)  # of a float64
 
 @dataclass(frozen=True, repr=False)
 class Format:
-    """A binary format with subnormals that rounds to nearest, ties to even.
+    """A binary format with subnormals. Get one from `get_format`.
 
-    `encoding` is "ieee", or one of the two without ∞: "fn" keeps -0, and "fnuz" has none.
-    Those two overflow to NaN, or to the largest value of that sign when `saturates`.
-    Get a format from `get_format`.
+    `encoding` is "ieee", or one of the three without ∞: "fn" keeps -0, "fnuz" has none, and "fnu"
+    has only positive values. Those overflow to NaN, or to the largest value of that sign when
+    `saturates`. The "fn" formats of 4 and 6 bits have no NaN, so they always saturate.
     """
 
     exponent_bits: int
     mantissa_bits: int
-    encoding: Literal["ieee", "fn", "fnuz"] = "ieee"
+    encoding: names.Encoding = "ieee"
     saturates: bool = False
 
     def __post_init__(self) -> None:
+        if not self.has_nan:
+            object.__setattr__(self, "saturates", True)
+        if self.dtype_name is None:
+            self._check_layout()
+        if self.saturates and self.has_infinity:
+            raise BadInput("only a format without ∞ can saturate")
+
+    def _check_layout(self) -> None:
         if self.exponent_bits < 2 or self.mantissa_bits < 1:
             raise BadInput(f"{self.name} is no format: it takes 2 exponent bits and 1 mantissa bit")
         if self.exponent_bits > 11 or self.mantissa_bits > 52:
             raise NotCovered(f"{self.name} is wider than float64 (e11m52), the widest format held")
-        if self.encoding != "ieee" and self._layout not in _DTYPE_NAMES:
+        if self.encoding != "ieee":
             raise BadInput(f"no e{self.exponent_bits}m{self.mantissa_bits}{self.encoding} format")
-        if self.saturates and self.has_infinity:
-            raise BadInput("only a format without ∞ can saturate")
 
     def __repr__(self) -> str:
         return f"get_format({self.name!r})"
@@ -52,19 +60,19 @@ class Format:
         return self.name
 
     @property
-    def _layout(self) -> tuple[int, int, str]:
-        return self.exponent_bits, self.mantissa_bits, self.encoding
+    def _layout(self) -> names.Layout:
+        return names.Layout(self.exponent_bits, self.mantissa_bits, self.encoding)
 
     @cached_property
     def name(self) -> str:
         """The NumPy or ml_dtypes name where there is one, else `e<E>m<M>`."""
         generic = f"e{self.exponent_bits}m{self.mantissa_bits}"
-        name = _DTYPE_NAMES.get(self._layout, generic)
-        return f"{name}_sat" if self.saturates else name
+        name = names.DTYPE_NAMES.get(self._layout, generic)
+        return f"{name}_sat" if self.saturates and self.has_nan else name
 
     @property
     def dtype_name(self) -> str | None:
-        return _DTYPE_NAMES.get(self._layout)
+        return names.DTYPE_NAMES.get(self._layout)
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
@@ -76,7 +84,17 @@ class Format:
 
     @property
     def bits(self) -> int:
-        return 1 + self.exponent_bits + self.mantissa_bits
+        sign_bits = 1 if self.is_signed else 0
+        return sign_bits + self.exponent_bits + self.mantissa_bits
+
+    @cached_property
+    def is_signed(self) -> bool:
+        """Whether there are negative values and a zero. Only float8_e8m0fnu has neither."""
+        return self.encoding != "fnu"
+
+    @cached_property
+    def has_nan(self) -> bool:
+        return self._layout not in names.DTYPES_WITHOUT_NAN
 
     @property
     def has_infinity(self) -> bool:
@@ -84,12 +102,14 @@ class Format:
 
     @property
     def has_negative_zero(self) -> bool:
-        return self.encoding != "fnuz"
+        return self.encoding in ("ieee", "fn")
 
     @cached_property
     def emin(self) -> int:
         """The exponent of the least normal value."""
         exponent_bias = (1 << (self.exponent_bits - 1)) - 1
+        if not self.is_signed:
+            return -exponent_bias  # it has no subnormals, so an exponent field of 0 is normal
         if self.encoding == "fnuz":
             exponent_bias += 1
         return 1 - exponent_bias
@@ -102,9 +122,11 @@ class Format:
     @cached_property
     def largest_ordinal(self) -> int:
         """The number of positive finite values."""
+        patterns = 1 << (self.exponent_bits + self.mantissa_bits)
+        zeros = 1 if self.is_signed else 0
         # Bit patterns without a sign bit that stand for ∞ or NaN.
-        reserved = {"ieee": 1 << self.mantissa_bits, "fn": 1, "fnuz": 0}[self.encoding]
-        return (1 << (self.bits - 1)) - 1 - reserved
+        reserved = {"ieee": 1 << self.mantissa_bits, "fn": 1, "fnuz": 0, "fnu": 1}[self.encoding]
+        return patterns - zeros - (reserved if self.has_nan else 0)
 
     @cached_property
     def smallest(self) -> float:
@@ -127,8 +149,17 @@ class Format:
         """This format, with overflow to ±`largest` in place of NaN."""
         return replace(self, saturates=True)
 
-    def round(self, values: ArrayLike) -> Floats:
-        """Round float64 values once into the format."""
+    def require_signed(self, purpose: str) -> "Format":
+        """This format, refused unless it has the zero and the signs that `purpose` needs."""
+        if not self.is_signed:
+            raise BadInput(
+                f"{self} holds only the scales of blocks: it has no zero and no negative values, "
+                f"so it cannot be used for {purpose}"
+            )
+        return self
+
+    def round(self, values: ArrayLike, mode: RoundingMode = "nearest-even") -> Floats:
+        """Round float64 values once into the format. NaN stays NaN, even where there is none."""
         x = as_floats(values)
         # The steps work in place, since fresh memory costs more than the arithmetic.
         ulp, rounded = np.empty_like(x), np.empty_like(x)
@@ -137,23 +168,42 @@ class Format:
             np.bitwise_and(x.view(np.int64), _EXPONENT_FIELD, out=ulp.view(np.int64))
             np.maximum(ulp, 2.0**self.emin, out=ulp)
             ulp *= 2.0**-self.mantissa_bits
-            np.rint(np.divide(x, ulp, out=rounded), out=rounded)
+            modes.round_to_whole(np.divide(x, ulp, out=rounded), mode)
             rounded *= ulp
             if not self.has_negative_zero:
                 rounded += 0.0  # -0 + 0 is +0
             fits = np.abs(rounded, out=ulp) <= self.largest  # ∞ has become NaN, so it does not
-            if fits.all():
-                return rounded
-            rounded = np.where(fits, rounded, np.copysign(self.overflow, x))
-        return np.where(np.isnan(x) | np.isnan(rounded), np.nan, rounded)
+            if not fits.all():
+                rounded[~fits] = self._round_beyond_range(x[~fits], mode)
+            if not self.is_signed:
+                return np.where(x > 0, np.maximum(rounded, self.smallest), np.nan)
+        return rounded
 
-    def round_exact(self, number: Fraction | int) -> float:
+    def _round_beyond_range(self, x: Floats, mode: RoundingMode) -> Floats:
+        """What becomes of NaN, of ±∞, and of numbers that round past the largest value."""
+        above = self._overflow_in(mode, is_negative=False)
+        below = self._overflow_in(mode, is_negative=True)
+        size = np.where(np.isinf(x), self.overflow, np.where(x < 0, below, above))
+        return np.where(np.isnan(x) | np.isnan(size), np.nan, np.copysign(size, x))
+
+    def _overflow_in(self, mode: RoundingMode, *, is_negative: bool) -> float:
+        """The magnitude of what a finite number becomes if it rounds past the largest value."""
+        stops = modes.stops_at_largest(mode, is_negative=is_negative)
+        return self.largest if stops else self.overflow
+
+    def round_exact(self, number: Fraction | int, mode: RoundingMode = "nearest-even") -> float:
         """Round a rational once into the format. Zero is +0; an underflow keeps its sign."""
-        return self.round_ratio(number.numerator, number.denominator)
+        return self.round_ratio(number.numerator, number.denominator, mode)
 
-    def round_ratio(self, numerator: int, denominator: int) -> float:
+    def round_ratio(
+        self, numerator: int, denominator: int, mode: RoundingMode = "nearest-even"
+    ) -> float:
         """`round_exact` of a fraction with a positive denominator, in any terms."""
-        size = abs(numerator)
+        if mode != "nearest-even":
+            modes.rounding_mode(mode)
+        if numerator <= 0 and not self.is_signed:
+            return math.nan
+        size, is_negative = abs(numerator), numerator < 0
         if size == 0:
             return 0.0
         # The bit lengths give the exponent of the fraction, or one too many.
@@ -162,20 +212,22 @@ class Format:
             exponent -= 1
         exponent = max(exponent, self.emin)
         ulp_exponent = exponent - self.mantissa_bits
-        divisor = denominator << max(ulp_exponent, 0)
-        ulps, remainder = divmod(size << max(-ulp_exponent, 0), divisor)
-        if 2 * remainder > divisor or (2 * remainder == divisor and ulps % 2 == 1):
-            ulps += 1
-        ordinal = ((exponent - self.emin) << self.mantissa_bits) + ulps
-        result = self.overflow if ordinal > self.largest_ordinal else math.ldexp(ulps, ulp_exponent)
-        if numerator < 0 and (result != 0 or self.has_negative_zero):
+        dividend, divisor = size << max(-ulp_exponent, 0), denominator << max(ulp_exponent, 0)
+        ulps = modes.rounded_quotient(dividend, divisor, mode, is_negative=is_negative)
+        if ulps == 0 and not self.is_signed:
+            return self.smallest
+        if ((exponent - self.emin) << self.mantissa_bits) + ulps > self.largest_ordinal:
+            result = self._overflow_in(mode, is_negative=is_negative)
+        else:
+            result = math.ldexp(ulps, ulp_exponent)
+        if is_negative and (result != 0 or self.has_negative_zero):
             return -result
         return result
 
     def contains(self, values: ArrayLike) -> NDArray[np.bool_]:
-        """Which of `values` the format holds. NaN counts, and -0 counts as 0."""
+        """Which of `values` the format holds. -0 counts as 0."""
         x = as_floats(values)
-        return np.asarray((self.round(x) == x) | np.isnan(x))
+        return np.asarray((self.round(x) == x) | (np.isnan(x) & self.has_nan))
 
     def require(self, values: ArrayLike, name: str) -> Floats:
         """`values` as float64 with one kind of NaN, refused unless the format holds them all."""
@@ -184,7 +236,8 @@ class Format:
         extra_bits = x.view(np.uint64) & np.uint64((1 << (52 - self.mantissa_bits)) - 1)
         is_subnormal = (size < 2.0**self.emin) & (x != 0)
         # Only these need the slower test by rounding.
-        doubtful = x[(extra_bits != 0) | ~(size <= self.largest) | is_subnormal]
+        is_doubtful = (extra_bits != 0) | ~(size <= self.largest) | is_subnormal
+        doubtful = x[is_doubtful] if self.is_signed else x.ravel()
         foreign = doubtful[~self.contains(doubtful)]
         if foreign.size:
             raise BadInput(f"{name} holds {foreign[0]}, which is no {self} value; round it first")
@@ -193,8 +246,19 @@ class Format:
             x[x == 0] = 0.0
         return x
 
-    def ordinal(self, value: float) -> int:
-        """The place of a value in the format's order: 0 for ±0, and one past the last for ∞."""
+    @overload
+    def ordinal(self, value: float) -> int: ...
+    @overload
+    def ordinal(self, value: NDArray[Any] | Sequence[Any]) -> Integers: ...
+    def ordinal(self, value: Any) -> int | Integers:
+        """The place of a value in the format's order: 0 for ±0, and one past the last for ∞.
+
+        An array of values gives an array of places.
+        """
+        if not isinstance(value, float | int) and np.ndim(value) > 0:
+            return self.ordinals(value)
+        if math.isnan(value):
+            raise BadInput("NaN has no ordinal")
         if math.isinf(value):
             place = self.largest_ordinal + 1
         else:
@@ -203,8 +267,20 @@ class Format:
             place = ((exponent - self.emin) << self.mantissa_bits) + steps
         return -place if value < 0 else place
 
-    def from_ordinal(self, ordinal: int) -> float:
-        """The value at a place. Places past the last give what overflow gives."""
+    @overload
+    def from_ordinal(self, ordinal: int) -> float: ...
+    @overload
+    def from_ordinal(self, ordinal: NDArray[Any] | Sequence[Any]) -> Floats: ...
+    def from_ordinal(self, ordinal: Any) -> float | Floats:
+        """The value at a place, or at each of an array of places.
+
+        Places past the last give what overflow gives.
+        """
+        if not isinstance(ordinal, int):
+            values = self.from_ordinals(ordinal)
+            return values if values.ndim else float(values)
+        if ordinal <= 0 and not self.is_signed:
+            return math.nan
         place = abs(ordinal)
         if place > self.largest_ordinal:
             return math.copysign(self.overflow, ordinal)
@@ -232,6 +308,8 @@ class Format:
         steps = (place - (binade << self.mantissa_bits)).astype(np.float64)
         size = np.ldexp(steps, binade + self.emin - self.mantissa_bits)
         size = np.where(np.abs(signed) > self.largest_ordinal, self.overflow, size)
+        if not self.is_signed:
+            return np.where(signed > 0, size, np.nan)
         return np.where(signed < 0, -size, size)
 
     def next_up(self, value: float) -> float:
@@ -249,9 +327,10 @@ class Format:
 
     def ordinal_range(self, low: float = -math.inf, high: float = math.inf) -> tuple[int, int]:
         """The first and last place of a finite value in [low, high]; first > last if none."""
-        if not low <= high or low > self.largest or high < -self.largest:
+        lowest = -self.largest if self.is_signed else self.smallest
+        if not low <= high or low > self.largest or high < lowest:
             return 1, 0
-        low, high = max(low, -self.largest), min(high, self.largest)
+        low, high = max(low, lowest), min(high, self.largest)
         first, last = self.ordinal(low), self.ordinal(high)
         if self.from_ordinal(first) < low:
             first += 1
@@ -270,54 +349,18 @@ class Format:
         return self.from_ordinals(np.arange(first, last + 1))
 
 
-_DTYPE_NAMES: dict[tuple[int, int, Any], str] = {
-    (5, 10, "ieee"): "float16",
-    (8, 7, "ieee"): "bfloat16",
-    (8, 23, "ieee"): "float32",
-    (11, 52, "ieee"): "float64",
-    (3, 4, "ieee"): "float8_e3m4",
-    (4, 3, "ieee"): "float8_e4m3",
-    (5, 2, "ieee"): "float8_e5m2",
-    (4, 3, "fn"): "float8_e4m3fn",
-    (4, 3, "fnuz"): "float8_e4m3fnuz",
-    (5, 2, "fnuz"): "float8_e5m2fnuz",
-}
-
-NAMED_FORMATS = tuple(Format(*layout) for layout in _DTYPE_NAMES)
-
-_ALIASES = {
-    alias: layout
-    for layout, aliases in {
-        "e5m10": "float16 fp16 f16 half binary16",
-        "e8m7": "bfloat16 bf16",
-        "e8m10": "tf32",
-        "e8m23": "float32 fp32 f32 single binary32",
-        "e11m52": "float64 fp64 f64 double binary64",
-    }.items()
-    for alias in aliases.split()
-}
-
-_NAME = re.compile(
-    r"(?P<eight_bits>float8_|fp8_|f8)?e(?P<exponent>[0-9]{1,4})m(?P<mantissa>[0-9]{1,4})"
-    r"(?P<encoding>fn|fnuz)?(?P<saturates>_sat)?"
-)
+# The dtypes over which the default checks range, and those of 4 and 6 bits, which have no NaN.
+NAMED_FORMATS = tuple(Format(*layout) for layout in names.USUAL_DTYPES)
+NARROW_FORMATS = tuple(Format(*layout) for layout in names.DTYPES_WITHOUT_NAN)
 
 
-def get_format(name: str | Format) -> Format:
-    """Look up `float16`, `bf16`, `float8_e4m3fn`, `e6m9` and the like. `_sat` saturates."""
+def get_format(name: object) -> Format:
+    """Look up `float16`, `bf16`, `float8_e4m3fn`, `e6m9` and the like. `_sat` saturates.
+
+    A dtype or scalar type of NumPy, ml_dtypes, torch or jax will do for a name. A block format is
+    refused: `blocks.get_any_format` finds those too.
+    """
     if isinstance(name, Format):
         return name
-    text = name.strip().lower()
-    parts = _NAME.fullmatch(_ALIASES.get(text, text))
-    if parts is None:
-        raise _unknown_format(name)
-    exponent_bits, mantissa_bits = int(parts["exponent"]), int(parts["mantissa"])
-    if parts["eight_bits"] and 1 + exponent_bits + mantissa_bits != 8:
-        raise _unknown_format(name)
-    encoding: Any = parts["encoding"] or "ieee"
-    return Format(exponent_bits, mantissa_bits, encoding, saturates=bool(parts["saturates"]))
-
-
-def _unknown_format(name: str) -> BadInput:
-    known = ", ".join(fmt.name for fmt in NAMED_FORMATS)
-    return BadInput(f"unknown format {name[:40]!r}: use {known}, or e<E>m<M>")
+    layout, saturates = names.read_name(names.name_of(name))
+    return Format(*layout, saturates=saturates)

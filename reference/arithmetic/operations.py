@@ -1,9 +1,11 @@
 """⊕, ⊗, ⊘ and FMA on NumPy arrays, for any format. Nothing here is compiled, so it starts at once.
 
-Each `near_` function gives a float64 that rounds into the format as the exact result does.
+Each `near_` function gives a float64 that rounds into the format as the exact result does, in
+the mode given.
 """
 
 import math
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
@@ -13,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from fpcheck.reference.arithmetic import exact
 from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.arithmetic.modes import RoundingMode
 from fpcheck.reference.arrays import Floats, as_floats
 
 
@@ -37,52 +40,79 @@ def _sum_to_odd(a: Floats, b: Floats) -> Floats:
     return np.where(is_even & (np.abs(lost) > 0), np.nextafter(total, lost * np.inf), total)
 
 
-def near_sum(fmt: Format, a: Floats, b: Floats) -> Floats:
+def _sum_to_odd_in(mode: RoundingMode, a: Floats, b: Floats) -> Floats:
+    """`_sum_to_odd`, with the zero and the overflow that the mode needs."""
+    if mode == "nearest-even":
+        return _sum_to_odd(a, b)
+    # Terms that cancel give -0 when rounding down, and +0 in every other mode.
+    total = -_sum_to_odd(-a, -b) if mode == "down" else _sum_to_odd(a, b)
+    # A mode may treat a huge sum otherwise than ∞.
+    is_finite = np.isfinite(a) & np.isfinite(b)
+    return np.where(is_finite, np.clip(total, -sys.float_info.max, sys.float_info.max), total)
+
+
+def _is_native(fmt: Format, mode: RoundingMode) -> bool:
+    """Whether the processor's own float64 operation is the one asked for."""
+    return fmt.name == "float64" and mode == "nearest-even"
+
+
+def near_sum(fmt: Format, a: Floats, b: Floats, mode: RoundingMode = "nearest-even") -> Floats:
     with np.errstate(all="ignore"):
-        if fmt.name == "float64":
+        if _is_native(fmt, mode):
             return a + b
         if fmt.mantissa_bits <= 50:  # rounding to odd needs two spare bits
-            return _sum_to_odd(a, b)
-        return _one_by_one(exact.add, fmt, a, b)
+            return _sum_to_odd_in(mode, a, b)
+        return _one_by_one(partial(exact.add, mode=mode), fmt, a, b)
 
 
-def near_product(fmt: Format, a: Floats, b: Floats) -> Floats:
+def near_product(fmt: Format, a: Floats, b: Floats, mode: RoundingMode = "nearest-even") -> Floats:
     with np.errstate(all="ignore"):
-        if products_fit_float64(fmt) or fmt.name == "float64":
+        if products_fit_float64(fmt) or _is_native(fmt, mode):
             return a * b
-        return _one_by_one(exact.multiply, fmt, a, b)
+        return _one_by_one(partial(exact.multiply, mode=mode), fmt, a, b)
 
 
-def near_fma(fmt: Format, a: Floats, b: Floats, c: Floats) -> Floats:
+def near_fma(
+    fmt: Format, a: Floats, b: Floats, c: Floats, mode: RoundingMode = "nearest-even"
+) -> Floats:
     with np.errstate(all="ignore"):
         if products_fit_float64(fmt):
-            return _sum_to_odd(a * b, c)
-        return _one_by_one(exact.fma, fmt, a, b, c)
+            return _sum_to_odd_in(mode, a * b, c)
+        return _one_by_one(partial(exact.fma, mode=mode), fmt, a, b, c)
 
 
-def add(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
+def add(fmt: Format, a: ArrayLike, b: ArrayLike, mode: RoundingMode = "nearest-even") -> Floats:
     """a ⊕ b elementwise."""
-    return fmt.round(near_sum(fmt, as_floats(a), as_floats(b)))
+    return fmt.round(near_sum(fmt, as_floats(a), as_floats(b), mode), mode)
 
 
-def multiply(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
+def multiply(
+    fmt: Format, a: ArrayLike, b: ArrayLike, mode: RoundingMode = "nearest-even"
+) -> Floats:
     """a ⊗ b elementwise."""
-    return fmt.round(near_product(fmt, as_floats(a), as_floats(b)))
+    return fmt.round(near_product(fmt, as_floats(a), as_floats(b), mode), mode)
 
 
-def _quotient(fmt: Format, a: float, b: float) -> float:
+def fma(
+    fmt: Format, a: ArrayLike, b: ArrayLike, c: ArrayLike, mode: RoundingMode = "nearest-even"
+) -> Floats:
+    """a·b + c elementwise, rounded once."""
+    return fmt.round(near_fma(fmt, as_floats(a), as_floats(b), as_floats(c), mode), mode)
+
+
+def _quotient(fmt: Format, a: float, b: float, mode: RoundingMode) -> float:
     if a and b and math.isfinite(a) and math.isfinite(b):
-        return fmt.round_exact(Fraction(a) / Fraction(b))
+        return fmt.round_exact(Fraction(a) / Fraction(b), mode)
     return float(np.divide(a, b))
 
 
-def divide(fmt: Format, a: ArrayLike, b: ArrayLike) -> Floats:
+def divide(fmt: Format, a: ArrayLike, b: ArrayLike, mode: RoundingMode = "nearest-even") -> Floats:
     """a ⊘ b elementwise. A quotient of p-bit numbers may be rounded to 2p + 2 bits first."""
     a, b = as_floats(a), as_floats(b)
     with np.errstate(all="ignore"):
-        if (products_fit_float64(fmt) and fmt.mantissa_bits < 25) or fmt.name == "float64":
-            return fmt.round(a / b)
-        return fmt.round(_one_by_one(_quotient, fmt, a, b))
+        if (products_fit_float64(fmt) and fmt.mantissa_bits < 25) or _is_native(fmt, mode):
+            return fmt.round(a / b, mode)
+        return fmt.round(_one_by_one(partial(_quotient, mode=mode), fmt, a, b), mode)
 
 
 def flushed(fmt: Format, values: Floats) -> Floats:

@@ -2,60 +2,43 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
-from fpcheck.reference.accumulation.orders import GRAMMAR, UNSPECIFIED, normal_order
-from fpcheck.reference.activations.definitions import define
+from fpcheck.reference.accumulation.field_checks import BIAS_PLACES as BIAS_PLACES
+from fpcheck.reference.accumulation.field_checks import (
+    checked_field,
+    is_size_range,
+    refuse,
+    refuse_clashes,
+)
+from fpcheck.reference.accumulation.orders import UNSPECIFIED
+from fpcheck.reference.accumulation.unit_table import UNIT_NAMES, unit_fields, unit_name
 from fpcheck.reference.arithmetic.formats import Format, get_format
+from fpcheck.reference.arithmetic.modes import RoundingMode
 from fpcheck.reference.errors import BadInput, FpcheckError
 
 Direction = Literal["forward", "backward"]
 DIRECTIONS: tuple[Direction, ...] = ("forward", "backward")
-BIAS_PLACES = ("last", "first", "after-rounding", "after-first-block")
 
-_CHOICES: dict[str, tuple[object, ...]] = {
-    "fma": (False, True, UNSPECIFIED),
-    "rounds_products": (False, True),
-    "bias": (*BIAS_PLACES, UNSPECIFIED),
-    "flushes_subnormals": (False, True, "inputs", "outputs", "sometimes"),
-    "saturates": (False, True),
-    "excess_precision": (False, True),
-    "nan_from_infinity": (False, True),
-}
 # An entry of `when` picks sums by these keys, and changes those fields for them.
 _SELECTORS = ("direction", "terms", "batch")
-_SUM_FIELDS = ("accumulator", "fma", "rounds_products", "order", "bias")
+_SUM_FIELDS = (
+    *("accumulator", "fma", "rounds_products", "order", "bias", "operands", "operand_rounding"),
+    *("split_k", "split_size", "partials"),
+    *("block_size", "alignment_bits", "block_rounding", "block_bits", "late_join_bits"),
+)
 
 
-def _refuse(key: str, value: object, wanted: str) -> NoReturn:
-    raise BadInput(f"the declared {key} is {value!r:.60}; use {wanted}")
-
-
-def _is_count(value: object) -> bool:
-    return isinstance(value, int) and not isinstance(value, bool) and 0 <= value < 2**64
-
-
-def _is_size_range(ends: object) -> bool:
-    if not isinstance(ends, list | tuple) or len(ends) != 2:
-        return False
-    least, most = ends
-    return _is_count(least) and (most is None or _is_count(most))
+def holds(wide: Format, narrow: Format) -> bool:
+    """Whether every finite value of `narrow` is a value of `wide`."""
+    has_the_range = wide.largest >= narrow.largest and wide.emin <= narrow.emin
+    return has_the_range and wide.mantissa_bits >= narrow.mantissa_bits
 
 
 def _covers_size(entry: Mapping[str, Any], key: str, size: int) -> bool:
     """Whether an entry of `when` applies to that many "terms", or to a "batch" of that size."""
     least, most = entry.get(key, (0, None))
     return bool(least <= size and (most is None or size <= most))
-
-
-def _checked_ulps(ulps: int | Mapping[str, int]) -> int | Mapping[str, int]:
-    """`activation_ulps`, with each activation under its standard name."""
-    counts = ulps.values() if isinstance(ulps, Mapping) else [ulps]
-    if not all(map(_is_count, counts)):
-        _refuse("activation_ulps", ulps, "a whole number, or one for each activation")
-    if isinstance(ulps, Mapping):
-        return {define(str(name)).name: count for name, count in ulps.items()}
-    return ulps
 
 
 @dataclass(frozen=True)
@@ -77,31 +60,41 @@ class Arithmetic:
     activation_ulps: int | Mapping[str, int] = field(default=0, hash=False)
     when: Sequence[Mapping[str, Any]] = field(default=(), hash=False)
     nan_from_infinity: bool = False
+    operands: str | None = None
+    operand_rounding: RoundingMode | Literal["unspecified"] = "nearest-even"
+    output: str | None = None
+    output_rounding: RoundingMode = "nearest-even"
+    split_k: int | str = 1
+    split_size: int | None = None
+    partials: str | None = None
+    block_size: int | None = None
+    alignment_bits: int | None = None
+    block_rounding: RoundingMode = "nearest-even"
+    block_bits: int | None = None
+    late_join_bits: int | None = None
 
     def __post_init__(self) -> None:
-        for key, choices in _CHOICES.items():
-            if getattr(self, key) not in choices:
-                _refuse(key, getattr(self, key), ", ".join(map(repr, choices)))
-        order = normal_order(str(self.order))
-        if order is None:
-            _refuse("order", self.order, GRAMMAR)
-        object.__setattr__(self, "order", order)
-        if self.accumulator is not None:
-            object.__setattr__(self, "accumulator", get_format(str(self.accumulator)).name)
-        object.__setattr__(self, "activation_ulps", _checked_ulps(self.activation_ulps))
+        changed = {}
+        for key, default in _DEFAULTS.items():
+            if getattr(self, key) is not default:
+                value = checked_field(key, getattr(self, key))
+                object.__setattr__(self, key, value)
+                if value != default:
+                    changed[key] = value
+        refuse_clashes(changed)
         if not isinstance(self.when, list | tuple):
-            _refuse("when", self.when, "a list")
+            refuse("when", self.when, "a list")
         object.__setattr__(self, "when", tuple(map(self._checked_entry, self.when)))
 
     def _checked_entry(self, entry: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(entry, Mapping) or entry.keys() - {*_SELECTORS, *_SUM_FIELDS}:
-            _refuse("entry of when", entry, f"the keys {', '.join(_SELECTORS + _SUM_FIELDS)}")
+            refuse("entry of when", entry, f"the keys {', '.join(_SELECTORS + _SUM_FIELDS)}")
         if entry.get("direction", "forward") not in DIRECTIONS:
-            _refuse("direction", entry["direction"], "forward or backward")
+            refuse("direction", entry["direction"], "forward or backward")
         ranges = {key: entry[key] for key in ("terms", "batch") if key in entry}
         for key, ends in ranges.items():
-            if not _is_size_range(ends):
-                _refuse(key, ends, "(least, most), where most may be None")
+            if not is_size_range(ends):
+                refuse(key, ends, "(least, most), where most may be None")
         self._changed_by(entry)  # which checks the fields that the entry changes
         return {**entry, **{key: tuple(ends) for key, ends in ranges.items()}}
 
@@ -130,12 +123,47 @@ class Arithmetic:
         ]
         return replace(self, when=entries)
 
+    def operands_for(self, fmt: Format) -> Format:
+        """The format of the factors that are multiplied, for inputs of `fmt`."""
+        return fmt if self.operands is None else get_format(self.operands)
+
+    def output_for(self, fmt: Format) -> Format:
+        """The format of the results, for inputs of `fmt`."""
+        return fmt if self.output is None else get_format(self.output)
+
     def accumulator_for(self, fmt: Format) -> Format:
-        """The format of the partial sums. It must hold every value of the network's format."""
-        wide = fmt if self.accumulator is None else get_format(self.accumulator)
-        if wide.mantissa_bits < fmt.mantissa_bits or wide.emax < fmt.emax or wide.emin > fmt.emin:
-            raise BadInput(f"the declared accumulator {wide} does not hold every value of {fmt}")
+        """The format of the running sums. It must hold every value that is multiplied.
+
+        If none is declared, it is the format of the inputs, or of the output where that is wider.
+        """
+        if self.accumulator is None:
+            output = self.output_for(fmt)
+            return output if holds(output, fmt) else fmt
+        wide, operands = get_format(self.accumulator), self.operands_for(fmt)
+        if not (holds(wide, fmt) or holds(wide, operands)):
+            raise BadInput(
+                f"the declared accumulator {wide} does not hold every value of {operands}"
+            )
         return wide
+
+    def block_bits_for(self, fmt: Format) -> int:
+        """The fraction bits that the result of a fused step keeps."""
+        accumulator = self.accumulator_for(fmt)
+        if self.block_bits is not None and self.block_bits > accumulator.mantissa_bits:
+            raise BadInput(
+                f"the declared block_bits is {self.block_bits}, but the accumulator "
+                f"{accumulator} has only {accumulator.mantissa_bits} fraction bits"
+            )
+        return self.block_bits or accumulator.mantissa_bits
+
+    @property
+    def is_split(self) -> bool:
+        """Whether a sum is cut into runs, each with a partial sum of its own."""
+        return self.split_k != 1 or self.split_size is not None
+
+    def run_length(self, terms: int) -> int:
+        """The terms in each run of a sum that `fixes_sums`. The last run may be shorter."""
+        return self.split_size or max(-(-terms // int(self.split_k)), 1)
 
     def ulps_of(self, activation: str) -> int:
         """How far the engine's activation may be from the correctly rounded one."""
@@ -149,7 +177,15 @@ class Arithmetic:
             return False
         if self.flushes_subnormals == "sometimes":
             return False
-        return UNSPECIFIED not in (self.order, self.bias, self.fma)
+        return not self.unspecified_fields
+
+    @property
+    def unspecified_fields(self) -> list[str]:
+        """The fields that are left open. `fma` is not among them where products are exact."""
+        keys = ["order", "bias", "operand_rounding", "split_k"]
+        if self.block_size is None:
+            keys.append("fma")
+        return [key for key in keys if getattr(self, key) == UNSPECIFIED]
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that differ from the defaults."""
@@ -163,26 +199,43 @@ class Arithmetic:
         return changed
 
 
-_FIELD_NAMES = tuple(declared.name for declared in fields(Arithmetic))
+_DEFAULTS = {declared.name: declared.default for declared in fields(Arithmetic)}
+_KEYS = (*_DEFAULTS, "unit")
 
 
-def read_declaration(declared: object, fmt: Format) -> Arithmetic:
-    """From None, an `Arithmetic`, a dict of its fields, or a dict of those by format name."""
+def read_declaration(
+    declared: object,
+    fmt: Format,
+    *,
+    output: Format | None = None,
+    accumulator: Format | None = None,
+) -> Arithmetic:
+    """From None, a unit's name, an `Arithmetic`, a dict of fields, or a dict of those by format.
+
+    `output` and `accumulator` fill in those fields, and must agree with them where they are set.
+    """
     if isinstance(declared, Mapping):
         declared = _part_for_format(declared, fmt)
-    if isinstance(declared, Mapping):
-        declared = _from_fields(declared)
-    arithmetic = Arithmetic() if declared is None else declared
-    if not isinstance(arithmetic, Arithmetic):
-        _refuse("arithmetic", declared, "a dict")
+    stated = _stated_fields(declared)
+    for key, given in (("output", output), ("accumulator", accumulator)):
+        if given is not None:
+            if _stated_format(stated, key) not in (None, given):
+                raise BadInput(f"the {key} is given as {given}, but declared as {stated[key]}")
+            stated[key] = given.name
+    if stated.get("output") == fmt.name:
+        del stated["output"]
+    if stated.get("unit") is not None:
+        stated = _on_top_of_unit(stated, fmt)
+    stated.pop("unit", None)
+    arithmetic = Arithmetic(**stated)
     for entry in ({}, *arithmetic.when):  # refuse an accumulator that is too narrow, in any entry
-        arithmetic._changed_by(entry).accumulator_for(fmt)
+        arithmetic._changed_by(entry).block_bits_for(fmt)
     return arithmetic
 
 
 def _part_for_format(declared: Mapping[Any, Any], fmt: Format) -> object:
     """If the keys are format names, the value for `fmt` or None. Otherwise the dict itself."""
-    if not declared or declared.keys() & set(_FIELD_NAMES):
+    if not declared or declared.keys() & set(_KEYS):
         return declared
     try:
         by_format = {get_format(str(name)): part for name, part in declared.items()}
@@ -191,9 +244,31 @@ def _part_for_format(declared: Mapping[Any, Any], fmt: Format) -> object:
     return by_format.get(fmt)
 
 
-def _from_fields(declared: Mapping[Any, Any]) -> Arithmetic:
+def _stated_fields(declared: object) -> dict[str, Any]:
+    if declared is None:
+        return {}
+    if isinstance(declared, Arithmetic):
+        return declared.as_dict()
+    if isinstance(declared, str) and unit_name(declared) is not None:
+        return {"unit": declared}
+    if not isinstance(declared, Mapping):
+        refuse("arithmetic", declared, f"a dict, or one of the names {', '.join(UNIT_NAMES)}")
     for key in declared:
-        if key not in _FIELD_NAMES:
-            known = ", ".join(_FIELD_NAMES)
-            raise BadInput(f"the declaration has no field {key!r:.40}; it has {known}")
-    return Arithmetic(**declared)
+        if key not in _KEYS:
+            raise BadInput(f"the declaration has no field {key!r:.40}; it has {', '.join(_KEYS)}")
+    return dict(declared)
+
+
+def _stated_format(stated: Mapping[str, Any], key: str) -> Format | None:
+    return None if stated.get(key) is None else get_format(stated[key])
+
+
+def _on_top_of_unit(stated: Mapping[str, Any], fmt: Format) -> dict[str, Any]:
+    """The unit's fields for the stated formats, with the stated fields laid over them."""
+    of_unit = unit_fields(
+        stated["unit"],
+        _stated_format(stated, "operands") or fmt,
+        output=_stated_format(stated, "output") or fmt,
+        accumulator=_stated_format(stated, "accumulator"),
+    )
+    return {**of_unit, **stated, "accumulator": of_unit["accumulator"]}

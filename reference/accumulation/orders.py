@@ -13,12 +13,15 @@ import numpy as np
 from fpcheck.reference.arrays import Integers, Mask
 
 UNSPECIFIED = "unspecified"
+ALTERNATE_PAIRS = "alternate-pairs"  # an order of fused blocks alone, which has no paths
 GRAMMAR = (
     "left-to-right, right-to-left, pairwise, pairwise(adjacent), pairwise(long-first), blocks(N), "
-    "lanes(N) with tree or fold and with tail, as in lanes(8, fold, tail), or unspecified"
+    "lanes(N) with tree or fold and with tail, as in lanes(8, fold, tail), swapped-pairs, "
+    "alternate-pairs, or unspecified"
 )
 _ORDER = re.compile(
     r"left-to-right|right-to-left|unspecified|pairwise(\((adjacent|long-first)\))?"
+    r"|swapped-pairs|alternate-pairs"
     r"|blocks\([1-9][0-9]{0,5}\)|lanes\([1-9][0-9]{0,5}(, (tree|fold))?(, tail)?\)"
 )
 
@@ -43,6 +46,8 @@ def paths(order: str, terms: int) -> Integers:
         digits = _lane_digits(places, int(options[0]), options[1:])
     elif name == "right-to-left":
         digits = [-places]
+    elif name == "swapped-pairs":
+        digits = [places ^ 1]
     else:
         digits = [places]
     return np.stack(digits, axis=1)

@@ -24,6 +24,7 @@ from fpcheck.reference.constructions.composition import compose
 from fpcheck.reference.constructions.problems import Problem
 from fpcheck.reference.constructions.selection import input_bound, upstream_bound, value_limit
 from fpcheck.reference.errors import BadInput, FpcheckError, NotCovered, WrongNetwork
+from fpcheck.reference.matmuls.product import matmul
 from fpcheck.reference.networks.declared_engine import DeclaredEngine
 from fpcheck.reference.networks.engine import (
     Evaluation,
@@ -72,6 +73,7 @@ __all__ = [
     "get_format",
     "input_bound",
     "load_network",
+    "matmul",
     "save_network",
     "spectral_norm",
     "upstream_bound",

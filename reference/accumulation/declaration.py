@@ -222,15 +222,27 @@ def read_declaration(
             if _stated_format(stated, key) not in (None, given):
                 raise BadInput(f"the {key} is given as {given}, but declared as {stated[key]}")
             stated[key] = given.name
-    if stated.get("output") == fmt.name:
-        del stated["output"]
+    if output == fmt:
+        del stated["output"]  # which is the default
     if stated.get("unit") is not None:
         stated = _on_top_of_unit(stated, fmt)
     stated.pop("unit", None)
     arithmetic = Arithmetic(**stated)
-    for entry in ({}, *arithmetic.when):  # refuse an accumulator that is too narrow, in any entry
-        arithmetic._changed_by(entry).block_bits_for(fmt)
+    for entry in ({}, *arithmetic.when):
+        _check_formats(arithmetic._changed_by(entry), fmt)
     return arithmetic
+
+
+def _check_formats(rules: Arithmetic, fmt: Format) -> None:
+    """Refuse what cannot be done to inputs of this format, such as too narrow an accumulator."""
+    for name in (rules.accumulator, rules.operands, rules.output, rules.partials):
+        if name is not None:
+            get_format(name).require_signed("sums of products")
+    rules.block_bits_for(fmt)
+    if rules.rounds_products and not holds(rules.accumulator_for(fmt), fmt):
+        raise BadInput(
+            f"the declared accumulator {rules.accumulator} does not hold products rounded to {fmt}"
+        )
 
 
 def _part_for_format(declared: Mapping[Any, Any], fmt: Format) -> object:

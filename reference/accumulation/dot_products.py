@@ -1,7 +1,7 @@
 """The dot products of one layer under a declaration that fixes their result.
 
 `inner_sums` gives what the accumulator holds after the last product. `finish_sums` adds a bias that
-comes after that, and rounds into the network's format.
+comes after that, and rounds into the format of the output.
 """
 
 from typing import NamedTuple, Protocol
@@ -14,15 +14,16 @@ from fpcheck.reference.accumulation.orders import paths
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arrays import Floats, Integers, Mask
 
+BIAS_AMONG_PRODUCTS = ("first", "after-first-block")
+
 
 class SparseLayer(Protocol):
-    """A matrix in CSR form and a bias. A weight that is left out is +0."""
+    """A matrix in CSR form. A weight that is left out is +0."""
 
     inputs: int
     indptr: Integers
     indices: Integers
     weights: Floats
-    bias: Floats
 
     @property
     def outputs(self) -> int: ...
@@ -38,14 +39,18 @@ class _Entries(NamedTuple):
     weights: Floats
 
 
-def inner_sums(steps: Steps, rules: Arithmetic, layer: SparseLayer, values: Floats) -> Floats:
+def inner_sums(
+    steps: Steps, rules: Arithmetic, layer: SparseLayer, values: Floats, bias: Floats
+) -> Floats:
     """From loaded (inputs, batch) values to (outputs, batch) sums in the accumulator.
 
-    They include the bias only if the rules put it among the products.
+    They include the (outputs, batch) bias only if the rules put it among the products. The rules
+    have no split and no fused blocks: `dense_sums` does those.
     """
     entries = _entries(rules, layer)
+    entries = entries._replace(weights=steps.load_factors(rules, entries.weights))
     sums = _sums_of_left_out_terms(entries, layer.outputs, values)
-    products = _sorted_products(steps, rules, layer, entries, values)
+    products = _sorted_products(steps, rules, entries, values, bias)
     if len(products.addresses):
         rows, totals = add_in_order(steps, rules, products)
         sums[rows] += totals
@@ -53,13 +58,14 @@ def inner_sums(steps: Steps, rules: Arithmetic, layer: SparseLayer, values: Floa
 
 
 def finish_sums(steps: Steps, rules: Arithmetic, sums: Floats, bias: Floats | None) -> Floats:
-    """From (batch, outputs) inner sums to values of the format. A backward sum has no bias."""
-    fmt = steps.format
+    """From (batch, outputs) inner sums to values of the output. A backward sum has no bias."""
     if bias is not None and rules.bias == "last":
-        sums = steps.add(rules.accumulator_for(fmt), sums, steps.load(fmt, bias))
-    elif bias is not None and rules.bias == "after-rounding":
-        sums = steps.add(fmt, steps.store(fmt, sums), steps.load(fmt, bias))
-    return steps.store(fmt, sums)
+        accumulator = rules.accumulator_for(steps.format)
+        sums = steps.add(accumulator, sums, steps.load_bias(accumulator, bias))
+    results = steps.store(steps.output, sums, rules.output_rounding)
+    if bias is not None and rules.bias == "after-rounding":
+        return steps.add(steps.output, results, steps.load(steps.bias_format, bias))
+    return results
 
 
 def _entries(rules: Arithmetic, layer: SparseLayer) -> _Entries:
@@ -91,29 +97,31 @@ def _sums_of_left_out_terms(entries: _Entries, outputs: int, values: Floats) -> 
 
 
 def _sorted_products(
-    steps: Steps, rules: Arithmetic, layer: SparseLayer, entries: _Entries, values: Floats
+    steps: Steps, rules: Arithmetic, entries: _Entries, values: Floats, bias: Floats
 ) -> Products:
-    """The terms of every sum by address. A bias among them is the product bias·1."""
-    column_paths = 2 * paths(rules.order, layer.inputs)  # doubled, to leave room for the bias
+    """The terms of every sum by address."""
+    inputs, outputs = len(values), len(bias)
+    column_paths = 2 * paths(rules.order, inputs)  # doubled, to leave room for the bias
     addresses = np.column_stack([entries.rows, column_paths[entries.columns]])
     weights, columns = entries.weights, entries.columns
-    if rules.bias in ("first", "after-first-block"):
-        bias_paths = np.tile(_bias_path(rules.bias, column_paths), (layer.outputs, 1))
-        addresses = np.vstack([addresses, np.column_stack([np.arange(layer.outputs), bias_paths])])
-        weights = np.append(weights, layer.bias)
-        columns = np.append(columns, np.full(layer.outputs, len(values)))
-        values = np.vstack([values, np.ones(values.shape[1])])
-    order = _ascending_rows(addresses)
+    if rules.bias in BIAS_AMONG_PRODUCTS:
+        bias_paths = np.tile(bias_path(rules.bias, column_paths), (outputs, 1))
+        addresses = np.vstack([addresses, np.column_stack([np.arange(outputs), bias_paths])])
+        weights = np.append(weights, np.ones(outputs))
+        columns = np.append(columns, inputs + np.arange(outputs))
+        values = np.vstack([values, steps.load_bias(rules.accumulator_for(steps.format), bias)])
+    order = ascending_rows(addresses)
     return Products(
         addresses=addresses[order],
-        weights=steps.load(steps.format, weights)[order, None],
+        weights=weights[order, None],
         factors=np.ascontiguousarray(values)[columns[order]],
+        is_bias=columns[order] >= inputs,
     )
 
 
-def _bias_path(place: str, column_paths: Integers) -> Integers:
+def bias_path(place: str, column_paths: Integers) -> Integers:
     """Just before the first term, or just after the outermost group that holds it."""
-    path: Integers = column_paths[_ascending_rows(column_paths)[0]].copy()
+    path: Integers = column_paths[ascending_rows(column_paths)[0]].copy()
     if place == "first":
         path[-1] -= 1
     else:
@@ -121,6 +129,6 @@ def _bias_path(place: str, column_paths: Integers) -> Integers:
     return path
 
 
-def _ascending_rows(rows: Integers) -> Integers:
+def ascending_rows(rows: Integers) -> Integers:
     """The order that sorts rows by their first digit, then their second, and so on."""
     return np.lexsort(rows.T[::-1])

@@ -21,7 +21,7 @@ from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.accumulation.orders import is_in_lane_or_block
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.arrays import Floats, Integers, same_bits
+from fpcheck.reference.arrays import Floats, Integers, Mask, same_bits
 
 _ALL = slice(None)
 _LEAST_STEPS_AT_ONCE = 16
@@ -35,6 +35,7 @@ class Products(NamedTuple):
     addresses: Integers  # (terms, digits), in ascending order
     weights: Floats  # (terms, 1)
     factors: Floats  # (terms, batch)
+    is_bias: Mask  # (terms,); a bias is the product 1·bias
 
 
 class _Groups(NamedTuple):
@@ -119,8 +120,11 @@ def _as_terms(steps: Steps, rules: Arithmetic, products: Products) -> _Terms:
         return _FusedTerms(steps, accumulator, products)
     product_format = steps.format if rules.rounds_products else accumulator
     values = products.factors
+    bias = values[products.is_bias]
     for part in _parts_that_fit_the_cache(values):
         values[part] = steps.multiply(product_format, products.weights[part], values[part])
+    if rules.rounds_products:  # a bias may be wider than the products
+        values[products.is_bias] = steps.flush_results(steps.bias_format, bias)
     return _RoundedTerms(steps, accumulator, values)
 
 

@@ -21,6 +21,8 @@ class Faultless(DeclaredEngine):
 
     def _inner_sums(self, fmt: Format, rules: Arithmetic, layer: Layer, values: Floats) -> Floats:
         is_sequential = rules.order in ("left-to-right", "right-to-left")
+        if rules.is_split or rules.block_size is not None:
+            is_sequential = False  # the place of a term decides its run or its block
         if is_sequential and rules.bias != "after-first-block" and layer.inputs > 16:
             weights = layer.dense()
             has_product = weights.any(axis=0) & values.any(axis=1)

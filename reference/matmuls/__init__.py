@@ -1,0 +1,1 @@
+"""Matrix products: the one result of a declaration that fixes it, and the results of others."""

@@ -1,0 +1,97 @@
+"""Reading the operands of a matrix product: their numbers, their format and their shapes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fpcheck.reference.arithmetic.formats import Format, get_format
+from fpcheck.reference.arrays import AnyArray, Floats
+from fpcheck.reference.errors import BadInput, NotCovered
+from fpcheck.reference.foreign_arrays import as_numpy, read_array
+
+MAX_RESULTS = 2**28
+_Shape = tuple[int, ...]
+
+
+def read_numbers(array: object, name: str) -> AnyArray:
+    """An array of any framework in its own float type. Integers, as in a list, become float64."""
+    stored = as_numpy(array, name)
+    if stored.dtype.kind not in "iu":
+        return read_array(stored, name).stored
+    if ((stored > 2**53) | (stored < -(2**53))).any():
+        raise BadInput(f"{name} holds an integer beyond 2^53; pass an array of floats")
+    return stored.astype(np.float64)
+
+
+def common_format(a: AnyArray, b: AnyArray) -> Format:
+    """The format of the dtype that both have."""
+    if a.dtype.name != b.dtype.name:
+        raise BadInput(
+            f"a is {a.dtype.name} and b is {b.dtype.name}; pass a format that holds both"
+        )
+    return get_format(a.dtype)
+
+
+def values_of(fmt: Format, stored: AnyArray, name: str) -> Floats:
+    """The numbers in float64, refused unless the format holds them all."""
+    return fmt.require(stored, name)
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """The sizes of a @ b + c by the rules of `np.matmul`."""
+
+    batch: _Shape
+    rows: int
+    terms: int
+    columns: int
+    result: _Shape  # without the axis of an operand that is a vector
+
+    @classmethod
+    def of(cls, a: _Shape, b: _Shape, c: _Shape) -> "Shapes":
+        mismatch = f"a of shape {a} and b of shape {b} cannot be multiplied"
+        if not a or not b:
+            raise BadInput(f"{mismatch}: each needs at least one axis")
+        rows, columns = a[-2:-1], b[1:][-1:]  # each is empty for a vector
+        terms_of_b = b[-2] if columns else b[0]
+        if a[-1] != terms_of_b:
+            raise BadInput(f"{mismatch}: their sums have {a[-1]} and {terms_of_b} terms")
+        batch = _broadcast(a[:-2], b[:-2])
+        if batch is None:
+            raise BadInput(f"{mismatch}: their batch axes do not broadcast")
+        result = (*batch, *rows, *columns)
+        if _broadcast(c, result) != result:
+            raise BadInput(
+                f"c has the shape {c}, which does not broadcast to the result's {result}"
+            )
+        if math.prod(result) > MAX_RESULTS:
+            raise NotCovered(
+                f"the product has {math.prod(result):,} results; at most {MAX_RESULTS:,} are held"
+            )
+        return cls(
+            batch=batch,
+            rows=math.prod(rows),
+            terms=a[-1],
+            columns=math.prod(columns),
+            result=result,
+        )
+
+    def as_matrices(
+        self, a: AnyArray, b: AnyArray, c: AnyArray
+    ) -> tuple[AnyArray, AnyArray, AnyArray]:
+        """Views with all the batch axes, followed by the two axes of a matrix."""
+        if b.ndim == 1:
+            b = b[:, None]
+        return (
+            np.broadcast_to(a, (*self.batch, self.rows, self.terms)),
+            np.broadcast_to(b, (*self.batch, self.terms, self.columns)),
+            np.broadcast_to(c, self.result).reshape(*self.batch, self.rows, self.columns),
+        )
+
+
+def _broadcast(first: _Shape, second: _Shape) -> _Shape | None:
+    try:
+        return np.broadcast_shapes(first, second)
+    except ValueError:
+        return None

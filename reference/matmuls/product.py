@@ -1,0 +1,110 @@
+"""a @ b + c, bit for bit, under any declaration that fixes the result."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fpcheck.reference.accumulation.declaration import Arithmetic, holds, read_declaration
+from fpcheck.reference.accumulation.dense_sums import dense_sums
+from fpcheck.reference.accumulation.dot_products import finish_sums
+from fpcheck.reference.accumulation.stacks import Stack
+from fpcheck.reference.accumulation.steps import Steps
+from fpcheck.reference.arithmetic.formats import Format, get_format
+from fpcheck.reference.arrays import AnyArray, Floats
+from fpcheck.reference.errors import BadInput
+from fpcheck.reference.matmuls.inputs import Shapes, common_format, read_numbers, values_of
+
+# A tile is small enough that NumPy's passes over it stay in the processor's cache.
+_NUMBERS_IN_TILE = 2**16
+_LEAST_ROWS_IN_TILE = 32
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    c: Any = None,
+    *,
+    format: Any = None,
+    output: Any = None,
+    arithmetic: Any = None,
+    accumulator: Any = None,
+) -> Floats:
+    """a @ b + c as the declared arithmetic computes it, in float64 and shaped as `np.matmul`.
+
+    a and b hold values of `format`, which is by default that of their dtype. The results are values
+    of `output`, by default the same. `arithmetic` is a unit's name such as "h100", a dict of fields
+    or an `Arithmetic`; by default each sum runs from left to right and every operation is rounded.
+    c is added where the declaration puts the bias, and is +0 if it is left out.
+    """
+    a, b = read_numbers(a, "a"), read_numbers(b, "b")
+    c = read_numbers(0.0 if c is None else c, "c")
+    fmt = common_format(a, b) if format is None else get_format(format)
+    declared = read_declaration(
+        arithmetic,
+        fmt.require_signed("a matmul"),
+        output=None if output is None else get_format(output),
+        accumulator=None if accumulator is None else get_format(accumulator),
+    )
+    shapes = Shapes.of(a.shape, b.shape, c.shape)
+    rules = declared.for_sum("forward", shapes.terms, shapes.rows)
+    _require_one_result(rules)
+    steps = Steps(format=fmt, arithmetic=rules)
+    a, b, c = shapes.as_matrices(a, b, c)
+    results = np.empty((math.prod(shapes.batch), shapes.rows, shapes.columns))
+    if results.size:
+        for products in _groups_of_products(shapes):
+            group = [_matrices_at(shapes, products, matrices) for matrices in (a, b, c)]
+            _multiply(steps, *group, results=results[products])
+    return results.reshape(shapes.result)
+
+
+def _require_one_result(rules: Arithmetic) -> None:
+    if rules.fixes_sums:
+        return
+    causes = [f"{key} is unspecified" for key in rules.unspecified_fields]
+    causes += [
+        f"{key} is set" for key in ("excess_precision", "nan_from_infinity") if getattr(rules, key)
+    ]
+    if rules.flushes_subnormals == "sometimes":
+        causes.append("flushes_subnormals is 'sometimes'")
+    raise BadInput(f"the declaration allows more than one result, as {' and '.join(causes)}")
+
+
+def _groups_of_products(shapes: Shapes) -> Iterator[slice]:
+    """Runs of the batch, each as many products as fit in a tile."""
+    rows, terms, columns = shapes.rows, shapes.terms, shapes.columns
+    step = max(_NUMBERS_IN_TILE // max(rows * terms, terms * columns, rows * columns), 1)
+    count = math.prod(shapes.batch)
+    for start in range(0, count, step):
+        yield slice(start, min(start + step, count))
+
+
+def _matrices_at(shapes: Shapes, products: slice, matrices: AnyArray) -> AnyArray:
+    """One operand of these products of the batch, counted as if it had a single axis."""
+    if len(shapes.batch) <= 1:
+        return matrices.reshape(math.prod(shapes.batch), *matrices.shape[-2:])[products]
+    return matrices[np.unravel_index(np.arange(products.start, products.stop), shapes.batch)]
+
+
+def _multiply(steps: Steps, a: AnyArray, b: AnyArray, c: AnyArray, *, results: Floats) -> None:
+    """Fill in the results of a group of products, some rows at a time."""
+    rules, (count, rows, terms) = steps.arithmetic, a.shape
+    if terms == 0:  # an empty sum is +0
+        a, b = np.zeros((count, rows, 1)), np.zeros((count, 1, b.shape[2]))
+    right = steps.load_factors(rules, values_of(steps.format, b, "b"))
+    height = max(_NUMBERS_IN_TILE // max(b.shape[1:]), _LEAST_ROWS_IN_TILE)
+    for top in range(0, rows, height):
+        tile = np.s_[:, top : top + height]
+        left = steps.load_factors(rules, values_of(steps.format, a[tile], "a"))
+        bias = _bias_values(steps, c[tile])
+        sums = dense_sums(steps, rules, Stack(a=left, b=right, c=bias))
+        results[tile] = finish_sums(steps, rules, sums, bias)
+
+
+def _bias_values(steps: Steps, c: AnyArray) -> Floats:
+    """c may hold values of the accumulator, or of the inputs or the output where that is wider."""
+    accumulator: Format = steps.arithmetic.accumulator_for(steps.format)
+    is_wide_enough = holds(accumulator, steps.bias_format)
+    return values_of(accumulator if is_wide_enough else steps.bias_format, c, "c")

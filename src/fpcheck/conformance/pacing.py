@@ -56,6 +56,27 @@ def _growth(timed: Shape, shape: Shape) -> float:
     return math.prod(max(new / old, 1) for new, old in zip(shape, timed, strict=True))
 
 
+class Timings(dict[Shape, float]):
+    """The seconds that a kernel took on each shape, and what they say of other shapes."""
+
+    def can_estimate(self, shape: Shape) -> bool:
+        """Whether a shape near enough has been timed."""
+        return any(_growth(timed, shape) <= _MOST_GROWTH for timed in self)
+
+    def estimate(self, shape: Shape, overhead: float) -> float:
+        """The seconds beyond the overhead, or ∞ if no shape near enough has been timed."""
+        estimate = math.inf
+        for timed, seconds in self.items():
+            growth = _growth(timed, shape)
+            if growth <= _MOST_GROWTH:
+                estimate = min(estimate, growth * max(seconds - overhead, 0))
+        return estimate
+
+    def was_easy(self, shape: Shape, limit: float) -> bool:
+        """Whether as large a shape took a small part of the time limit."""
+        return any(shape.fits_in(timed) and seconds < limit / 10 for timed, seconds in self.items())
+
+
 class Pacer:
     """Spends a budget of the engine's seconds. Warm it up, and give it small shapes first.
 
@@ -68,13 +89,10 @@ class Pacer:
         self._spent = 0.0
         self._overhead = math.inf
         # The seconds of the slowest trial of each shape.
-        self._timings: dict[Direction, dict[Shape, float]] = {
-            direction: {} for direction in DIRECTIONS
-        }
+        self._timings = {direction: Timings() for direction in DIRECTIONS}
 
     def can_estimate(self, direction: Direction, shape: Shape) -> bool:
-        """Whether a shape near enough has been timed."""
-        return any(_growth(timed, shape) <= _MOST_GROWTH for timed in self._timings[direction])
+        return self._timings[direction].can_estimate(shape)
 
     def has_time_for(self, direction: Direction, shape: Shape, passes: int = 1) -> bool:
         limits = [
@@ -108,13 +126,7 @@ class Pacer:
         return answer
 
     def _estimate(self, direction: Direction, shape: Shape) -> float:
-        """The seconds beyond the overhead, or ∞ if no shape near enough has been timed."""
-        estimate = math.inf
-        for timed, seconds in self._timings[direction].items():
-            growth = _growth(timed, shape)
-            if growth <= _MOST_GROWTH:
-                estimate = min(estimate, growth * max(seconds - self._overhead, 0))
-        return estimate
+        return self._timings[direction].estimate(shape, self._overhead)
 
     def _time_call(self, trial: Trial, direction: Direction, expected: float) -> TimedAnswer:
         """A call that is far slower than expected has compiled, or waited. It is timed again."""
@@ -134,8 +146,4 @@ class Pacer:
         """Running out of time or memory is a fault only if as large a shape was easy before."""
         if answer.kind != "hung" and not answer.is_out_of_memory:
             return False
-        easy_seconds = self._engine.limit / 10
-        return not any(
-            shape.fits_in(timed) and seconds < easy_seconds
-            for timed, seconds in self._timings[direction].items()
-        )
+        return not self._timings[direction].was_easy(shape, self._engine.limit)

@@ -23,6 +23,12 @@ def test_saved_case(runner: Runner, saved: suite.SavedTrials) -> None:
     suite.replay(runner, saved)
 
 
+@check(over=suite.formats_left_out, kind=JobKind.ONCE, of_engine=True)
+def test_format(runner: Runner, reason: str) -> None:
+    """A usual format that the function or the declared unit does not take."""
+    runner.leave_out(reason)
+
+
 @check(over=suite.each_family, kind=JobKind.FUZZ, of_engine=True)
 def test_family(runner: Runner, subject: tuple[Format, str]) -> None:
     fmt, family = subject

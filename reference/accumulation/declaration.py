@@ -214,9 +214,7 @@ def read_declaration(
 
     `output` and `accumulator` fill in those fields, and must agree with them where they are set.
     """
-    if isinstance(declared, Mapping):
-        declared = _part_for_format(declared, fmt)
-    stated = _stated_fields(declared)
+    stated = _stated_fields(part_for_format(declared, fmt))
     for key, given in (("output", output), ("accumulator", accumulator)):
         if given is not None:
             if _stated_format(stated, key) not in (None, given):
@@ -245,9 +243,9 @@ def _check_formats(rules: Arithmetic, fmt: Format) -> None:
         )
 
 
-def _part_for_format(declared: Mapping[Any, Any], fmt: Format) -> object:
-    """If the keys are format names, the value for `fmt` or None. Otherwise the dict itself."""
-    if not declared or declared.keys() & set(_KEYS):
+def part_for_format(declared: object, fmt: Format) -> object:
+    """Of a dict by format name, the value for `fmt` or None. Any other declaration as it is."""
+    if not isinstance(declared, Mapping) or not declared or declared.keys() & set(_KEYS):
         return declared
     try:
         by_format = {get_format(str(name)): part for name, part in declared.items()}

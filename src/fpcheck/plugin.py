@@ -91,13 +91,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--fpcheck-engine",
         metavar="ENGINE",
-        help="check this engine alone: torch, jax, jax-jit, onnxruntime or module:object",
+        help="check this engine alone: torch, jax, jax-jit, onnxruntime, module:object, or a "
+        "function f(a, b) such as module:function, torch:matmul or jax:numpy.matmul",
     )
     group.addoption(
         "--fpcheck-arithmetic",
-        metavar="FILE",
-        type=Path,
-        help="hold the engine to the declaration that `fpcheck probe --json` wrote here",
+        metavar="NAME_OR_FILE",
+        help="hold the engine to a unit such as h100, or to the declaration in a JSON file, which "
+        "`fpcheck probe --json` may have written",
+    )
+    group.addoption(
+        "--fpcheck-device",
+        metavar="D",
+        help="where a torch or jax engine runs: cpu, cuda, cuda:1, mps, or jax's gpu and tpu",
     )
     group.addoption(
         "--fpcheck-engine-timeout",
@@ -140,7 +146,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     starting.arrange_workers(config)
     config.stash[SHARED] = sessions.settle(config)
-    if config.getoption("fpcheck_engine") or config.getoption("fpcheck_arithmetic"):
+    if any(config.getoption(f"fpcheck_{name}") for name in ("engine", "arithmetic", "device")):
         _meet_engine(config)
     starting.start_controller(config, started)
 
@@ -150,10 +156,18 @@ def _meet_engine(config: pytest.Config) -> None:
     from fpcheck.conformance.engine_under_test import Engine
     from fpcheck.conformance.suite import engine_scope
     from fpcheck.reference import FpcheckError
+    from fpcheck.targets.declarations import formats_named_in, read_name_or_file
 
     name, seconds = config.getoption("fpcheck_engine"), config.getoption("fpcheck_engine_timeout")
+    device = config.getoption("fpcheck_device")
     try:
-        with interrupts.heeded(), Engine(name or "reference", seconds) as engine:
+        declared = read_name_or_file(config.getoption("fpcheck_arithmetic"))
+        config.stash[SHARED]["declaration"] = encodable(declared)
+        formats = config.getoption("fpcheck_format") or formats_named_in(declared)
+        with (
+            interrupts.heeded(),
+            Engine(name or "reference", seconds, device=device, formats=formats) as engine,
+        ):
             config.stash[SHARED]["engine"] = encodable(engine.facts)
         engine_scope(sessions.scope_of(config))
     except (FpcheckError, OSError) as error:

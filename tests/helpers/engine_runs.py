@@ -7,19 +7,16 @@ import numpy as np
 from locations import HELPERS
 
 from fpcheck.conformance.engine_under_test import Engine
-from fpcheck.conformance.running import EngineInFormat
 from fpcheck.conformance.scope import EngineScope
+from fpcheck.conformance.suite import engine_in_format
 from fpcheck.reference import DeclaredEngine
 
 
 def in_format(engine, format_name):
     """The engine with what it declares for that format, as the suite would test it."""
-    under_test = Engine(engine)
+    under_test = Engine(engine, formats=[format_name])
     scope = EngineScope(under_test.facts, [format_name])
-    (fmt,) = scope.formats
-    return EngineInFormat(
-        engine=under_test, arithmetic=scope.arithmetic(fmt), activations=scope.activations(fmt)
-    )
+    return engine_in_format(under_test, scope, scope.formats[0])
 
 
 def copy_sample_engines(folder):

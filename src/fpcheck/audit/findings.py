@@ -112,6 +112,8 @@ class Audit:
         if self.comparison:
             stored["implementation"] = self.comparison.implementation
             stored["framework"] = self.comparison.facts["version"]
+            if self.comparison.facts["device"] is not None:
+                stored["device"] = self.comparison.facts["device"]
             stored["faults"] = [fault.as_json() for fault in self.faults]
             stored["remarks"] = [remark.as_json() for remark in self.remarks]
             stored["layouts"] = [coverage._asdict() for coverage in self.comparison.coverage]

@@ -9,9 +9,10 @@ import numpy as np
 
 from fpcheck.reference import BadInput, Format, FpcheckError
 from fpcheck.reference.arrays import Floats
+from fpcheck.targets.functions import KernelFacts, name_of, why_not_loaded
 from fpcheck.targets.isolation import InProcess, UserCodeFailed, Worker, WorkerProcess
 from fpcheck.targets.kernel_names import framework_of
-from fpcheck.targets.kernels import SHORT_RUN, CallMode, Kernel, KernelFacts
+from fpcheck.targets.kernels import SHORT_RUN, CallMode, Kernel
 from fpcheck.targets.memory_layouts import Layout
 
 _SHORT_RUNS_PER_REQUEST = 256  # the time limit is for one request to the worker
@@ -37,7 +38,12 @@ class KernelUnderTest:
     """
 
     def __init__(
-        self, kernel: str | Callable[..., Any], fmt: Format, seconds: float, vectors_only: bool
+        self,
+        kernel: str | Callable[..., Any],
+        fmt: Format,
+        seconds: float,
+        vectors_only: bool,
+        device: str | None = None,
     ) -> None:
         self.format = fmt
         self.seconds = seconds
@@ -50,18 +56,30 @@ class KernelUnderTest:
         self._worker: Worker
         if isinstance(kernel, str):
             self.name = kernel
-            self.framework = framework_of(kernel)
-            if fmt.dtype_name is None and self.framework != "numpy":
-                raise BadInput(f"{self.framework} has no type for {fmt}")
-            self._worker = WorkerProcess("fpcheck.targets.kernels:Kernel", [kernel, dtype], seconds)
+            self._require_dtype(framework_of(kernel))
+            arguments = [kernel, dtype, device]
+            self._worker = WorkerProcess("fpcheck.targets.kernels:Kernel", arguments, seconds)
         else:
-            loaded = Kernel(kernel, dtype)
-            self.name = loaded.name.attributes[0]
-            self.framework = "numpy"
-            self._worker = InProcess(loaded)
+            self.name = name_of(kernel)
+            try:
+                self._worker = InProcess(Kernel(kernel, dtype, device))
+            except UserCodeFailed as failure:
+                raise BadInput(f"{self.name} {failure}") from None
+
+    def _require_dtype(self, framework: str) -> None:
+        if self.format.dtype_name is None and framework != "numpy":
+            raise BadInput(f"{framework} has no type for {self.format}")
+
+    @property
+    def framework(self) -> str:
+        return self.facts["framework"]
 
     def close(self) -> None:
         self._worker.close()
+
+    def wait_until_loaded(self) -> None:
+        """Raises `BadInput` if the kernel does not load."""
+        _ = self.facts
 
     @cached_property
     def facts(self) -> KernelFacts:
@@ -69,10 +87,8 @@ class KernelUnderTest:
         try:
             facts, _ = self._worker.call("describe")
         except UserCodeFailed as failure:
-            message = f"{self.name} does not load: it {failure}"
-            if failure.missing_module == self.framework:
-                message += f"; install fpcheck's {self.framework} extra"
-            raise BadInput(message) from None
+            raise BadInput(why_not_loaded(self.name, failure)) from None
+        self._require_dtype(facts["framework"])
         return cast(KernelFacts, facts)
 
     def run(self, x: Floats, mode: CallMode = "contiguous") -> Floats:

@@ -17,7 +17,9 @@ from fpcheck.audit.observations import DERIVATIVE
 from fpcheck.audit.replays import DEFINE_UNPACK, packed, place_of
 from fpcheck.reference import Format, FpcheckError
 from fpcheck.reference.arrays import Floats, same_bits
-from fpcheck.targets.kernels import SHORT_RUN, CallMode, KernelFacts
+from fpcheck.targets.devices import lines_that_choose
+from fpcheck.targets.functions import KernelFacts
+from fpcheck.targets.kernels import SHORT_RUN, CallMode
 from fpcheck.targets.memory_layouts import ALIGNMENT, Layout
 
 COPIES = 81  # of one input: enough for a vector loop and a scalar tail
@@ -51,14 +53,14 @@ def run(x, other_way=False, upstream=1.0):
 _TORCH_RUN = """
 def run(x, other_way=False, upstream=1.0):
     place = laid_out if other_way else torch.clone
-    leaf = torch.tensor(np.array(x)).to(torch.{dtype}).requires_grad_()
+    leaf = torch.tensor(np.array(x)).to(torch.{dtype}){to_device}.requires_grad_()
     result = kernel(place(leaf)){backward}
-    return result.detach().double().numpy()
+    return result.detach().cpu().double().numpy()
 """
 _TORCH_BACKWARD = """
     upstream = torch.tensor(np.resize(upstream, leaf.shape))
-    result = torch.autograd.grad(result, leaf, place(upstream.to(result.dtype)))[0]
-    result = result.double() * upstream"""
+    result = torch.autograd.grad(result, leaf, place(upstream.to(result.dtype){to_device}))[0]
+    result = result.cpu().double() * upstream"""
 _JAX_RUN = """
 def run(x, other_way=False, upstream=1.0):
     def both(x):
@@ -283,6 +285,7 @@ def _imports(facts: KernelFacts) -> list[str]:
     lines = [*(f"import {library}" for library in libraries), "import numpy as np", ""]
     if framework == "jax" and dtype == "float64":
         lines.append('jax.config.update("jax_enable_x64", True)')
+    lines += lines_that_choose(framework, facts["device"])
 
     folder, module = _folder_and_module(facts)
     if module in libraries:
@@ -324,7 +327,9 @@ def _define_run(facts: KernelFacts, order: int) -> str:
     framework, dtype = facts["framework"], facts["dtype"]
     is_derivative = order == DERIVATIVE
     if framework == "torch":
-        return _TORCH_RUN.format(dtype=dtype, backward=_TORCH_BACKWARD if is_derivative else "")
+        to_device = "" if facts["device"] is None else ".to(device)"
+        backward = _TORCH_BACKWARD.format(to_device=to_device) if is_derivative else ""
+        return _TORCH_RUN.format(dtype=dtype, to_device=to_device, backward=backward)
     numpy_dtype = f"np.{dtype}" if hasattr(np, dtype) else f"ml_dtypes.{dtype}"
     if framework == "jax":
         returned = "result * upstream" if is_derivative else "result"

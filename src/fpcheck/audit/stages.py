@@ -26,7 +26,7 @@ from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.output.files import OutputFiles
 from fpcheck.audit.request import Request, checked_request
 from fpcheck.audit.theory import TheoryOutcome, check_theory
-from fpcheck.reference import Format
+from fpcheck.reference import BadInput, Format
 from fpcheck.targets.names import AnyPath, find_activation
 
 
@@ -45,10 +45,12 @@ def audit(
     table_file: AnyPath | None = None,
     reproducers: AnyPath | None = None,
     vectors_only: bool = False,
+    device: str | None = None,
 ) -> Audit:
     """Audit an activation and, if one is given, a kernel of it. See docs/audit.md.
 
     `sweep` is a shard (I, N) of all inputs, from 1. `seconds` limits one call of the kernel.
+    `device` is where a torch or jax kernel runs.
     """
     request = checked_request(
         find_activation(activation, format),
@@ -58,6 +60,8 @@ def audit(
         has_kernel=implementation is not None,
         wants_table=table_file is not None,
     )
+    if device is not None and implementation is None:
+        raise BadInput("--device needs an --implementation to run there")
     baseline_file = _path(baseline)
     earlier = None if baseline_file is None else read_baseline(baseline_file, request.conditions)
     outputs = OutputFiles(
@@ -71,8 +75,10 @@ def audit(
     with ExitStack() as stack, np.errstate(all="ignore"):  # ∞ and NaN are results like any other
         kernel = None
         if implementation is not None:  # started first, so that it loads during stages 2 and 3
-            kernel = KernelUnderTest(implementation, request.format, seconds, vectors_only)
+            kernel = KernelUnderTest(implementation, request.format, seconds, vectors_only, device)
             stack.enter_context(closing(kernel))
+            if device is not None:
+                kernel.wait_until_loaded()  # so that an absent device is refused at once
         study = study_function(request.activation)
         findings = _findings(request, study, kernel, earlier)
 

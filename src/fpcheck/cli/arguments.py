@@ -8,7 +8,10 @@ FORMAT_HELP = (
     "the floating-point format: float16, bfloat16, float32, float64, e4m3, e5m2, or any e<E>m<M> "
     "with E exponent bits and M mantissa bits"
 )
-ENGINE_DEFINITION = "An engine is code that runs a network forward, and perhaps backward."
+ENGINE_DEFINITION = (
+    "An engine is code that runs a network forward, and perhaps backward, or a function f(a, b) "
+    "that multiplies matrices."
+)
 ACTIVATION_HELP = (
     "a built-in activation (relu, gelu, mish, ...), a formula in x, or module:function for a "
     "definition in Python"
@@ -97,6 +100,8 @@ def add_engine(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "engine",
         metavar="ENGINE",
-        help="reference (fpcheck's own), torch, jax, jax-jit, onnxruntime, or module:object",
+        help="reference (fpcheck's own), torch, jax, jax-jit, onnxruntime, module:object, or a "
+        "function f(a, b) such as module:function, torch:matmul or jax:numpy.matmul",
     )
+    add_device(parser)
     add_timeout(parser, of="one call of the engine", default=20.0)

@@ -41,6 +41,7 @@ def declare(commands: Commands) -> None:
         "--no-theorems", dest="theorems", action="store_false", help="check the kernel alone"
     )
     parser.add_argument("--vectors-only", action="store_true", help="give the kernel no matrices")
+    arguments.add_device(parser)
     arguments.add_timeout(parser, of="one call of the kernel", default=30.0)
     parser.add_argument(
         "--baseline",

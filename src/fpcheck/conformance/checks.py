@@ -110,8 +110,8 @@ class Tally(NamedTuple):
         )
 
 
-def wrong_results(fmt: Format, expected: Expectation, got: Floats) -> Mask:
-    return ~(expected.bounds.allows(got) & fmt.contains(got))
+def wrong_results(output: Format, expected: Expectation, got: Floats) -> Mask:
+    return ~(expected.bounds.allows(got) & output.contains(got))
 
 
 def judge(
@@ -121,7 +121,7 @@ def judge(
     if isinstance(answer, NoAnswer):
         return Failure(trial=trial, direction=direction, no_answer=answer)
     expected = expect(arithmetic, trial, direction)
-    is_wrong = wrong_results(trial.network.format, expected, answer)
+    is_wrong = wrong_results(arithmetic.output_for(trial.network.format), expected, answer)
     if not is_wrong.any():
         return _tally(expected, answer)
     row, column = np.argwhere(is_wrong)[0].tolist()

@@ -23,11 +23,15 @@ UNEXPLAINED = "not looked for, as the run ended first"
 
 
 class EngineInFormat(NamedTuple):
-    """The engine under test, what it declares for one format, and the activations to try there."""
+    """The engine under test, what it declares for one format, and the activations to try there.
+
+    `assumed` has a sentence a line, on how the engine is run and what it is held to.
+    """
 
     engine: TimedEngine
     arithmetic: Arithmetic
     activations: Activations
+    assumed: str | None = None
 
     @property
     def format(self) -> Format:

@@ -1,10 +1,10 @@
 """The formats, activations and declared arithmetic in which an engine is tested."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from fpcheck.harness.documents import read_document
+from fpcheck.conformance import bare_functions
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
     Arithmetic,
@@ -14,16 +14,28 @@ from fpcheck.reference import (
     get_activation,
     get_format,
 )
-from fpcheck.reference.accumulation.declaration import read_declaration
+from fpcheck.reference.accumulation.declaration import holds, part_for_format, read_declaration
+from fpcheck.reference.accumulation.units import hardware_note
+from fpcheck.targets.declarations import formats_named_in, read_name_or_file
 
 DEFAULT_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
+
+
+def usual_formats(facts: Mapping[str, Any]) -> Sequence[str]:
+    """The formats in which an engine is tested when none is asked for."""
+    if offered := _offered_names(facts, "formats"):
+        return offered
+    if facts.get("is_function"):
+        return formats_named_in(facts["arithmetic"]) or bare_functions.DEFAULT_FORMATS
+    return DEFAULT_FORMATS
 
 
 class EngineScope:
     """What an engine offers and declares, narrowed to the formats and activations asked for.
 
-    `facts` are those of `Engine`. `declaration` is a file that `fpcheck probe --json` wrote, which
-    replaces the engine's own. Raises `BadInput` if the engine lacks something that is asked for.
+    `facts` are those of `Engine`. `declaration` is a unit's name, a file or a dict, and replaces
+    the engine's own. Raises `BadInput` if the engine lacks something that is asked for. A format
+    that nobody asked for, and that cannot be tested, is in `left_out` with the reason.
     """
 
     def __init__(
@@ -31,27 +43,50 @@ class EngineScope:
         facts: Mapping[str, Any],
         formats: Sequence[str | Format] = (),
         activations: Sequence[str] = (),
-        declaration: Path | None = None,
+        declaration: Any = None,
     ) -> None:
+        self._facts = facts
         self._offered_formats = _offered_names(facts, "formats")
         self._offered_activations = _offered_names(facts, "activations")
         self._asked_activations = list(activations)
-        if declaration is None:
-            self._declared = facts["arithmetic"]
-        else:
-            self._declared = _read_probed_declaration(declaration)
-            formats = formats or list(self._declared)
-        formats = formats or self._offered_formats or DEFAULT_FORMATS
-        self.formats = list(dict.fromkeys(map(get_format, formats)))
+        self._declared = facts["arithmetic"]
+        if declaration is not None:
+            self._declared = read_name_or_file(declaration)
+            formats = formats or formats_named_in(self._declared)
 
-        for fmt in self.formats:
+        chosen = list(dict.fromkeys(map(get_format, formats or usual_formats(facts))))
+        for fmt in chosen:
             self._require_format(fmt)
-            self.arithmetic(fmt)  # raises if the declaration is malformed
+        self.left_out = {fmt: reason for fmt in chosen if (reason := self._obstacle(fmt))}
+        self.formats = [fmt for fmt in chosen if fmt not in self.left_out]
+        is_promised = bool(self._offered_formats) and declaration is None
+        if self.left_out and (formats or is_promised or not self.formats):
+            raise BadInput(next(iter(self.left_out.values())))
         for activation in self.activations(self.formats[0]):
             self._require_activation(activation)
 
     def arithmetic(self, fmt: Format) -> Arithmetic:
-        return read_declaration(self._declared, fmt)
+        if not self._facts.get("is_function"):
+            return read_declaration(self._declared, fmt)
+        declared, output = part_for_format(self._declared, fmt), self._output_of_function(fmt)
+        if declared is None:
+            accumulator = "float64" if "float64" in (fmt.name, output.name) else "float32"
+            declared = {"accumulator": accumulator, "order": "unspecified", "fma": "unspecified"}
+        return _with_bias_after_rounding(read_declaration(declared, fmt, output=output))
+
+    def assumptions(self, fmt: Format) -> list[str]:
+        """Sentences on what the engine is held to, where it has not said so itself."""
+        arithmetic, sentences = self.arithmetic(fmt), []
+        if self._facts.get("is_function") and part_for_format(self._declared, fmt) is None:
+            sentences.append(
+                f"With no declaration, it is held to sums in {arithmetic.accumulator_for(fmt)}, "
+                "in any order, with or without FMA."
+            )
+        if arithmetic.output_for(fmt) != fmt:
+            sentences.append(f"Its results are judged in {arithmetic.output_for(fmt)}.")
+        if unchecked := hardware_note(arithmetic, fmt):
+            sentences.append(unchecked)
+        return sentences
 
     def activations(self, fmt: Format) -> list[RoundedActivation]:
         """Those asked for; else those whose error is declared by name; else the default ones."""
@@ -69,6 +104,32 @@ class EngineScope:
             activation for activation in offered if activation.name in THEOREM_ACTIVATIONS
         ]
         return of_theorems or offered
+
+    def _obstacle(self, fmt: Format) -> str | None:
+        """Why the engine cannot be tested in a format. A malformed declaration raises."""
+        if refusal := self._facts.get("refusals", {}).get(fmt.name):
+            return f"the function does not take {fmt}: it {refusal}"
+        try:
+            self.arithmetic(fmt)
+        except BadInput as error:
+            declared = part_for_format(self._declared, fmt)
+            is_unit = isinstance(declared, str) or _stated(declared, "unit") is not None
+            if is_unit or self._facts.get("is_function"):  # which suit some formats only
+                return str(error)
+            raise
+        return None
+
+    def _output_of_function(self, fmt: Format) -> Format:
+        """The declared format of the results, or else that of the array which it returns."""
+        returned = get_format(self._facts["returns"].get(fmt.name, fmt))
+        stated = _stated(part_for_format(self._declared, fmt), "output")
+        output = fmt if stated is None else get_format(str(stated))
+        if returned != output and not holds(returned, output):
+            raise BadInput(
+                f"the function returns {returned} for {fmt}, where {output} is expected; if that "
+                f'is meant, declare "output": "{returned}"'
+            )
+        return returned if stated is None else output
 
     def _require_format(self, fmt: Format) -> None:
         names = self._offered_formats
@@ -96,8 +157,13 @@ def _offered_names(facts: Mapping[str, Any], attribute: str) -> list[str]:
     return [str(name) for name in names]
 
 
-def _read_probed_declaration(path: Path) -> Any:
-    declared = read_document(path).get("declaration")
-    if not isinstance(declared, dict):
-        raise BadInput(f"{path}: has no declaration, as `probe --json` writes it")
-    return declared
+def _stated(declared: Any, key: str) -> Any:
+    return declared.get(key) if isinstance(declared, Mapping) else None
+
+
+def _with_bias_after_rounding(arithmetic: Arithmetic) -> Arithmetic:
+    """That is when fpcheck adds it to a bare function's product."""
+    entries = [
+        {key: value for key, value in entry.items() if key != "bias"} for entry in arithmetic.when
+    ]
+    return replace(arithmetic, bias="after-rounding", when=entries)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -39,16 +40,24 @@ def engine_scope(scope: Scope) -> EngineScope:
 @cache
 def _engine_of(scope: Scope) -> Engine:
     """It is started by the first test that needs it, and lasts for the run."""
-    engine = Engine(scope.engine.name or "reference", scope.engine.seconds)
+    choice, formats = scope.engine, engine_scope(scope).formats
+    name = choice.name or "reference"
+    engine = Engine(name, choice.seconds, device=choice.device, formats=formats)
     return scope.cleanup.enter_context(engine)
 
 
 def engine_in(scope: Scope, fmt: Format) -> EngineInFormat:
-    offered = engine_scope(scope)
+    return engine_in_format(_engine_of(scope), engine_scope(scope), fmt)
+
+
+def engine_in_format(engine: Engine, offered: EngineScope, fmt: Format) -> EngineInFormat:
+    arithmetic = offered.arithmetic(fmt)
+    engine.hold_to(fmt, arithmetic)
     return EngineInFormat(
-        engine=_engine_of(scope),
-        arithmetic=offered.arithmetic(fmt),
+        engine=engine,
+        arithmetic=arithmetic,
         activations=offered.activations(fmt),
+        assumed="\n".join([*engine.remarks, *offered.assumptions(fmt)]) or None,
     )
 
 
@@ -92,6 +101,14 @@ def formats_of_a_named_engine(scope: Scope) -> list[Cell]:
     if not scope.engine.name:
         return []
     return [Cell(label=fmt.name, subject=fmt) for fmt in _formats(scope)]
+
+
+def formats_left_out(scope: Scope) -> list[Cell]:
+    """Each is listed as not run."""
+    return [
+        Cell(label=fmt.name, subject=reason, format=fmt.name)
+        for fmt, reason in engine_scope(scope).left_out.items()
+    ]
 
 
 def saved_trials(scope: Scope) -> Iterator[Cell]:
@@ -183,6 +200,7 @@ def _report(
 
     A failure is on record before it is shrunk. `source` is the file of a case that was replayed.
     """
+    outcome = outcome._replace(result=replace(outcome.result, assumed=tested.assumed))
     if outcome.failure is None:
         runner.record(noting_passes(tested.engine, outcome.result))
         if not outcome.result.passed:

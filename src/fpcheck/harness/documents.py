@@ -36,20 +36,29 @@ def validated(stored: object, schema: type[Shape], complaint: str) -> Shape:
         raise BadInput(f"{complaint}: {printable(str(error)[:200])}") from None
 
 
-def read_document(path: Path) -> dict[str, Any]:
-    """A JSON object of a version that this release knows, in any of Unicode's encodings."""
+def read_json(path: Path) -> Any:
+    """The content of a JSON file, in any of Unicode's encodings."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise NotCovered(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
     try:
-        found = json.loads(content)
+        return json.loads(content)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path}: not JSON: {str(error)[:120]}") from None
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """A JSON object of a version that this release knows."""
+    found = read_json(path)
     if not isinstance(found, dict) or "version" not in found:
         raise BadInput(f"{path}: not a file that fpcheck wrote: it has no version")
+    require_known_version(path, found)
+    return found
+
+
+def require_known_version(path: Path, found: dict[str, Any]) -> None:
     if found["version"] != VERSION:
         raise BadInput(
             f"{path}: has version {found['version']!r:.20}; this release reads {VERSION}"
         )
-    return found

@@ -1,6 +1,6 @@
 """Results: what ran, and with what verdict."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -17,6 +17,7 @@ class Result:
     `cases` counts the problems or solver queries, and `inputs` the inputs compared within them.
     `passed` says whether the verdict is the one expected; a few statements must be refuted.
     `witness` maps the statement's variables to `float.hex()` strings.
+    `assumed` says what the verdict rests on, in a sentence a line.
     """
 
     statement: str
@@ -29,6 +30,7 @@ class Result:
     inputs: Count | None = None
     witness: dict[str, str] | None = None
     note: str | None = None
+    assumed: str | None = field(default=None, kw_only=True)
 
     def describe(self) -> str:
         """One line, with the witness in decimal."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from fpcheck.harness.saved_cases import SavedFile
@@ -17,7 +16,8 @@ class EngineChoice:
     name: str | None = None
     seconds: float = 20.0
     facts: Mapping[str, Any] = field(default_factory=dict)
-    declaration: Path | None = None
+    declaration: Any = None  # from --fpcheck-arithmetic: a unit's name, or its file's content
+    device: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

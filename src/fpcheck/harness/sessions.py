@@ -49,6 +49,7 @@ def settle(config: pytest.Config) -> dict[str, Any]:
         "seed": int.from_bytes(os.urandom(4)) if seed is None else seed,
         "cases": cases,
         "engine": dict.fromkeys(("formats", "activations", "arithmetic")),
+        "declaration": None,
     }
 
 
@@ -98,7 +99,8 @@ def _read_scope(config: pytest.Config) -> "Scope":
             name=option("fpcheck_engine"),
             seconds=option("fpcheck_engine_timeout"),
             facts=config.stash[SHARED]["engine"],
-            declaration=option("fpcheck_arithmetic"),
+            declaration=config.stash[SHARED]["declaration"],
+            device=option("fpcheck_device"),
         ),
         saved_files=[
             SavedFile.open(path) for path in filter(is_case_file, _saved_at_start(config))

@@ -15,6 +15,7 @@ from fpcheck.targets.memory_layouts import Layout, numpy_copy, torch_copy
 
 Floats = NDArray[np.float64]
 
+_TORCH_CARDS = ("cuda", "xpu")  # the kinds of device of which one is the current one
 NEEDS_A_FRAMEWORK = "runs in NumPy, which has no devices; a device is for torch and jax code"
 
 
@@ -79,7 +80,7 @@ class TorchDevice:
 
     def as_default(self) -> AbstractContextManager[object]:
         """Triton launches on the current card, wherever its arguments are."""
-        if self._device.type in ("cuda", "xpu"):
+        if self._device.type in _TORCH_CARDS:
             current: AbstractContextManager[object] = self._backend.device(self._device)
             return current
         return nullcontext()
@@ -124,6 +125,25 @@ class JaxDevice:
 
     def wait_for(self, answer: Any) -> None:
         self._jax.block_until_ready(answer)
+
+
+def lines_that_choose(framework: str, name: str | None) -> list[str]:
+    """For a stand-alone program: lines that define `device` and make it the default one.
+
+    jax then makes its arrays there. A tensor still needs `.to(device)`.
+    """
+    if name is None:
+        return []
+    platform, _, number = name.partition(":")
+    if framework == "jax":
+        return [
+            f"device = jax.devices({platform!r})[{int(number or 0)}]",
+            'jax.config.update("jax_default_device", device)',
+        ]
+    lines = [f"device = torch.device({name!r})"]
+    if platform in _TORCH_CARDS and number:
+        lines.append(f"torch.{platform}.set_device(device)")
+    return lines
 
 
 def _absent(framework: str, name: str | None, reason: str) -> UserCodeFailed:

@@ -3,14 +3,16 @@
 import inspect
 import json
 import time
+from functools import reduce
 from typing import Any, NamedTuple
 
 from fpcheck.reference import Arithmetic, Layer, Network, get_activation
 from fpcheck.reference.arrays import Floats
-from fpcheck.targets.isolation import Message
+from fpcheck.targets.isolation import Message, UserCodeFailed
+from fpcheck.targets.kernel_names import read_kernel_name
 from fpcheck.targets.kernels import real_array
-from fpcheck.targets.loading import import_object
-from fpcheck.targets.matmuls import require_unchanged
+from fpcheck.targets.loading import import_module, import_object
+from fpcheck.targets.matmuls import MatmulKernel, require_unchanged
 
 
 class BuiltIn(NamedTuple):
@@ -29,25 +31,81 @@ BUILT_IN = {
     "onnxruntime": BuiltIn(f"{_FRAMEWORKS}.onnx_engine:OnnxRuntimeEngine", extra="onnx"),
 }
 
+_ATTRIBUTES = ("formats", "activations", "arithmetic")
+_TAKES_NO_DEVICE = (
+    "takes no device; that is for torch, jax and jax-jit, for their functions f(a, b), and for a "
+    "class with the argument `device`"
+)
 
-class LoadedEngine:
-    """`engine` is a built-in's name, `module:object` or the object. A class is instantiated."""
 
-    def __init__(self, engine: Any) -> None:
-        if isinstance(engine, str):
-            engine = import_object(BUILT_IN[engine].location if engine in BUILT_IN else engine)
-        self.engine = engine() if inspect.isclass(engine) else engine
-        if not callable(getattr(self.engine, "forward", None)):
-            raise TypeError("it has no method forward(network, x)")
+def load_engine(engine: Any, device: str | None = None) -> "LoadedEngine | LoadedMatmul":
+    """`engine` is a built-in's name, any other name of an engine or a function, or the object."""
+    if isinstance(engine, str) and engine in BUILT_IN:
+        return LoadedEngine(import_object(BUILT_IN[engine].location), device)
+    target = engine
+    if isinstance(engine, str):
+        name = read_kernel_name(engine)
+        if name.framework != "numpy" or name.options:
+            return LoadedMatmul(engine, device)
+        target = reduce(getattr, name.attributes, import_module(name.module))
+    if _is_bare_function(target):
+        return LoadedMatmul(engine, device)
+    return LoadedEngine(target, device)
+
+
+def _is_bare_function(target: Any) -> bool:
+    """What has a method `forward` is an engine. A `torch.nn.Module` is named with `torch:`."""
+    if hasattr(target, "forward"):
+        return False
+    if inspect.isclass(target):
+        return any("__call__" in vars(base) for base in target.__mro__)
+    if not inspect.isfunction(target):  # compiled code may have no signature
+        return callable(target)
+    try:
+        inspect.signature(target, follow_wrapped=False).bind("a", "b")
+    except TypeError:
+        return False
+    return True
+
+
+def _facts_of(engine: Any, **more: Any) -> Message:
+    stated = {name: getattr(engine, name, None) for name in _ATTRIBUTES}
+    return json.loads(json.dumps(stated | more, default=_as_json)), []
+
+
+class LoadedMatmul:
+    """A bare `f(a, b)`. Each call names the dtype of its operands."""
+
+    def __init__(self, function: Any, device: str | None) -> None:
+        self._kernel = MatmulKernel(function, "float32", device)
+        self.multiply = self._kernel.run
 
     def describe(self) -> Message:
-        facts = {
-            "formats": getattr(self.engine, "formats", None),
-            "activations": getattr(self.engine, "activations", None),
-            "arithmetic": getattr(self.engine, "arithmetic", None),
-            "has_backward": callable(getattr(self.engine, "backward", None)),
-        }
-        return json.loads(json.dumps(facts, default=_as_json)), []
+        function = self._kernel.function
+        return _facts_of(
+            function.call if inspect.isclass(function.target) else function.target,
+            has_backward=True,
+            is_function=True,
+            framework=function.name.framework,
+        )
+
+
+class LoadedEngine:
+    """An object with the passes of a network. A class is instantiated, with `device` if given."""
+
+    def __init__(self, engine: Any, device: str | None = None) -> None:
+        if device is None:
+            self.engine = engine() if inspect.isclass(engine) else engine
+        elif inspect.isclass(engine) and "device" in inspect.signature(engine).parameters:
+            self.engine = engine(device=device)
+        else:
+            raise UserCodeFailed("unavailable", _TAKES_NO_DEVICE)
+        if not callable(getattr(self.engine, "forward", None)):
+            raise TypeError("it has no method forward(network, x), and is no function f(a, b)")
+
+    def describe(self) -> Message:
+        has_backward = callable(getattr(self.engine, "backward", None))
+        return _facts_of(self.engine, has_backward=has_backward, is_function=False)
 
     def run(self, *arrays: Floats, direction: str, activation: str, format: str) -> Message:
         """`arrays` are x, the upstream gradient, and each layer's dense weights and bias.

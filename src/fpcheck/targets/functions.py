@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypedDict
 
+from fpcheck.targets.isolation import UserCodeFailed
 from fpcheck.targets.kernel_names import KernelName, framework_of, read_kernel_name
 from fpcheck.targets.loading import import_module
 
@@ -60,7 +61,7 @@ def load_function(
         name = read_kernel_name(implementation)
         target = reduce(getattr, name.attributes, import_module(name.module))
     else:
-        name = _name_of(implementation)
+        name = _kernel_name_of(implementation)
         target = implementation
     if not callable(target):
         raise TypeError(f"it is a {type(target).__name__}, not a function")
@@ -73,10 +74,25 @@ def load_function(
     return LoadedFunction(name=name, target=target, call=call)
 
 
-def _name_of(function: Any) -> KernelName:
-    name = str(getattr(function, "__name__", type(function).__name__))
+def name_of(code: Any) -> str:
+    """What messages call a user's function or engine, which is given by name or as an object."""
+    if isinstance(code, str):
+        return code
+    return str(getattr(code, "__name__", type(code).__name__))
+
+
+def why_not_loaded(name: str, failure: UserCodeFailed) -> str:
+    if failure.kind == "unavailable":
+        return f"{name} {failure}"
+    message = f"{name} does not load: it {failure}"
+    if failure.missing_module == framework_of(name):
+        message += f"; install fpcheck's {failure.missing_module} extra"
+    return message
+
+
+def _kernel_name_of(function: Any) -> KernelName:
     module = getattr(function, "__module__", None) or type(function).__module__
-    return KernelName(framework="numpy", module=module, attributes=[name], options={})
+    return KernelName(framework="numpy", module=module, attributes=[name_of(function)], options={})
 
 
 def _framework_of_callable(function: Any) -> str:

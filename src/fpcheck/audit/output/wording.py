@@ -126,7 +126,9 @@ def kernel_outcome(audit: Audit) -> str:
     assert audit.comparison is not None
     faults = counted(len(audit.faults), "fault") if audit.faults else "no fault"
     inputs = audit.comparison.results[0].note
-    return f"{audit.comparison.implementation} has {faults} on {inputs}."
+    device = audit.comparison.facts["device"]
+    where = "" if device is None else f" on the device {device}"
+    return f"{audit.comparison.implementation}{where} has {faults} on {inputs}."
 
 
 def kind_meanings(faults: Sequence[Fault]) -> list[str]:

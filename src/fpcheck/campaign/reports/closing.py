@@ -128,6 +128,18 @@ def _shapes(trials: Sequence[Line]) -> list[str]:
     ]
 
 
+def _assumptions(lines: Sequence[Line]) -> list[str]:
+    formats: defaultdict[str, list[str]] = defaultdict(list)
+    for line in lines:
+        for sentence in (line.assumed or "").splitlines():
+            formats[sentence].append(line.format)
+    if not formats:
+        return []
+    return ["How the engine was judged:"] + [
+        f"  In {_formats(names)}: {sentence}" for sentence, names in formats.items()
+    ]
+
+
 def _likely_causes(trials: Sequence[Line]) -> list[str]:
     causes = {str(trial.note) for trial in trials if trial.verdict == "refuted"}
     return [f"Likely cause: {cause}" for cause in sorted(causes)]
@@ -158,4 +170,5 @@ def summarise(results: Sequence[Line], unfinished: Collection[str] = ()) -> list
     """`unfinished` names the tests whose last round did not end."""
     lines = _with_few_given_tests([_under_common_name(line) for line in results])
     trials = [line for line in lines if _is_engine_trial(line)]
-    return _table(lines, unfinished) + _limit(lines) + _shapes(trials) + _likely_causes(trials)
+    notes = _limit(lines) + _shapes(trials) + _assumptions(trials)
+    return _table(lines, unfinished) + notes + _likely_causes(trials)

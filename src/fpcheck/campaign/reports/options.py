@@ -13,7 +13,7 @@ def deciding_options(config: pytest.Config) -> list[str]:
     options = []
     for name in ("format", "activation"):
         options += [f"--fpcheck-{name}={value}" for value in config.getoption(f"fpcheck_{name}")]
-    for name, default in (("engine", None), ("arithmetic", None), ("effort", 1)):
+    for name, default in (("engine", None), ("arithmetic", None), ("device", None), ("effort", 1)):
         if (value := config.getoption(f"fpcheck_{name}")) != default:
             options.append(f"--fpcheck-{name}={value}")
     return options

@@ -42,7 +42,7 @@ def observe(
     if isinstance(got, NoAnswer):
         return None
     expected = expect(arithmetic, trial, direction)
-    is_wrong = wrong_results(trial.network.format, expected, got)
+    is_wrong = wrong_results(arithmetic.output_for(trial.network.format), expected, got)
     if got.size <= _MOST_RESULTS and len(got) * trial.weights <= _MOST_PRODUCTS:
         rows, columns = np.arange(got.shape[0]), np.arange(got.shape[1])
     else:

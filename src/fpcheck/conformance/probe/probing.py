@@ -155,11 +155,12 @@ def probe(
     seed: int = 0,
     seconds: float = DEFAULT_SECONDS,
     json_file: AnyPath | None = None,
+    device: str | None = None,
 ) -> Probe:
     """Infer an engine's arithmetic. What the engine itself declares is ignored."""
     if json_file is not None:
         require_writable(Path(json_file))
-    with Engine(engine, seconds) as under_test:
+    with Engine(engine, seconds, device=device, formats=[format]) as under_test:
         scope = EngineScope(under_test.facts | {"arithmetic": None}, [format], activations)
         (fmt,) = scope.formats
         chosen = scope.activations(fmt)

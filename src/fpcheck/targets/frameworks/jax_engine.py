@@ -10,6 +10,7 @@ import numpy as np
 
 from fpcheck.reference import Network
 from fpcheck.reference.arrays import Floats
+from fpcheck.targets.devices import JaxDevice
 from fpcheck.targets.frameworks import declaration
 
 _CALLS_BETWEEN_CLEARING = 200
@@ -45,20 +46,22 @@ class JaxEngine:
     activations = tuple(ACTIVATIONS)
     arithmetic = declaration(formats, flushes_subnormals="sometimes") | declaration(("float16",))
 
-    def __init__(self) -> None:
+    def __init__(self, device: str | None = None) -> None:
         jax.config.update("jax_enable_x64", True)
+        self._device = JaxDevice(device)
         self._calls = count(1)
         self._outputs: Callable[..., Any] = _outputs
         self._gradients: Callable[..., Any] = _gradients
 
     def _run(self, function: Callable[..., Any], network: Network, *arrays: Floats) -> Floats:
         def on_device(values: Floats) -> Any:
-            return jax.device_put(values.astype(network.format.dtype))
+            return self._device.put(values, network.format.name)
 
         if next(self._calls) % _CALLS_BETWEEN_CLEARING == 0:
             jax.clear_caches()  # it keeps the code for every shape, and each trial has new ones
         layers = [(on_device(layer.dense()), on_device(layer.bias)) for layer in network.layers]
-        result = function(network.activation.name, layers, *map(on_device, arrays))
+        with self._device.as_default():
+            result = function(network.activation.name, layers, *map(on_device, arrays))
         return np.asarray(result).astype(np.float64)
 
     def forward(self, network: Network, x: Floats) -> Floats:
@@ -76,7 +79,7 @@ class JitEngine(JaxEngine):
         for name, declared in JaxEngine.arithmetic.items()
     }
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, device: str | None = None) -> None:
+        super().__init__(device)
         self._outputs = jax.jit(_outputs, static_argnums=0)
         self._gradients = jax.jit(_gradients, static_argnums=0)

@@ -131,7 +131,7 @@ def test_a_night_that_ends_while_a_crash_is_shrunk_reports_it(suite, pytester):
     [
         ("nowhere:Engine", "-q", "does not load: it raised ModuleNotFoundError"),
         ("tensorflow", "-q", "unknown engine"),
-        ("sample_engines:flush", "-q", "has no method forward"),
+        ("os.path:basename", "-q", "has no method forward"),
         ("sample_engines:WideSums", "--fpcheck-format=e4m3", "does not support float8_e4m3"),
         (
             "sample_engines:UnroundedBetweenLayers",

@@ -3,11 +3,16 @@
 To add a lemma, write it in one of these modules and list it in that module's `LEMMAS`.
 """
 
-from fpcheck.props.lemmas import arithmetic, construction, networks
+from fpcheck.props.lemmas import arithmetic, construction, modes, networks
 from fpcheck.props.solver import Lemma
 from fpcheck.reference import BadInput
 
-CATALOGUE: tuple[Lemma, ...] = (*arithmetic.LEMMAS, *construction.LEMMAS, *networks.LEMMAS)
+CATALOGUE: tuple[Lemma, ...] = (
+    *arithmetic.LEMMAS,
+    *modes.LEMMAS,
+    *construction.LEMMAS,
+    *networks.LEMMAS,
+)
 
 
 def label(lemma: Lemma) -> str:

@@ -10,7 +10,8 @@ import numpy as np
 
 from fpcheck.props.solver.numbers import Truth
 from fpcheck.reference import Format, RoundedActivation
-from fpcheck.reference.arithmetic import exact
+from fpcheck.reference.arithmetic import exact, operations
+from fpcheck.reference.arithmetic.modes import RoundingMode
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.networks import engine
 
@@ -28,14 +29,21 @@ def _elementwise(function: Callable[..., Any], result_type: type, *arrays: Float
 class Arrays:
     """The backend that enumerates, samples and replays. It shares no logic with the encoding."""
 
-    add = staticmethod(engine.add)
-    multiply = staticmethod(engine.multiply)
-
     def constant(self, fmt: Format, value: float) -> Floats:
         return np.array(value)
 
-    def fma(self, fmt: Format, a: Floats, b: Floats, c: Floats) -> Any:
-        return _elementwise(partial(exact.fma, fmt), float, a, b, c)
+    def add(self, fmt: Format, a: Floats, b: Floats, mode: RoundingMode) -> Floats:
+        if mode == "nearest-even":  # the one mode of the compiled engine
+            return engine.add(fmt, a, b)
+        return operations.add(fmt, a, b, mode)
+
+    def multiply(self, fmt: Format, a: Floats, b: Floats, mode: RoundingMode) -> Floats:
+        if mode == "nearest-even":
+            return engine.multiply(fmt, a, b)
+        return operations.multiply(fmt, a, b, mode)
+
+    def fma(self, fmt: Format, a: Floats, b: Floats, c: Floats, mode: RoundingMode) -> Any:
+        return _elementwise(partial(exact.fma, fmt, mode=mode), float, a, b, c)
 
     def sum_is_exact(self, fmt: Format, a: Floats, b: Floats) -> Truth:
         """A rounded sum less its larger operand is exact, so any rounding shows there."""
@@ -58,8 +66,8 @@ class Arrays:
     def absolute(self, fmt: Format, a: Floats) -> Floats:
         return np.abs(a)
 
-    def convert(self, fmt: Format, a: Floats, target: Format) -> Floats:
-        return target.round(a)
+    def convert(self, fmt: Format, a: Floats, target: Format, mode: RoundingMode) -> Floats:
+        return target.round(a, mode)
 
     def next_up(self, fmt: Format, a: Floats) -> Floats:
         above = fmt.from_ordinals(fmt.ordinals(np.where(np.isnan(a), 0, a)) + 1)

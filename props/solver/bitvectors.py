@@ -34,6 +34,7 @@ from fpcheck.props.solver.words import (
     word,
 )
 from fpcheck.reference import Format, NotCovered, RoundedActivation
+from fpcheck.reference.arithmetic.modes import RoundingMode
 
 MAX_TABLE_BITS = 10
 
@@ -79,13 +80,13 @@ class BitVectors:
     def constant(self, fmt: Format, value: float) -> Float:
         return constant(fmt, value.hex())
 
-    def add(self, fmt: Format, a: Float, b: Float) -> Float:
-        return rounded(fmt, unrounded_sum(fmt, a, b), can_underflow=False).value
+    def add(self, fmt: Format, a: Float, b: Float, mode: RoundingMode) -> Float:
+        return rounded(fmt, unrounded_sum(fmt, a, b, mode), mode, can_underflow=False).value
 
-    def multiply(self, fmt: Format, a: Float, b: Float) -> Float:
-        return rounded(fmt, exact_product(a, b)).value
+    def multiply(self, fmt: Format, a: Float, b: Float, mode: RoundingMode) -> Float:
+        return rounded(fmt, exact_product(a, b), mode).value
 
-    def fma(self, fmt: Format, a: Float, b: Float, c: Float) -> Float:
+    def fma(self, fmt: Format, a: Float, b: Float, c: Float, mode: RoundingMode) -> Float:
         product = exact_product(a, b)
         width = product.exponent.size() + 1
         below_all_products = word(2 * least_exponent(fmt) - 1, width)
@@ -97,7 +98,7 @@ class BitVectors:
             exponent = choose(number.infinite, above_all_products, exponent)
             return number._replace(exponent=choose(number.zero, below_all_products, exponent))
 
-        return rounded(fmt, unrounded_sum(fmt, widened(product), widened(c))).value
+        return rounded(fmt, unrounded_sum(fmt, widened(product), widened(c), mode), mode).value
 
     def sum_is_exact(self, fmt: Format, a: Float, b: Float) -> Bit:
         return rounded(fmt, unrounded_sum(fmt, a, b), can_underflow=False).is_exact
@@ -113,10 +114,10 @@ class BitVectors:
     def absolute(self, fmt: Format, a: Float) -> Float:
         return a._replace(negative=FALSE)
 
-    def convert(self, fmt: Format, a: Float, target: Format) -> Float:
+    def convert(self, fmt: Format, a: Float, target: Format, mode: RoundingMode) -> Float:
         if _holds_every_value(target, fmt):
             return canonical(target, a)._replace(significand=a.significand)
-        return rounded(target, a).value
+        return rounded(target, a, mode).value
 
     def _step_up(self, fmt: Format, a: Float) -> Float:
         """The neighbour above, by a step of the last kept bit. It is wrong at 0 and at the top."""

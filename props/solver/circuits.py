@@ -32,6 +32,7 @@ from fpcheck.props.solver.words import (
     word,
 )
 from fpcheck.reference import Format
+from fpcheck.reference.arithmetic.modes import RoundingMode
 
 TRUE, FALSE = z3.BoolVal(True), z3.BoolVal(False)
 
@@ -152,6 +153,24 @@ def rounds_up(guard: Bit, sticky: Bit, odd: Bit) -> Bit:
     return all_of(guard, any_of(sticky, odd))
 
 
+def _points_outward(mode: RoundingMode, negative: Bit) -> Bit:
+    """Whether the mode is "up" or "down", and leads away from zero for this sign."""
+    if mode == "up":
+        return negated(negative)
+    return negative if mode == "down" else FALSE
+
+
+def grows(mode: RoundingMode, negative: Bit, guard: Bit, sticky: Bit, odd: Bit) -> Bit:
+    """Whether rounding adds one to the last bit that is kept of the magnitude."""
+    if mode == "nearest-even":
+        return rounds_up(guard, sticky, odd)
+    if mode == "nearest-away":
+        return guard
+    if mode == "to-odd":
+        return all_of(any_of(guard, sticky), negated(odd))
+    return all_of(any_of(guard, sticky), _points_outward(mode, negative))
+
+
 class Rounded(NamedTuple):
     """`is_exact` holds if a finite float was left unchanged."""
 
@@ -167,7 +186,9 @@ class _RoundedSignificand(NamedTuple):
     is_inexact: Bit
 
 
-def _round_significand(significand: Word, dropped: Word) -> _RoundedSignificand:
+def _round_significand(
+    significand: Word, dropped: Word, mode: RoundingMode, negative: Bit
+) -> _RoundedSignificand:
     """Round off the bits under the mask `dropped`, which covers at least the last two.
 
     The first dropped bit is the guard bit, and the others make the sticky bit.
@@ -178,7 +199,7 @@ def _round_significand(significand: Word, dropped: Word) -> _RoundedSignificand:
     kept = z3.ZeroExt(1, top(significand & ~dropped, precision))
     guard = significand & dropped & ~below_guard != 0
     sticky = significand & below_guard != 0
-    went_up = rounds_up(guard, sticky, odd=kept & last_kept_bit != 0)
+    went_up = grows(mode, negative, guard, sticky, odd=kept & last_kept_bit != 0)
     bits = kept + choose(went_up, last_kept_bit, word(0, precision + 1))
     return _RoundedSignificand(bits=bits, went_up=went_up, is_inexact=any_of(guard, sticky))
 
@@ -189,29 +210,40 @@ def _underflows_to_zero(fmt: Format, exponent: Word, went_up: Bit) -> Bit:
     return any_of(exponent < least - 1, all_of(exponent < least, negated(went_up)))
 
 
+def _largest_where(fmt: Format, condition: Bit, a: Float) -> Float:
+    """The largest value of the same sign if the condition holds, and else `a`."""
+    return a._replace(
+        infinite=all_of(a.infinite, negated(condition)),
+        exponent=choose(condition, word(fmt.emax, a.exponent.size()), a.exponent),
+        significand=choose(condition, _largest_significand(fmt), a.significand),
+    )
+
+
 def _with_overflow_of(fmt: Format, a: Float) -> Float:
     """Replace ∞ by what the format has for it: the largest value, NaN, or ∞ itself."""
     if fmt.saturates:
-        return a._replace(
-            infinite=FALSE,
-            exponent=choose(a.infinite, word(fmt.emax, a.exponent.size()), a.exponent),
-            significand=choose(a.infinite, _largest_significand(fmt), a.significand),
-        )
+        return _largest_where(fmt, a.infinite, a)._replace(infinite=FALSE)
     if not fmt.has_infinity:
         return a._replace(nan=any_of(a.nan, a.infinite), infinite=FALSE)
     return a
 
 
-def rounded(fmt: Format, a: Float, *, can_underflow: bool = True) -> Rounded:
+def rounded(
+    fmt: Format, a: Float, mode: RoundingMode = "nearest-even", *, can_underflow: bool = True
+) -> Rounded:
     """Round a float of any width once. A sum cannot underflow, which makes a smaller circuit."""
     precision = fmt.mantissa_bits + 1
     exponent = signed_to(a.exponent, max(a.exponent.size(), exponent_width(fmt)) + 1)
+    is_to_nearest = mode in ("nearest-even", "nearest-away")
+    if can_underflow and not is_to_nearest:  # these round all that is under the least value alike
+        just_under = word(least_exponent(fmt) - 1, exponent.size())
+        exponent = choose(exponent < just_under, just_under, exponent)
     with_two_more_bits = with_sticky(a.significand, precision + 2)
     if can_underflow:
         dropped = dropped_bits(fmt, exponent, precision + 2)
     else:
         dropped = word(0b11, precision + 2)
-    rounding = _round_significand(with_two_more_bits, dropped)
+    rounding = _round_significand(with_two_more_bits, dropped, mode, a.negative)
     underflows = _underflows_to_zero(fmt, exponent, rounding.went_up) if can_underflow else FALSE
 
     carry = bit(rounding.bits, -1)
@@ -221,6 +253,9 @@ def rounded(fmt: Format, a: Float, *, can_underflow: bool = True) -> Rounded:
     overflows = any_of(a.infinite, all_of(too_large, negated(a.zero)))
     zero = all_of(any_of(a.zero, underflows), negated(a.infinite))
     result = a._replace(infinite=overflows, zero=zero, exponent=exponent, significand=significand)
+    if not is_to_nearest:  # a finite number overflows only in the direction of the mode
+        stops = negated(any_of(a.infinite, _points_outward(mode, a.negative)))
+        result = _largest_where(fmt, all_of(overflows, stops), result)
     result = _with_overflow_of(fmt, result)
     is_finite = negated(any_of(a.nan, overflows))
     is_exact = all_of(is_finite, any_of(a.zero, negated(rounding.is_inexact)))
@@ -265,8 +300,11 @@ def _add_magnitudes(
     return exponent, significand
 
 
-def unrounded_sum(fmt: Format, a: Float, b: Float) -> Float:
-    """a + b with three extra bits, the last of them sticky: enough to round it as if exact."""
+def unrounded_sum(fmt: Format, a: Float, b: Float, mode: RoundingMode = "nearest-even") -> Float:
+    """a + b with three extra bits, the last of them sticky: enough to round it as if exact.
+
+    The mode decides only the sign of a zero.
+    """
     is_doubling = all(field_a.eq(field_b) for field_a, field_b in zip(a, b, strict=True))
     if is_doubling:
         return a._replace(exponent=z3.SignExt(1, a.exponent) + 1)
@@ -280,7 +318,10 @@ def unrounded_sum(fmt: Format, a: Float, b: Float) -> Float:
     infinite = any_of(a.infinite, b.infinite)
     # Said without the adder, so that a lemma which only asks for zero does not drag it in.
     zero = all_of(left == right, any_of(signs_differ, a.zero), negated(infinite))
-    sign_of_zero = all_of(a.negative, b.negative)
+    if mode == "down":
+        sign_of_zero = any_of(a.negative, b.negative)
+    else:
+        sign_of_zero = all_of(a.negative, b.negative)
     sign_of_larger = choose(b_is_larger, b.negative, a.negative)
     return Float(
         negative=choose(zero, sign_of_zero, sign_of_larger),

@@ -1,20 +1,41 @@
 """The backend on Z3's own floats, against which the bit-vector one is checked and timed."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import z3
 
 from fpcheck.props.solver.numbers import Truth
 from fpcheck.reference import Format, NotCovered, RoundedActivation
+from fpcheck.reference.arithmetic.modes import RoundingMode
 
 Term = Any
 
+_Z3_MODES = {
+    "nearest-even": z3.RNE,
+    "nearest-away": z3.RNA,
+    "toward-zero": z3.RTZ,
+    "up": z3.RTP,
+    "down": z3.RTN,
+}
+
 
 def _sort(fmt: Format) -> Any:
-    if not fmt.has_infinity:
+    if not fmt.has_infinity or fmt.mantissa_bits < 2:
         raise NotCovered(f"Z3's float theory has no {fmt}")
     return z3.FPSort(fmt.exponent_bits, fmt.mantissa_bits + 1)
+
+
+def _in_mode(mode: RoundingMode, operation: Callable[..., Term], *operands: Any) -> Term:
+    """One of Z3's operations. Z3 has no rounding to odd: that is the odd one of down and up."""
+    if mode != "to-odd":
+        return operation(_Z3_MODES[mode](), *operands)
+    result = operation(z3.RTZ(), *operands)  # which is left only where it is exact
+    for direction in (z3.RTN(), z3.RTP()):
+        neighbour = operation(direction, *operands)
+        result = z3.If(z3.Extract(0, 0, z3.fpToIEEEBV(neighbour)) == 1, neighbour, result)
+    return result
 
 
 class FloatTheory:
@@ -40,14 +61,14 @@ class FloatTheory:
             bits |= 1 << (fmt.bits - 1)
         return z3.fpBVToFP(z3.BitVecVal(bits, fmt.bits), _sort(fmt))
 
-    def add(self, fmt: Format, a: Term, b: Term) -> Term:
-        return z3.fpAdd(z3.RNE(), a, b)
+    def add(self, fmt: Format, a: Term, b: Term, mode: RoundingMode) -> Term:
+        return _in_mode(mode, z3.fpAdd, a, b)
 
-    def multiply(self, fmt: Format, a: Term, b: Term) -> Term:
-        return z3.fpMul(z3.RNE(), a, b)
+    def multiply(self, fmt: Format, a: Term, b: Term, mode: RoundingMode) -> Term:
+        return _in_mode(mode, z3.fpMul, a, b)
 
-    def fma(self, fmt: Format, a: Term, b: Term, c: Term) -> Term:
-        return z3.fpFMA(z3.RNE(), a, b, c)
+    def fma(self, fmt: Format, a: Term, b: Term, c: Term, mode: RoundingMode) -> Term:
+        return _in_mode(mode, z3.fpFMA, a, b, c)
 
     def _is_exact(self, operation: Any, a: Term, b: Term) -> Truth:
         """Whether rounding up and rounding down give the same finite result."""
@@ -66,8 +87,8 @@ class FloatTheory:
     def absolute(self, fmt: Format, a: Term) -> Term:
         return z3.fpAbs(a)
 
-    def convert(self, fmt: Format, a: Term, target: Format) -> Term:
-        return z3.fpFPToFP(z3.RNE(), a, _sort(target))
+    def convert(self, fmt: Format, a: Term, target: Format, mode: RoundingMode) -> Term:
+        return _in_mode(mode, z3.fpFPToFP, a, _sort(target))
 
     def next_up(self, fmt: Format, a: Term) -> Term:
         bits = z3.fpToIEEEBV(a)

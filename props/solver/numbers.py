@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from fpcheck.reference import BadInput, Format, RoundedActivation, get_format
+from fpcheck.reference import BadInput, Format, RoundedActivation
+from fpcheck.reference.arithmetic.formats import get_format
+from fpcheck.reference.arithmetic.modes import RoundingMode, rounding_mode
 
 Truth = Any  # a solver formula or an array of booleans; combine with &, |, ~ and ==
 Value = Any  # whatever the backend holds a float in
@@ -16,14 +18,14 @@ class Backend(Protocol):
     """
 
     def constant(self, fmt: Format, value: float) -> Value: ...
-    def add(self, fmt: Format, a: Value, b: Value) -> Value: ...
-    def multiply(self, fmt: Format, a: Value, b: Value) -> Value: ...
-    def fma(self, fmt: Format, a: Value, b: Value, c: Value) -> Value: ...
+    def add(self, fmt: Format, a: Value, b: Value, mode: RoundingMode) -> Value: ...
+    def multiply(self, fmt: Format, a: Value, b: Value, mode: RoundingMode) -> Value: ...
+    def fma(self, fmt: Format, a: Value, b: Value, c: Value, mode: RoundingMode) -> Value: ...
     def sum_is_exact(self, fmt: Format, a: Value, b: Value) -> Truth: ...
     def product_is_exact(self, fmt: Format, a: Value, b: Value) -> Truth: ...
     def negate(self, fmt: Format, a: Value) -> Value: ...
     def absolute(self, fmt: Format, a: Value) -> Value: ...
-    def convert(self, fmt: Format, a: Value, target: Format) -> Value: ...
+    def convert(self, fmt: Format, a: Value, target: Format, mode: RoundingMode) -> Value: ...
     def next_up(self, fmt: Format, a: Value) -> Value: ...
     def ulp(self, fmt: Format, a: Value) -> Value: ...
     def order_steps(self, a: Value, b: Value, factor: Value) -> list[Truth]: ...
@@ -40,9 +42,10 @@ class Backend(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Number:
-    """A float of one format. +, - and * round once; comparisons are IEEE's, so NaN fails them.
+    """A float of one format. +, - and * round once, to nearest with ties to even.
 
-    A Python number beside it must be a value of the format.
+    Comparisons are IEEE's, so NaN fails them. A Python number beside it must be a value of the
+    format.
     """
 
     backend: Backend
@@ -80,19 +83,20 @@ class Number:
         zero = where(self.sign_bit(), self.constant(-0.0), 0.0)
         return where(abs(self) < 2.0**self.format.emin, zero, self)
 
-    def _operate(self, operation: Any, *others: "Operand") -> "Number":
+    def _operate(self, operation: Any, *others: "Operand", mode: RoundingMode) -> "Number":
         operands = [self, *map(self._as_number, others)]
         flushes = any(operand.flushes for operand in operands)
         if flushes:
             operands = [operand._flushed() for operand in operands]
-        result = self._with_value(operation(self.format, *(operand.value for operand in operands)))
+        values = [operand.value for operand in operands]
+        result = self._with_value(operation(self.format, *values, rounding_mode(mode)))
         return result._flushed().flushing() if flushes else result
 
     def __add__(self, other: "Operand") -> "Number":
-        return self._operate(self.backend.add, other)
+        return self.add(other)
 
     def __mul__(self, other: "Operand") -> "Number":
-        return self._operate(self.backend.multiply, other)
+        return self.multiply(other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -109,14 +113,24 @@ class Number:
     def __abs__(self) -> "Number":
         return self._with_value(self.backend.absolute(self.format, self.value))
 
-    def fma(self, factor: "Operand", addend: "Operand") -> "Number":
-        """self·factor + addend, rounded once."""
-        return self._operate(self.backend.fma, factor, addend)
+    def add(self, other: "Operand", mode: RoundingMode = "nearest-even") -> "Number":
+        """self + other, rounded once in that mode."""
+        return self._operate(self.backend.add, other, mode=mode)
 
-    def to(self, target: str | Format) -> "Number":
+    def multiply(self, other: "Operand", mode: RoundingMode = "nearest-even") -> "Number":
+        """self·other, rounded once in that mode."""
+        return self._operate(self.backend.multiply, other, mode=mode)
+
+    def fma(
+        self, factor: "Operand", addend: "Operand", mode: RoundingMode = "nearest-even"
+    ) -> "Number":
+        """self·factor + addend, rounded once."""
+        return self._operate(self.backend.fma, factor, addend, mode=mode)
+
+    def to(self, target: str | Format, mode: RoundingMode = "nearest-even") -> "Number":
         """Rounded once into another format."""
-        fmt = get_format(target)
-        converted = self.backend.convert(self.format, self.value, fmt)
+        fmt = get_format(target).require_signed("a lemma")
+        converted = self.backend.convert(self.format, self.value, fmt, rounding_mode(mode))
         return Number(backend=self.backend, format=fmt, value=converted)
 
     def next_up(self) -> "Number":

@@ -107,6 +107,7 @@ class Lemma:
         return fmt.mantissa_bits <= self.reach
 
     def require_stated(self, fmt: Format) -> None:
+        fmt.require_signed("a lemma")
         if not self.applies(fmt):
             raise NotCovered(f"{self.name} is not stated for {fmt}")
 

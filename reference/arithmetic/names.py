@@ -61,6 +61,9 @@ _ALIASES = {
     for alias in aliases.split()
 }
 
+# The largest value of an IEEE-style format, and that of the "fn" dtype with the same fields.
+_LARGEST_OF_NAMESAKES = {"e2m1": (3, 6), "e2m3": (3.75, 7.5), "e3m2": (14, 28)}
+
 _MODULE = re.compile(r"^(torch|numpy|np|ml_dtypes|jax\.numpy|jnp)\.")
 _NAME = re.compile(
     r"(?P<width>(float|fp)[468]_|f[468])?e(?P<exponent>[0-9]{1,4})m(?P<mantissa>[0-9]{1,4})"
@@ -128,3 +131,17 @@ def _why_unknown(name: str, text: str) -> str:
     if text.startswith("mx"):
         return f"unknown format {name[:40]!r}: the block formats are {', '.join(BLOCK_ELEMENTS)}"
     return f"unknown format {name[:40]!r}: use {', '.join(DTYPE_NAMES.values())}, or e<E>m<M>"
+
+
+def namesake_note(name: str) -> str | None:
+    """What to tell a user who typed e2m1, e2m3 or e3m2, and may mean the dtype of that layout."""
+    text = name.strip().lower()
+    if text not in _LARGEST_OF_NAMESAKES:
+        return None
+    largest, largest_of_dtype = _LARGEST_OF_NAMESAKES[text]
+    dtype = DTYPE_NAMES[read_name(f"{text}fn")[0]]
+    return (
+        f"{text} is the IEEE-style format, which has ∞ and NaN and ends at {largest:g}. "
+        f"For the one of ml_dtypes and the MX formats, which ends at {largest_of_dtype:g}, "
+        f"write {dtype} or {text}fn"
+    )

@@ -23,10 +23,11 @@ from fpcheck.support.texts import encodable
 
 
 def _format(text: str) -> str:
-    from fpcheck.reference import FpcheckError, get_format
+    from fpcheck.reference import FpcheckError
+    from fpcheck.reference.arithmetic.formats import get_format
 
     try:
-        return get_format(text).name
+        return get_format(text).require_signed("the suite").name
     except FpcheckError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
@@ -144,11 +145,20 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[SHARED] = shared
         starting.start_worker(config)
         return
+    _note_namesakes(config.getoption("fpcheck_format"))
     starting.arrange_workers(config)
     config.stash[SHARED] = sessions.settle(config)
     if any(config.getoption(f"fpcheck_{name}") for name in ("engine", "arithmetic", "device")):
         _meet_engine(config)
     starting.start_controller(config, started)
+
+
+def _note_namesakes(formats: list[str]) -> None:
+    for name in dict.fromkeys(formats):
+        from fpcheck.reference.arithmetic.names import namesake_note  # it imports NumPy
+
+        if note := namesake_note(name):
+            print(f"fpcheck: {note}", file=sys.stderr)
 
 
 def _meet_engine(config: pytest.Config) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from fpcheck import __version__
 from fpcheck.cli import audit, baseline, models, probe, reports, theorems
+from fpcheck.cli.arguments import comma_separated
 from fpcheck.cli.parsing import Commands, Options, Parser
 from fpcheck.cli.printing import say
 from fpcheck.harness.exit_status import ExitStatus
@@ -52,6 +53,7 @@ def _run_command(options: Options) -> int:
     from fpcheck.reference.errors import FpcheckError
     from fpcheck.reference.files import is_disk_failure
 
+    _note_namesakes(options)
     try:
         status: int = options.command(options)
         sys.stdout.flush()
@@ -70,6 +72,19 @@ def _run_command(options: Options) -> int:
         say("out of memory")
         return ExitStatus.UNDECIDED
     return status
+
+
+def _note_namesakes(options: Options) -> None:
+    """Say what e2m1, e2m3 or e3m2 means, once for each, whichever option names it."""
+    from fpcheck.reference.arithmetic.names import namesake_note
+
+    values: list[object] = []
+    for value in vars(options).values():
+        values += value if isinstance(value, list) else [value]
+    names = comma_separated([value for value in values if isinstance(value, str)])
+    for note in dict.fromkeys(map(namesake_note, names)):
+        if note:
+            say(note)
 
 
 def _status_of_error(error: Exception) -> ExitStatus:

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 
 FORMAT_HELP = (
-    "the floating-point format: float16, bfloat16, float32, float64, e4m3, e5m2, or any e<E>m<M> "
-    "with E exponent bits and M mantissa bits"
+    "the floating-point format: float16, bfloat16, float32, float64, e4m3, e5m2, e4m3fn, fp4, or "
+    "any e<E>m<M> with E exponent bits and M mantissa bits"
 )
 ENGINE_DEFINITION = (
     "An engine is code that runs a network forward, and perhaps backward, or a function f(a, b) "

@@ -178,11 +178,24 @@ def _declare_round(commands: Commands) -> None:
     )
     parser.add_argument("numbers", metavar="NUMBER", nargs="+", help="a decimal or a hex float")
     arguments.add_formats(parser, default="six, from float64 to e5m2")
+    parser.add_argument(
+        "--rounding",
+        metavar="MODE",
+        default="nearest-even",
+        help="nearest-even (the default), nearest-away, toward-zero, up, down or to-odd",
+    )
+    parser.add_argument(
+        "--scale-rule",
+        choices=("floor", "ceil", "rceil", "even"),
+        default="floor",
+        help="how a block format such as mxfp4 picks the scale that up to 32 of the numbers share "
+        "(default: floor)",
+    )
 
 
 def _round(options: Options) -> int:
     from fpcheck.tools.constants_text import FORMATS, stored_table
 
     formats = arguments.comma_separated(options.formats) or FORMATS
-    print_lines(stored_table(options.numbers, formats))
+    print_lines(stored_table(options.numbers, formats, options.rounding, options.scale_rule))
     return ExitStatus.OK

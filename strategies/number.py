@@ -10,7 +10,8 @@ from functools import lru_cache
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from fpcheck.reference import Format, get_format
+from fpcheck.reference import Format
+from fpcheck.reference.arithmetic.formats import get_format
 
 
 def floats(

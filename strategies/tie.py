@@ -6,7 +6,8 @@ from typing import Literal
 
 from hypothesis import strategies as st
 
-from fpcheck.reference import Format, get_format
+from fpcheck.reference import Format
+from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.strategies.number import floats
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from fpcheck.harness.results import Result, Verdict
 from fpcheck.props.solver.statements import Lemma, Witness
-from fpcheck.reference import Format, NotCovered, get_format
+from fpcheck.reference import Format, NotCovered
+from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.arrays import Floats
 
 MAX_INPUTS = 2**26

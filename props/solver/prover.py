@@ -16,7 +16,8 @@ from fpcheck.props.solver.floattheory import FloatTheory
 from fpcheck.props.solver.numbers import Truth
 from fpcheck.props.solver.smtlib import query_file_name, write_query
 from fpcheck.props.solver.statements import SOLE_CLAIM, Clauses, Implication, Lemma, Witness
-from fpcheck.reference import Format, get_format
+from fpcheck.reference import Format
+from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.support import interrupts
 
 DEFAULT_SECONDS = 600.0

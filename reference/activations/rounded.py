@@ -63,7 +63,7 @@ class RoundedActivation:
     """
 
     def __init__(self, definition: Activation, fmt: Format) -> None:
-        self.definition, self.format = definition, fmt
+        self.definition, self.format = definition, fmt.require_signed("an activation or a network")
         self._hash = hash((definition, fmt))
         self._small_table: Floats | None = None
         self._has_table: bool | None = None

@@ -1,7 +1,7 @@
 """The MX block formats: 32 narrow elements that share one scale, a power of two."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args, overload
+from typing import Literal, NamedTuple, NoReturn, get_args, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,10 @@ ScaleRule = Literal["floor", "ceil", "rceil", "even"]
 SCALE_RULES: tuple[ScaleRule, ...] = get_args(ScaleRule)
 BlockName = Literal["mxfp8_e4m3", "mxfp8_e5m2", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp4"]
 BLOCK_SIZE = 32
+
+
+class _NotScalar(BadInput, AttributeError):
+    """A block format was asked for what only a format of single numbers has."""
 
 
 class Blocks(NamedTuple):
@@ -52,6 +56,12 @@ class BlockFormat:
 
     def __str__(self) -> str:
         return self.name
+
+    def __getattr__(self, attribute: str) -> NoReturn:
+        """Code that takes this for a `Format` gets one line on why it is none."""
+        if attribute in dir(Format) or attribute in Format.__annotations__:
+            raise _NotScalar(names.why_not_scalar(self.name))
+        raise AttributeError(f"a block format has no attribute {attribute!r}")
 
     @property
     def block_size(self) -> int:

@@ -118,12 +118,16 @@ def _has_width(layout: Layout, bits: int) -> bool:
     return fits and (bits == 8 or layout in DTYPES_WITHOUT_NAN)
 
 
+def why_not_scalar(block_name: str) -> str:
+    return (
+        f"{block_name} is a block format, and this needs a format of single numbers, "
+        f"such as {BLOCK_ELEMENTS[block_name]}, the format of its elements"
+    )
+
+
 def _why_unknown(name: str, text: str) -> str:
     if text in BLOCK_ELEMENTS:
-        return (
-            f"{text} is a block format, and this takes a format of single numbers, "
-            f"such as {BLOCK_ELEMENTS[text]}, the format of its elements"
-        )
+        return why_not_scalar(text)
     if _OTHER_DTYPE.fullmatch(text):
         return f"{text[:40]} is not a real floating-point type"
     if text == "float4_e2m1fn_x2":

@@ -29,7 +29,7 @@ def test_a_weakened_variant_in_place_of_the_claim_fails(lemma):
         assert result.verdict == ("unknown" if lemma.counterexample else "refuted")
 
 
-def add_one_place_too_low(fmt, a, b):
+def add_one_place_too_low(fmt, a, b, mode):
     total = np.nan_to_num(engine.add(fmt, a, b))
     return fmt.from_ordinals(fmt.ordinals(total) - 1)
 

@@ -21,8 +21,8 @@ from fpcheck.reference import (
     Problem,
     RoundedActivation,
     get_activation,
-    get_format,
 )
+from fpcheck.reference.arithmetic.formats import get_format
 
 _MOST_NON_ZEROS = 2**20  # of an array, which then takes 24 MiB of text
 

@@ -19,10 +19,9 @@ from fpcheck.reference import (
     NotCovered,
     RoundedActivation,
     get_activation,
-    get_format,
 )
 from fpcheck.reference.activations.definitions import define
-from fpcheck.reference.arithmetic.formats import NAMED_FORMATS
+from fpcheck.reference.arithmetic.formats import NAMED_FORMATS, get_format
 from fpcheck.reference.constructions.selection import construction_for
 
 THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")

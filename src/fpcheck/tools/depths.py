@@ -12,11 +12,11 @@ from fpcheck.reference import (
     Problem,
     RoundedActivation,
     build_shallowest,
-    get_format,
     input_bound,
     upstream_bound,
     value_limit,
 )
+from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.constructions.selection import require_covered_format
 from fpcheck.support.columns import aligned
 from fpcheck.support.progress import progress_bar

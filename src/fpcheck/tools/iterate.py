@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.harness.documents import write_document
-from fpcheck.reference import BadInput, Format, FpcheckError, Network, NotCovered, get_format
+from fpcheck.reference import BadInput, Format, FpcheckError, Network, NotCovered
 from fpcheck.reference.activations.definitions import BUILT_IN
+from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.files import require_writable
 from fpcheck.reference.iterates.deep import DeepIterate, count_states, deep_iterate, is_listable

@@ -12,7 +12,8 @@ from fpcheck.props import solver
 from fpcheck.props.lemmas import CATALOGUE, label, look_up
 from fpcheck.props.solver import Lemma, Result
 from fpcheck.props.solver.prover import DEFAULT_SECONDS
-from fpcheck.reference import BadInput, Format, NotCovered, get_format
+from fpcheck.reference import BadInput, Format, NotCovered
+from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.files import require_writable
 from fpcheck.targets.names import find_object
 from fpcheck.tools.notes import Note, ignore_note

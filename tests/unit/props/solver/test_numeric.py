@@ -21,5 +21,5 @@ def test_too_many_inputs_are_refused():
 
 
 def test_fma_rounds_once():
-    assert Arrays().fma(get_format("float32"), 4097.0, 4097.0, 2.0**-30) == 16785410
-    assert Arrays().fma(get_format("float64"), 1e308, 1e308, -math.inf) == -math.inf
+    assert Arrays().fma(get_format("float32"), 4097.0, 4097.0, 2.0**-30, "nearest-even") == 16785410
+    assert Arrays().fma(get_format("float64"), 1e308, 1e308, -math.inf, "nearest-even") == -math.inf

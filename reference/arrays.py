@@ -29,3 +29,8 @@ def frozen_copy(values: ArrayLike) -> Floats:
     copy = np.array(as_floats(values), order="C")
     copy.flags.writeable = False
     return copy
+
+
+def spread(size: int, count: int) -> Integers:
+    """Up to `count` indices below `size`, evenly apart. The last index is always among them."""
+    return np.unique(np.linspace(size - 1, 0, min(max(count, 1), size)).astype(np.int64))

@@ -4,5 +4,8 @@
 |---|---|
 | `declaration`, `orders` | What an engine can declare |
 | `dot_products`, `ordered_sums`, `steps` | The one result of a declaration that fixes it |
-| `sum_bounds`, `few_terms`, `bounds` | Bounds on the results of a declaration that does not |
+| `result_bounds`, `bounds` | Bounds on the results of a declaration that does not |
+| `roundings`, `factors`, `stored_bounds` | What such a declaration lets happen to numbers |
+| `sum_bounds` | Exact sums, and the error of the others |
+| `few_terms`, `trees`, `overflows`, `non_finite` | Sums of few terms, large ones, and ∞ or NaN |
 """

@@ -6,6 +6,8 @@ import numpy as np
 
 from fpcheck.reference.arrays import Floats, Mask
 
+MARGIN = 1 + 2.0**-30  # for the rounding of a bound's own few float64 operations
+
 
 class Bounds(NamedTuple):
     """Each entry is of one of three kinds.
@@ -38,6 +40,11 @@ class Bounds(NamedTuple):
         return np.asarray(self.low > self.high)
 
     @property
+    def is_single(self) -> Mask:
+        """Where one result is required: a number, ∞ or NaN."""
+        return np.asarray(self.low >= self.high)
+
+    @property
     def is_open(self) -> Mask:
         return np.isnan(self.low) | np.isnan(self.high)
 
@@ -68,6 +75,10 @@ class Bounds(NamedTuple):
         """What either allows. "NaN or a number" is none of the three kinds, so it is left open."""
         both = Bounds(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
         return both.open_where(self.is_nan != other.is_nan)
+
+    def intersection(self, other: "Bounds") -> "Bounds":
+        """Of two bounds that both hold every result. Where one is open, the other decides."""
+        return Bounds(np.fmax(self.low, other.low), np.fmin(self.high, other.high))
 
     def with_zero_below(self, least_normal: float) -> "Bounds":
         """These bounds, after subnormals may have been flushed."""

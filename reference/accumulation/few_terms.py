@@ -1,115 +1,82 @@
-"""The least and greatest result of every way to add up to four products.
+"""Finding the terms of the sums that have few, so that `trees` can try every way to add them."""
 
-Rounding is monotone. So the least sum of a set of terms is the least, over its splits in two, of
-the rounded sum of the two parts' least sums, and likewise the greatest. Each product and each
-partial sum may also stay unrounded, which admits FMA and a wider accumulator than was declared.
-"""
-
-from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.reference.accumulation.bounds import Bounds, lowest_bit
-from fpcheck.reference.accumulation.declaration import Arithmetic
-from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.arithmetic.operations import near_sum, products_fit_float64
-from fpcheck.reference.arrays import Floats
+from fpcheck.reference.accumulation.bounds import MARGIN, Bounds
+from fpcheck.reference.accumulation.factors import Factors
+from fpcheck.reference.accumulation.trees import Trees, exact_products
+from fpcheck.reference.arrays import Floats, Integers, Mask
 
 MOST_TERMS = 4
-_SUMS_AT_ONCE = 2**14
+_SUMS_AT_ONCE = 2**12
+_MOST_COLUMNS_SEARCHED = 2**22  # in all, for sums whose two rows both have many non-zero factors
 
 
-def _exact_product(fmt: Format, a: Floats, b: Floats) -> Bounds:
-    """a·b, or the float64 values on both sides of it."""
-    product = a * b
-    if products_fit_float64(fmt):
-        return Bounds(product, product)
-    significand = np.abs(product) / (lowest_bit(a) * lowest_bit(b))
-    is_exact = (a == 0) | (b == 0) | (significand < 2.0**53)
-    around = Bounds(np.nextafter(product, -np.inf), np.nextafter(product, np.inf))
-    return around.exactly_where(is_exact, product)
+class _Places(NamedTuple):
+    """Some of the sums: for each, its row of the left factors and its row of the right ones."""
+
+    left: Integers
+    right: Integers
 
 
-def _distinct_ends(bounds: Bounds) -> list[Floats]:
-    if np.array_equal(bounds.low, bounds.high):
-        return [bounds.low]
-    return [bounds.low, bounds.high]
+def tightened_by_trees(
+    sums: Bounds, counts: Floats, left: Factors, right: Factors, biases: Bounds
+) -> Bounds:
+    """Narrow the sums whose count of non-zero products is given. Other counts are NaN."""
+    low, high = sums.low.copy(), sums.high.copy()
+    biases = Bounds(*(np.broadcast_to(end, low.shape) for end in biases))
+    searched = np.minimum.outer(left.nonzero_counts, right.nonzero_counts)
+    has_few = ~np.isnan(counts)
+    is_affordable = searched <= max(MOST_TERMS, _MOST_COLUMNS_SEARCHED // has_few.sum())
+    for count in range(MOST_TERMS + 1):
+        every_left, every_right = np.nonzero((counts == count) & is_affordable)
+        for start in range(0, len(every_left), _SUMS_AT_ONCE):
+            part = slice(start, start + _SUMS_AT_ONCE)
+            places = _Places(left=every_left[part], right=every_right[part])
+            columns = _columns_of_terms(left, right, places, count)
+            bias = Bounds(biases.low[places], biases.high[places])
+            by_trees = _by_trees(left, right, places, columns, bias)
+            low[places], high[places] = by_trees.intersection(Bounds(low[places], high[places]))
+    return Bounds(low, high)
 
 
-class Trees:
-    """Every way to bracket and order the terms of a sum, under the rules for that sum."""
-
-    def __init__(self, fmt: Format, rules: Arithmetic) -> None:
-        self.format = fmt
-        self.rules = rules
-        self.accumulator = rules.accumulator_for(fmt)
-
-    def _maybe_rounded(self, into: Format, unrounded: Bounds) -> Bounds:
-        """Bounds that hold whether the values are rounded or not."""
-        ends = np.array(unrounded)
-        if self.rules.saturates and into == self.format:
-            ends = np.clip(ends, -into.largest, into.largest)
-        low, high = into.round(ends)
-        either = Bounds(np.minimum(low, unrounded.low), np.maximum(high, unrounded.high))
-        if self.rules.flushes_subnormals:
-            return either.with_zero_below(2.0**into.emin)
-        return either
-
-    def _products(self, a: Bounds, b: Bounds) -> Bounds:
-        corners = [
-            _exact_product(self.format, a_end, b_end)
-            for a_end in _distinct_ends(a)
-            for b_end in _distinct_ends(b)
-        ]
-        low = np.min([corner.low for corner in corners], axis=0)
-        high = np.max([corner.high for corner in corners], axis=0)
-        into = self.format if self.rules.rounds_products else self.accumulator
-        return self._maybe_rounded(into, Bounds(low, high))
-
-    def _sums(self, terms: Bounds) -> Bounds:
-        """Sum over the first axis, by working out every subset of the terms, smallest first."""
-        everything = tuple(range(len(terms.low)))
-        ends = np.array(terms)
-        # For each subset, its least and its greatest sum.
-        sums: dict[tuple[int, ...], Floats] = {(term,): ends[:, term] for term in everything}
-        for size in range(2, len(everything) + 1):
-            for subset in combinations(everything, size):
-                splits = _splits(subset)
-                firsts = np.array([sums[first] for first, _ in splits])
-                seconds = np.array([sums[second] for _, second in splits])
-                totals = near_sum(self.accumulator, firsts, seconds)
-                unrounded = Bounds(totals[:, 0].min(axis=0), totals[:, 1].max(axis=0))
-                sums[subset] = np.array(self._maybe_rounded(self.accumulator, unrounded))
-        low, high = sums[everything]
-        may_be_nan = (low == -np.inf) & (high == np.inf)
-        return Bounds(low, high).open_where(may_be_nan)
-
-    def dot_products(self, sparse: Bounds, dense: Bounds) -> Bounds:
-        """Each row of `sparse` times each row of `dense`. Both are finite.
-
-        A row of `sparse` with more than `MOST_TERMS` non-zero entries gives open results.
-        """
-        is_term = (sparse.low != 0) | (sparse.high != 0)
-        counts = is_term.sum(axis=1)
-        ends = np.full((2, len(sparse.low), len(dense.low)), np.nan)
-        short_rows = np.flatnonzero(counts <= MOST_TERMS)
-        rows_at_once = max(_SUMS_AT_ONCE // len(dense.low), 1)
-        for start in range(0, len(short_rows), rows_at_once):
-            rows = short_rows[start : start + rows_at_once]
-            terms = max(counts[rows].max(), 1)
-            # (terms, rows): each row's non-zero columns, padded with columns that hold a zero.
-            columns = np.argsort(~is_term[rows], axis=1, kind="stable")[:, :terms].T
-            sparse_factors = Bounds(*(end[rows, columns][:, :, None] for end in sparse))
-            dense_factors = Bounds(*(end.T[columns] for end in dense))
-            ends[:, rows] = self._sums(self._products(sparse_factors, dense_factors))
-        return Bounds(*ends)
+def _columns_of_terms(left: Factors, right: Factors, places: _Places, count: int) -> Integers:
+    """(count, sums): where both rows are non-zero. The sparser row's columns are searched."""
+    left_counts, right_counts = left.nonzero_counts[places.left], right.nonzero_counts[places.right]
+    width = np.minimum(left_counts, right_counts).max()
+    is_left_sparser: Mask = left_counts <= right_counts
+    candidates = np.empty((len(places.left), width), np.int64)
+    for factors, rows, is_sparser in (
+        (left, places.left, is_left_sparser),
+        (right, places.right, ~is_left_sparser),
+    ):
+        if is_sparser.any():
+            candidates[is_sparser] = factors.nonzero_columns[rows[is_sparser], :width]
+    if width > count:
+        is_term = left.is_nonzero[places.left[:, None], candidates]
+        is_term &= right.is_nonzero[places.right[:, None], candidates]
+        terms_first = np.argsort(~is_term, axis=1, kind="stable")[:, :count]
+        candidates = np.take_along_axis(candidates, terms_first, axis=1)
+    return candidates.T
 
 
-def _splits(subset: tuple[int, ...]) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
-    """Each way to part the terms in two, once."""
-    splits = []
-    for size in range(1, len(subset)):
-        for second in combinations(subset[1:], size):
-            first = tuple(term for term in subset if term not in second)
-            splits.append((first, second))
-    return splits
+def _by_trees(
+    left: Factors, right: Factors, places: _Places, columns: Integers, bias: Bounds
+) -> Bounds:
+    roundings = left.roundings
+    at_left, at_right = (places.left, columns), (places.right, columns)
+    terms = exact_products(
+        roundings.operands,
+        Bounds(left.finite.low[at_left], left.finite.high[at_left]),
+        Bounds(right.finite.low[at_right], right.finite.high[at_right]),
+    )
+    if bias.low.any() or bias.high.any():
+        terms = Bounds(np.vstack([terms.low, bias.low]), np.vstack([terms.high, bias.high]))
+    largest_product = (left.sizes[at_left] * right.sizes[at_right]).max(axis=0, initial=0.0)
+    positive, negative = np.maximum(terms.high, 0), np.maximum(-terms.low, 0)
+    bulk = np.maximum(positive.sum(axis=0), negative.sum(axis=0))
+    grown_bulk = (bulk + len(terms.low) * roundings.underflow_of_term) * MARGIN
+    reach = np.maximum(grown_bulk, largest_product) * roundings.growth(len(terms.low))
+    return Trees(roundings, reach).sums(terms)

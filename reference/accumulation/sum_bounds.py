@@ -1,252 +1,161 @@
-"""Bounds on what an accumulator holds at the end of a layer's sums, in any order, fused or not.
+"""Bounds on what an accumulator holds at the end of many dot products, in any order.
 
-A sum of n non-zero terms rounds each term at most n times. With unit roundoff u it errs by at most
-((1 + u)^n - 1)·Σ|term|, and by half the least value for each product that underflows. If all terms
-are multiples of q and Σ|term| < q/u, nothing is rounded at all. A sum of few terms is bounded by
-`few_terms` as well. Call these under `np.errstate(all="ignore")`.
+The *bulk* of a sum is the larger of its positive terms together and its negative terms together. No
+partial sum exceeds it by more than the error so far, so each addition errs by a known share of it.
+If all terms are multiples of a power of two q and the bulk is small beside q, nothing is lost at
+all. Call these under `np.errstate(all="ignore")`.
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.reference.accumulation.bounds import Bounds, lowest_bit
-from fpcheck.reference.accumulation.declaration import Arithmetic
-from fpcheck.reference.accumulation.few_terms import Trees
-from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.accumulation.bounds import MARGIN, Bounds, lowest_bit
+from fpcheck.reference.accumulation.factors import Factors
+from fpcheck.reference.accumulation.few_terms import MOST_TERMS, tightened_by_trees
+from fpcheck.reference.accumulation.non_finite import with_non_finite_terms
+from fpcheck.reference.accumulation.overflows import Overflows
+from fpcheck.reference.accumulation.roundings import unit_roundoff
+from fpcheck.reference.accumulation.stored_bounds import Storage
+from fpcheck.reference.accumulation.trees import trees_apply
 from fpcheck.reference.arrays import Floats, Mask
 
-_MARGIN = 1 + 2.0**-30  # for the rounding of a bound's own few float64 operations
-_HALF_RANGE = 2.0**-512  # on both factors, it brings float64's overflow threshold to 1
+_FLOAT64_ROUNDOFF = 2.0**-53
+_FLOAT64_SMALLEST = 2.0**-1074
+_FLOAT32_COUNTS_UP_TO = 2**24
 
 
-def _unit_roundoff(fmt: Format) -> float:
-    return 2.0 ** -(fmt.mantissa_bits + 1)
+class _Terms(NamedTuple):
+    """What is known of the terms of each sum, its bias among them. All but `middle` are bounds."""
+
+    middle: Floats  # their sum, with each factor at the middle of its range
+    radius: Floats  # how far the ranges of the factors can move that sum
+    count: Floats  # of those that are not 0
+    magnitude: Floats  # Σ|term|
+    largest: Floats  # the size of one term
+    bulk: Floats  # as above, and no less than the size at which any term is aligned
 
 
-def _share_a_column(rows: Mask, units: Mask) -> Mask:
-    """For each row of the batch and each unit, whether some column is marked in both."""
-    return np.asarray(rows.astype(np.float32) @ units.astype(np.float32).T > 0)
+class SumBounds:
+    """Each row of `left` times each row of `right`. The work on the products is done once."""
 
-
-class LayerSums:
-    """(batch, terms) values against (units, terms) weights, under the rules for these sums."""
-
-    def __init__(self, fmt: Format, rules: Arithmetic, weights: Floats, values: Bounds) -> None:
-        self.format = fmt
-        self.rules = rules
-        self.weights = weights
-        self.given = values
-        self.accumulator = rules.accumulator_for(fmt)
-        self.product_format = fmt if rules.rounds_products else self.accumulator
-        # Values that may not be finite count as 0 until `_with_non_finite_values` puts them back.
-        self.values = self._maybe_flushed(values.exactly_where(~values.is_finite, 0.0))
-        self.value_sizes = np.maximum(-self.values.low, self.values.high)
-        self.weight_sizes = np.abs(weights)
-        self.is_row_known = (self.values.low == self.values.high).all(axis=1, keepdims=True)
-        self.magnitude = self.value_sizes @ self.weight_sizes.T  # Σ|product|
-        largest = np.outer(self.value_sizes.max(axis=1), self.weight_sizes.max(axis=1))
-        self.largest_product = np.minimum(largest, self.magnitude) * _MARGIN
+    def __init__(self, left: Factors, right: Factors) -> None:
+        self.left = left
+        self.right = right
+        self.roundings = left.roundings
+        self.length = left.finite.low.shape[1]
+        self._margin = MARGIN + self.length * 2.0**-50  # also for float64's error in long sums
 
     def with_bias(self, bias: Floats) -> Bounds:
-        """The bias is one more term, at any place of the sum."""
-        is_exact = self._is_exact(bias)
-        sums = Bounds(self._real_sums.low + bias, self._real_sums.high + bias)
-        if not is_exact.all():
-            rounded = self._tightened_by_trees(self._with_rounding_error(sums, bias), bias)
-            sums = rounded.exactly_where(is_exact, sums.low)
-        if self.given.is_finite.all():
+        """The bias is one more term, at any place of the sum. It is broadcast over the sums."""
+        is_bias_finite = np.isfinite(bias)
+        sums = self._of_finite_terms(np.where(is_bias_finite, bias, 0.0))
+        if self.left.are_all_finite and self.right.are_all_finite and is_bias_finite.all():
             return sums
-        return self._with_non_finite_values(sums)
+        return with_non_finite_terms(sums, self.left, self.right, bias)
 
-    def _maybe_flushed(self, bounds: Bounds) -> Bounds:
-        if self.rules.flushes_subnormals:
-            return bounds.with_zero_below(2.0**self.format.emin)
-        return bounds
+    def _of_finite_terms(self, bias: Floats) -> Bounds:
+        biases = self._maybe_flushed_bias(bias)
+        terms = self._terms(biases)
+        is_exact = self._is_exact(terms, biases)
+        if is_exact.all():
+            return Bounds(terms.middle, terms.middle)
+        error = self._rounding_error(terms)
+        distance = (terms.radius + error + self._float64_error(terms)) * self._margin
+        sums = Bounds(terms.middle - distance, terms.middle + distance)
+        overflows = Overflows(self.left, self.right, biases, largest_term=terms.largest)
+        if overflows.are_possible(terms.bulk + distance).any():
+            sums = overflows.added_to(sums, count=terms.count, error=error)
+        has_few_terms = (terms.count <= MOST_TERMS) & ~is_exact
+        if has_few_terms.any() and trees_apply(self.roundings):
+            counts = np.where(has_few_terms, self._products.count, np.nan)
+            sums = tightened_by_trees(sums, counts, self.left, self.right, biases)
+        return sums.exactly_where(is_exact, terms.middle)
 
-    def _is_flushable(self, sizes: Floats) -> Mask:
-        if not self.rules.flushes_subnormals:
-            return np.zeros(sizes.shape, bool)
-        return np.asarray((sizes > 0) & (sizes < 2.0**self.format.emin))
-
-    @property
-    def _least_kept_product(self) -> float:
-        if self.rules.flushes_subnormals:
-            return 2.0**self.product_format.emin
-        return self.product_format.smallest
-
-    @property
-    def _saturates(self) -> bool:
-        is_clipped = self.rules.saturates and self.product_format == self.format
-        return is_clipped or self.product_format.saturates or self.accumulator.saturates
-
-    @property
-    def _overflows_to_infinity(self) -> bool:
-        has_infinity = self.product_format.has_infinity and self.accumulator.has_infinity
-        return has_infinity and not self._saturates
-
-    @cached_property
-    def _real_sums(self) -> Bounds:
-        """The sums of the products without the bias, exact but for float64's own error."""
-        low, high = self.values
-        if self.is_row_known.all():
-            total = low @ self.weights.T
-            return Bounds(total, total)
-        positive, negative = np.maximum(self.weights, 0).T, np.minimum(self.weights, 0).T
-        return Bounds(low @ positive + high @ negative, high @ positive + low @ negative)
+    def _maybe_flushed_bias(self, bias: Floats) -> Bounds:
+        """Flushing in the formats of the sums is counted as underflow. This is the rest."""
+        roundings, biases = self.roundings, Bounds(bias, bias)
+        for fmt in (roundings.format, roundings.output):
+            biases = Storage(fmt, roundings.rules).maybe_flushed(biases)
+        return biases
 
     @cached_property
-    def _common_divisor(self) -> Floats:
-        """A power of two that divides every product of a sum."""
-        rows = lowest_bit(self.values.low).min(axis=1)
-        return np.outer(rows, lowest_bit(self.weights).min(axis=1))
+    def _products(self) -> _Terms:
+        """The terms without the bias. `_terms` works out their bulk."""
+        left, right = self.left, self.right
+        magnitude = left.sizes @ right.sizes.T
+        radius = np.zeros((1, 1))
+        if not left.are_all_known:
+            radius = radius + left.radii @ right.sizes.T
+        if not right.are_all_known:
+            radius = radius + np.abs(left.middles) @ right.radii.T
+        return _Terms(
+            middle=left.middles @ right.middles.T,
+            radius=radius,
+            count=self._product_counts(),
+            magnitude=magnitude,
+            largest=np.minimum(np.outer(left.largest_sizes, right.largest_sizes), magnitude),
+            bulk=magnitude,
+        )
 
-    @cached_property
-    def _term_counts(self) -> Floats:
-        """How many products of each sum are not zero."""
-        return np.asarray((self.value_sizes > 0).astype(float) @ (self.weight_sizes > 0).T)
+    def _product_counts(self) -> Floats:
+        """Where zeros are rare, the sparser of the two rows gives a bound that is nearly right."""
+        left, right = self.left, self.right
+        most_zeros = 2 * self.length - left.nonzero_counts.min() - right.nonzero_counts.min()
+        if most_zeros <= self.length // 8 or self.length > _FLOAT32_COUNTS_UP_TO:
+            counts = np.minimum.outer(left.nonzero_counts, right.nonzero_counts)
+        else:
+            counts = left.is_nonzero.astype(np.float32) @ right.is_nonzero.astype(np.float32).T
+        return np.asarray(counts, dtype=np.float64)
 
-    def _is_exact(self, bias: Floats) -> Mask:
-        """Where no product and no partial sum is rounded, flushed or too large."""
-        step = np.minimum(self._common_divisor, lowest_bit(bias))
-        magnitude = (self.magnitude + np.abs(bias)) * _MARGIN
-        is_exact = self.is_row_known & (step >= self._least_kept_product)
-        is_exact &= ~self._is_flushable(self.weight_sizes).any(axis=1)
-        is_exact &= ~self._is_flushable(np.abs(bias))
-        for size, fmt in (
-            (magnitude, self.accumulator),
-            (self.largest_product, self.product_format),
-        ):
-            is_exact &= (size < step / _unit_roundoff(fmt)) & (size < fmt.largest)
-        return np.asarray(is_exact)
+    def _terms(self, biases: Bounds) -> _Terms:
+        products = self._products
+        bias = np.where(biases.low < 0, biases.low, biases.high)  # the other end is this or 0
+        bias_size = np.abs(bias)
+        middle = products.middle + bias
+        radius = products.radius + (biases.high - biases.low)
+        magnitude = products.magnitude + bias_size
+        largest = np.maximum(products.largest, bias_size) * self._margin
+        bulk = (magnitude / 2 + np.abs(middle) / 2 + radius / 2) * self._margin
+        if self.roundings.cut:
+            bulk = np.maximum(bulk, largest)
+        return _Terms(
+            middle=middle,
+            radius=radius,
+            count=products.count + (bias != 0),
+            magnitude=magnitude,
+            largest=largest,
+            bulk=bulk,
+        )
 
-    def _with_rounding_error(self, real: Bounds, bias: Floats) -> Bounds:
-        """The real sums, widened by the most that rounding and underflow can change them."""
-        count = self._term_counts + (bias != 0)
-        magnitude = self.magnitude + np.abs(bias)
-        growth = self._relative_error(count)
-        underflows = 2 * count * (self._least_kept_product + 2.0**-1073) * (1 + growth)
-        error = growth * magnitude + underflows
-        if self.rules.flushes_subnormals:
-            error += self._flushable_terms(bias)
-        error *= _MARGIN
-        low, high = np.nextafter(real.low - error, -np.inf), np.nextafter(real.high + error, np.inf)
-        sums = Bounds(low, high).exactly_where(count == 0, 0.0)
-        if self._may_overflow(magnitude + error).any():
-            return self._with_overflow(sums, bias, growth, underflows)
-        return sums
+    def _is_exact(self, terms: _Terms, biases: Bounds) -> Mask:
+        """Where no term and no partial sum is rounded, cut, flushed or too large."""
+        left, right, roundings = self.left, self.right, self.roundings
+        step = np.minimum(np.outer(left.divisors, right.divisors), lowest_bit(biases.low))
+        is_exact = np.outer(left.is_row_known, right.is_row_known) & (biases.low == biases.high)
+        is_exact &= step >= roundings.least_kept
+        is_exact &= terms.bulk < step * roundings.exact_span
+        is_exact &= terms.bulk < min(fmt.largest for fmt in roundings.sum_formats)
+        if roundings.products != roundings.accumulator:
+            is_exact &= terms.largest < step / unit_roundoff(roundings.products)
+            is_exact &= terms.largest < roundings.products.largest
+        return np.asarray(is_exact | (terms.count == 0))
 
-    def _relative_error(self, count: Floats) -> Floats:
-        """Of a term that is rounded as a product, and then in each of count - 1 additions."""
-        in_product = np.log1p(_unit_roundoff(self.product_format))
-        in_additions = np.maximum(count - 1, 0) * np.log1p(_unit_roundoff(self.accumulator))
-        growth: Floats = np.expm1(in_product + in_additions)
-        growth += (count + 4) * 2.0**-52 * (1 + growth)  # float64's own error in the real sums
-        return growth
+    def _rounding_error(self, terms: _Terms) -> Floats:
+        """The most that the declared roundings, cuts and underflows change each sum."""
+        roundings = self.roundings
+        additions = np.maximum(terms.count - 1, 0)
+        growth = np.expm1(additions * np.log1p(roundings.error_of_addition))
+        error = terms.magnitude * roundings.error_of_term
+        error += terms.count * roundings.underflow_of_term
+        error += (terms.bulk + error) * growth
+        if roundings.partials is not None:  # each term is in one partial sum
+            error += (terms.magnitude + error) * roundings.error_of_partial * (1 + growth)
+        return np.asarray(error)
 
-    def _flushable_terms(self, bias: Floats) -> Floats:
-        """Σ|term| over the terms whose weight or bias is subnormal."""
-        weights = np.where(self._is_flushable(self.weight_sizes), self.weight_sizes, 0.0)
-        bias_sizes = np.abs(bias)
-        bias_term = np.where(self._is_flushable(bias_sizes), bias_sizes, 0.0)
-        return np.asarray(self.value_sizes @ weights.T + bias_term)
-
-    def _may_overflow(self, size: Floats) -> Mask:
-        """Where a product or a partial sum may overflow, if no partial sum exceeds `size`."""
-        product_fits = np.minimum(size, self.largest_product) < self.product_format.largest
-        return np.asarray(~((size < self.accumulator.largest) & product_fits))
-
-    def _signed_parts(self, values: Bounds, bias: Floats, scale: float) -> tuple[Floats, Floats]:
-        """The sum of the positive terms and of the negative ones' sizes, with each factor scaled.
-
-        `values.high` is taken for a positive value, and `values.low` for a negative one.
-        """
-        above, below = np.maximum(values.high, 0) * scale, np.maximum(-values.low, 0) * scale
-        plus, minus = np.maximum(self.weights, 0).T * scale, np.maximum(-self.weights, 0).T * scale
-        positive = above @ plus + below @ minus + np.maximum(bias, 0) * scale * scale
-        negative = above @ minus + below @ plus + np.maximum(-bias, 0) * scale * scale
-        return positive, negative
-
-    def _with_overflow(
-        self, sums: Bounds, bias: Floats, growth: Floats, underflows: Floats
-    ) -> Bounds:
-        """`sums` holds for each order in which nothing overflows. Add what the others give."""
-        positive, negative = self._signed_parts(self.values, bias, 1.0)
-        most_above = (positive * (1 + growth) + underflows) * _MARGIN
-        most_below = (negative * (1 + growth) + underflows) * _MARGIN
-        upward, downward = self._may_overflow(most_above), self._may_overflow(most_below)
-        if not (self._overflows_to_infinity or self._saturates):
-            return self._with_overflow_to_nan(sums, upward | downward)
-        low, high = np.where(downward, -np.inf, sums.low), np.where(upward, np.inf, sums.high)
-        if self._saturates:
-            largest = self.product_format.largest
-            clipped = Bounds(np.minimum(low, largest), np.maximum(high, -largest))
-            either = Bounds(*np.where(upward | downward, clipped, sums))
-            # After it saturates, terms of the other sign may pull a sum anywhere.
-            return either.open_where((upward & (negative > 0)) | (downward & (positive > 0)))
-        sums = Bounds(low, high).open_where(upward & downward)  # ∞ - ∞ is NaN
-        if self.format.exponent_bits < 11:
-            return sums
-        is_above, is_below = self._surely_beyond_float64(bias, growth, most_above, most_below)
-        sums = sums.exactly_where(~downward & is_above, np.inf)
-        return sums.exactly_where(~upward & is_below, -np.inf)
-
-    def _surely_beyond_float64(
-        self, bias: Floats, growth: Floats, most_above: Floats, most_below: Floats
-    ) -> tuple[Mask, Mask]:
-        """The sums that overflow upward in every order, and those that overflow downward.
-
-        With float64's own range, the bounds overflow too. So this works on scaled factors.
-        """
-        nearest_zero = Bounds(self.values.high, self.values.low)
-        positive, negative = self._signed_parts(nearest_zero, bias, _HALF_RANGE)
-        scale, least_share = _HALF_RANGE * _HALF_RANGE, 1 - 2 * growth
-        is_above = positive * least_share - most_below * scale > _MARGIN
-        is_below = negative * least_share - most_above * scale > _MARGIN
-        return is_above, is_below
-
-    def _with_overflow_to_nan(self, sums: Bounds, may_overflow: Mask) -> Bounds:
-        """A sum beyond the format's range is NaN, whether it overflows on the way or at the end."""
-        is_nan = np.zeros_like(may_overflow)
-        if not self.rules.saturates and not self.rules.excess_precision:
-            nearest_zero = np.clip(0, sums.low, sums.high)
-            is_nan = np.isfinite(nearest_zero) & np.isnan(self.format.round(nearest_zero))
-        return sums.open_where(may_overflow).nan_where(is_nan)
-
-    def _tightened_by_trees(self, sums: Bounds, bias: Floats) -> Bounds:
-        """Narrow the sums whose unit has few weights, or whose row of the batch has few values."""
-        weights, values = self.weights, self.values
-        if bias.any():  # it is one more weight, on a value of 1
-            weights = np.column_stack([weights, bias])
-            values = Bounds(*(np.column_stack([end, np.ones(len(end))]) for end in values))
-        units = self._maybe_flushed(Bounds(weights, weights))
-        trees = Trees(self.format, self.rules)
-        by_units = trees.dot_products(units, values)
-        tight = Bounds(by_units.low.T, by_units.high.T)
-        if tight.is_open.any():
-            tight = _intersection(tight, trees.dot_products(values, units))
-        return _intersection(sums, tight)
-
-    def _with_non_finite_values(self, finite_part: Bounds) -> Bounds:
-        """NaN spreads to every sum of its row. So does ∞, unless it meets a zero weight or -∞."""
-        given, weights = self.given, self.weights
-        plus, minus = given.is_infinite & (given.low > 0), given.is_infinite & (given.low < 0)
-        # Which sums have a term of +∞, and which a term of -∞.
-        has_plus = _share_a_column(plus, weights > 0) | _share_a_column(minus, weights < 0)
-        has_minus = _share_a_column(plus, weights < 0) | _share_a_column(minus, weights > 0)
-        has_zero_times_infinity = _share_a_column(given.is_infinite, weights == 0)
-        is_nan = given.is_nan.any(axis=1, keepdims=True) | has_zero_times_infinity
-        sums = finite_part.open_where(has_plus | has_minus)
-        if self._overflows_to_infinity:
-            is_nan |= has_plus & has_minus
-        if self._overflows_to_infinity and not self.rules.nan_from_infinity:
-            sums = sums.exactly_where(has_plus & (finite_part.low > -np.inf), np.inf)
-            sums = sums.exactly_where(has_minus & (finite_part.high < np.inf), -np.inf)
-        is_unknown = ~(given.is_finite | given.is_infinite).all(axis=1, keepdims=True)
-        may_meet_zero = _share_a_column(given.is_infinite, self._is_flushable(self.weight_sizes))
-        return sums.open_where(is_unknown | may_meet_zero).nan_where(is_nan)
-
-
-def _intersection(first: Bounds, second: Bounds) -> Bounds:
-    """Both hold every result, so where one is open the other decides."""
-    return Bounds(np.fmax(first.low, second.low), np.fmin(first.high, second.high))
+    def _float64_error(self, terms: _Terms) -> Floats:
+        """Our own error in `middle`, which is such a sum too, and in the two ends around it."""
+        relative = (terms.count + 4) * _FLOAT64_ROUNDOFF
+        underflows = terms.count.max() * 4 * _FLOAT64_SMALLEST
+        return np.asarray(terms.bulk * relative + underflows)

@@ -8,27 +8,15 @@ import numpy as np
 
 from fpcheck.reference.accumulation.bounds import Bounds
 from fpcheck.reference.accumulation.declaration import Arithmetic, Direction
-from fpcheck.reference.accumulation.sum_bounds import LayerSums
+from fpcheck.reference.accumulation.factors import Factors
+from fpcheck.reference.accumulation.result_bounds import result_bounds
+from fpcheck.reference.accumulation.roundings import Roundings
+from fpcheck.reference.accumulation.stored_bounds import Storage, widened
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.activations.intervals import enclose
-from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.arithmetic.operations import near_product, near_sum
+from fpcheck.reference.arithmetic.operations import near_product
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.networks.network import Layer, Network
-
-
-def _widened(fmt: Format, bounds: Bounds, ulps: int) -> Bounds:
-    """Move each end outward by that many values of the format, but no further than overflow."""
-    if not ulps:
-        return bounds
-    last = fmt.largest_ordinal
-    steps = min(ulps, last)
-    low, high = (fmt.ordinals(np.nan_to_num(end, posinf=np.inf, neginf=-np.inf)) for end in bounds)
-    # Clamping comes before the step, which could otherwise overflow an int64.
-    low = np.maximum(low, steps - last - 1) - steps
-    high = np.minimum(high, last + 1 - steps) + steps
-    wider = Bounds(fmt.from_ordinals(low), fmt.from_ordinals(high))
-    return wider.open_where(bounds.is_open | (ulps > last)).nan_where(bounds.is_nan)
 
 
 class _Encloser:
@@ -39,56 +27,20 @@ class _Encloser:
         self.format = activation.format
         self.arithmetic = arithmetic
         self.ulps = arithmetic.ulps_of(activation.name)
-
-    def maybe_flushed(self, bounds: Bounds) -> Bounds:
-        if self.arithmetic.flushes_subnormals:
-            return bounds.with_zero_below(2.0**self.format.emin)
-        return bounds
-
-    def rounded(self, bounds: Bounds) -> Bounds:
-        """Bounds on the values after they are rounded into the format."""
-        fmt, is_nan = self.format, bounds.is_nan
-        bounds = self.maybe_flushed(bounds)  # hardware may flush what would round up to a normal
-        if self.arithmetic.saturates:
-            bounds = Bounds(*(np.clip(end, -fmt.largest, fmt.largest) for end in bounds))
-        low = fmt.round(bounds.low)
-        high = low if np.array_equal(bounds.low, bounds.high) else fmt.round(bounds.high)
-        if not fmt.has_infinity:  # NaN is required where even the end nearest to 0 overflows
-            is_nan = is_nan | (np.isnan(low) & (bounds.low > 0))
-            is_nan |= np.isnan(high) & (bounds.high < 0)
-        return self.maybe_flushed(Bounds(low, high)).open_where(bounds.is_open).nan_where(is_nan)
-
-    def stored(self, bounds: Bounds) -> Bounds:
-        """As `rounded`, between two steps. There an engine with excess precision need not round."""
-        rounded = self.rounded(bounds)
-        if not self.arithmetic.excess_precision:
-            return rounded
-        outer = _widened(self.format, rounded, 1)
-        either = Bounds(
-            np.where(rounded.low > bounds.low, outer.low, rounded.low),
-            np.where(rounded.high < bounds.high, outer.high, rounded.high),
-        )
-        return self.maybe_flushed(either).open_where(rounded.is_nan).nan_where(bounds.is_nan)
+        self.storage = Storage(self.format, arithmetic, clips=arithmetic.saturates)
 
     def sums(self, direction: Direction, layer: Layer, values: Bounds, *, is_last: bool) -> Bounds:
-        """One layer's sums. Every engine rounds those of the last layer of a pass."""
+        """One layer's sums. The last of a pass are always rounded, and to the output format."""
         weights, bias = layer.dense(), layer.bias
         if direction == "backward":
             weights, bias = weights.T, np.zeros(layer.inputs)
         rules = self.arithmetic.for_sum(direction, weights.shape[1], len(values.low))
-        sums = LayerSums(self.format, rules, weights, values)
-        finish = self.rounded if is_last else self.stored
-        may_round_first = rules.bias in ("after-rounding", "unspecified") or rules.excess_precision
-        if not may_round_first or not bias.any():
-            return finish(sums.with_bias(bias))
-        products = self.stored(sums.with_bias(np.zeros_like(bias)))
-        offsets = self.maybe_flushed(Bounds(bias, bias))
-        low = near_sum(self.format, products.low, offsets.low)
-        high = near_sum(self.format, products.high, offsets.high)
-        rounded_first = finish(Bounds(low, high))
-        if rules.bias == "after-rounding":
-            return rounded_first
-        return rounded_first.hull(finish(sums.with_bias(bias)))
+        roundings = Roundings(self.format, rules)
+        units = Factors(roundings, Bounds(weights, weights))
+        results = result_bounds(Factors(roundings, values), units, bias, is_last=is_last)
+        if is_last or roundings.output == self.format:
+            return results
+        return self.storage.stored(results)
 
     def activated(self, pre: Bounds) -> tuple[Bounds, Bounds]:
         """Bounds on the activation σ and on its derivative σ′.
@@ -105,14 +57,14 @@ class _Encloser:
                 if places.any():
                     at_infinity = self.activation.entries(np.array([infinity]))
                     limit, slope_limit = at_infinity.numbers[:, 0]
-                    value = self.stored(value.exactly_where(places, limit))
+                    value = self.storage.stored(value.exactly_where(places, limit))
                     slope = slope.exactly_where(places, slope_limit)
         return value.nan_where(pre.is_nan), slope
 
     def _activated_finite(self, pre: Bounds) -> tuple[Bounds, Bounds]:
         """σ and σ′ over finite ranges. Inside, they are rows 0 and 1 of flat (2, n) arrays."""
         fmt = self.format
-        low, high = (end.ravel() for end in self.maybe_flushed(pre))
+        low, high = (end.ravel() for end in self.storage.maybe_flushed(pre))
         least, most = self._at_ends_and_zero(low, high)
         # An interval cannot cross 0, where most kinks are, so each side of 0 goes alone.
         above = np.flatnonzero((high > 0) & (low < high))
@@ -124,7 +76,7 @@ class _Encloser:
             inside = self._over_intervals(start, end)
             least[:, places] = np.minimum(least[:, places], inside.low)
             most[:, places] = np.maximum(most[:, places], inside.high)
-        both = self.stored(_widened(fmt, Bounds(least, most), self.ulps))
+        both = self.storage.stored(widened(fmt, Bounds(least, most), self.ulps))
         least, most = (end.reshape(2, *pre.low.shape) for end in both)
         return Bounds(least[0], most[0]), Bounds(least[1], most[1])
 
@@ -134,7 +86,7 @@ class _Encloser:
         results = [self.activation.entries(point).numbers for point in points]
         bounds = Bounds(np.min(results, axis=0), np.max(results, axis=0))
         if self.arithmetic.excess_precision and self.activation.name != "relu":
-            return _widened(self.format, bounds, 1)  # an unrounded σ is within an ulp of these
+            return widened(self.format, bounds, 1)  # an unrounded σ is within an ulp of these
         return bounds
 
     def _over_intervals(self, low: Floats, high: Floats) -> Bounds:
@@ -143,7 +95,7 @@ class _Encloser:
         ends = np.full((2, 2, len(low)), np.nan)  # by end, by σ or σ′, and by range
         for row, places, interval in enclose((definition.value, definition.slope), low, high):
             ends[:, row, places] = np.broadcast_arrays(*interval.bounds, places)[:2]
-        bounds = self.stored(Bounds(*ends))
+        bounds = self.storage.stored(Bounds(*ends))
         return bounds.open_where(bounds.is_nan)
 
     def product(self, gradient: Bounds, slope: Bounds) -> Bounds:
@@ -152,9 +104,9 @@ class _Encloser:
         Frameworks mask a gradient where σ′ is 0, so ∞ or NaN times a slope of 0 is open.
         """
         corners = [near_product(self.format, a, b) for a in gradient for b in slope]
-        products = self.stored(Bounds(np.min(corners, axis=0), np.max(corners, axis=0)))
+        products = self.storage.stored(Bounds(np.min(corners, axis=0), np.max(corners, axis=0)))
         if self.ulps:
-            products = _widened(self.format, products.open_where(products.is_nan), self.ulps)
+            products = widened(self.format, products.open_where(products.is_nan), self.ulps)
         is_passed_on = slope.is_finite & ((slope.low > 0) | (slope.high < 0))
         is_known = slope.is_finite & gradient.is_finite
         if not self.ulps:

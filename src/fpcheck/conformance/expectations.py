@@ -11,7 +11,7 @@ from fpcheck.reference import Arithmetic, DeclaredEngine, Format, Layer
 from fpcheck.reference.accumulation.bounds import Bounds
 from fpcheck.reference.accumulation.declaration import Direction
 from fpcheck.reference.arithmetic.operations import products_fit_float64
-from fpcheck.reference.arrays import Floats, Integers, Mask
+from fpcheck.reference.arrays import Floats, Integers, Mask, spread
 from fpcheck.reference.networks.enclosure import enclosure
 
 # `DeclaredEngine` takes about 0.1 µs a product, 50 µs a term of a sum, and with FMA beyond float32
@@ -80,11 +80,6 @@ def run_part(
         return engine.sums(network.format, direction, _with_units(layer, columns), trial.x)
     transposed = _with_units(layer.transposed, columns)
     return engine.sums(network.format, direction, transposed, trial.upstream)
-
-
-def spread(size: int, count: int) -> Integers:
-    """Up to `count` indices below `size`, evenly apart. The last index is always among them."""
-    return np.unique(np.linspace(size - 1, 0, min(max(count, 1), size)).astype(np.int64))
 
 
 def _rules_of_sums(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> list[Arithmetic]:

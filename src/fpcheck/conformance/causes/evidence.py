@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.conformance.checks import EngineUnderTest, Failure, NoAnswer, wrong_results
-from fpcheck.conformance.expectations import expect, is_fixed, spread
+from fpcheck.conformance.expectations import expect, is_fixed
 from fpcheck.conformance.trials import families, fillings
 from fpcheck.conformance.trials.fillings import Filling, Generator, LayerPass
 from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.conformance.trials.trial import Trial
 from fpcheck.reference import Arithmetic
 from fpcheck.reference.accumulation.declaration import Direction
-from fpcheck.reference.arrays import Floats, Integers, Mask, same_bits
+from fpcheck.reference.arrays import Floats, Integers, Mask, same_bits, spread
 
 _ENLARGED_SIZE = 16  # rows and units, so as to meet a fault that few sums show
 # Up to these sizes, every result of a trial is compared with the known faults.

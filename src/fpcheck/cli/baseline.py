@@ -19,6 +19,11 @@ def declare(commands: Commands) -> None:
     parser.add_argument(
         "--record", action="store_true", help="write the file in place of comparing"
     )
+    parser.add_argument(
+        "--allow",
+        choices=["no-worse"],
+        help="pass a change that keeps the engine's declaration and loses no accuracy",
+    )
     arguments.add_formats(parser, default="those that the engine supports")
 
 
@@ -30,7 +35,10 @@ def _baseline(options: Options) -> int:
 
 def _record_baseline(options: Options) -> int:
     from fpcheck.engines import record_baseline
+    from fpcheck.reference import BadInput
 
+    if options.allow:
+        raise BadInput("--allow goes with a comparison, not with --record")
     formats = arguments.comma_separated(options.formats)
     trials = record_baseline(
         options.engine, options.file, formats=formats, seconds=options.seconds, tell=say
@@ -40,20 +48,30 @@ def _record_baseline(options: Options) -> int:
 
 
 def _compare_baseline(options: Options) -> int:
-    from fpcheck.engines import compare_baseline
+    from fpcheck.conformance.baselines.files import run_comparison
     from fpcheck.reference import BadInput
 
     if options.formats:
         raise BadInput("--format goes with --record; a comparison runs what the file holds")
     notes: list[str] = []
-    differences = compare_baseline(
-        options.engine, options.file, seconds=options.seconds, tell=notes.append
+    comparison = run_comparison(
+        options.engine,
+        options.file,
+        seconds=options.seconds,
+        tell=notes.append,
+        allow=options.allow,
     )
-    for difference in differences:
+    refused = comparison.refused()
+    for difference in refused:
         print(f"{difference.trial}: {difference.part}: {difference.results:,} {difference.detail}")
     print_lines(notes)
-    if differences:
-        print(f"{sum(difference.results for difference in differences):,} results changed.")
-    else:
+    changed = sum(change.difference.results for change in comparison.changes)
+    if not changed:
         print("No bit has changed.")
-    return status_of(has_finding=bool(differences))
+    elif not options.allow:
+        print(f"{changed:,} results changed.")
+    elif refused:
+        print(f"{changed:,} results changed. The {len(refused):,} changes above are not allowed.")
+    else:
+        print(f"{changed:,} results changed, and are no worse.")
+    return status_of(has_finding=bool(refused))

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sample_engines
 import sample_kernels
@@ -122,3 +123,60 @@ def test_a_baseline_of_our_own_engine_notices_a_changed_construction(tmp_path, m
     monkeypatch.setattr(families, "build_network", build_for_opposite_gradients)
     differences = compare_baseline("reference", file)
     assert {difference.part for difference in differences} == {"construction"}
+
+
+class Reversed(sample_kernels.Kernel):
+    def matmul(self, a, b):
+        return a[:, ::-1].copy() @ b[::-1].copy()
+
+
+class Undeclared(sample_kernels.NarrowSplits):
+    arithmetic = None
+
+
+class Loosened(sample_kernels.Kernel):
+    """It saturates, and has changed its declaration to say so."""
+
+    arithmetic = sample_kernels.Kernel.arithmetic | {"saturates": True}
+
+    def store(self, sums):
+        return self.format.round(np.clip(sums, -self.format.largest, self.format.largest))
+
+
+def test_no_worse_passes_another_order(recorded):
+    lines = []
+    assert compare_baseline(Reversed, recorded, allow="no-worse", tell=lines.append) == []
+    assert any(line.startswith("bfloat16: as accurate. The changed results") for line in lines)
+    assert "bfloat16: the changed results keep the recorded declaration." in lines
+
+
+def test_no_worse_holds_an_engine_to_what_it_declared_when_recorded(recorded):
+    differences = compare_baseline(Loosened, recorded, allow="no-worse")
+    assert any("breaks the recorded declaration" in difference.detail for difference in differences)
+
+
+def test_no_worse_refuses_a_loss_on_long_sums_with_no_declaration(recorded, tmp_path):
+    stored = json.loads(recorded.read_text())
+    del stored["declaration"]  # as in the files of earlier releases
+    file = tmp_path / "undeclared.json"
+    file.write_text(json.dumps(stored))
+    lines = []
+    differences = compare_baseline(Undeclared, file, allow="no-worse", tell=lines.append)
+    assert differences
+    assert all("error against the exact result" in difference.detail for difference in differences)
+    assert "bfloat16: the engine declares no arithmetic, so accuracy alone was judged." in lines
+
+
+@pytest.mark.usefixtures("few_large_trials")
+def test_the_command_tells_changed_bits_from_worse_ones(fpcheck):
+    Path("kernels.py").write_text(
+        "import numpy as np\n"
+        "def plain(a, b): return (np.float32(a) @ np.float32(b)).astype(a.dtype)\n"
+        "def wide(a, b): return (np.float64(a) @ np.float64(b)).astype(a.dtype)\n"
+    )
+    assert fpcheck("baseline kernels:plain base.json --record --format float16")[0] == 0
+    status, printed, _ = fpcheck("baseline kernels:wide base.json")
+    assert (status, "float16: better." in printed) == (1, True)
+    status, printed, _ = fpcheck("baseline kernels:wide base.json --allow no-worse")
+    assert (status, printed.endswith("results changed, and are no worse.\n")) == (0, True)
+    assert fpcheck("baseline kernels:wide base.json --record --allow no-worse")[0] == 2

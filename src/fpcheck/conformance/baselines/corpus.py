@@ -1,13 +1,15 @@
 """The small trials of a baseline: a fixed selection from the families, and their results."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from fpcheck.conformance.baselines.differences import NO_SUCH_PASS, Difference, differences
+from fpcheck.conformance.baselines.differences import NO_SUCH_PASS, Difference, Rerun
+from fpcheck.conformance.baselines.exact_results import exact_results
 from fpcheck.conformance.checks import EngineUnderTest, require_answer
 from fpcheck.conformance.trials import families
 from fpcheck.conformance.trials.trial import Trial
@@ -71,18 +73,29 @@ def record(engine: EngineUnderTest, named: NamedTrial) -> dict[str, Any]:
     return stored
 
 
-def compare(engine: EngineUnderTest, recording: object) -> Iterator[Difference]:
-    """Run a trial that `record` stored. Raises `BadInput` if it is damaged."""
+def run_again(engine: EngineUnderTest, recording: object) -> Iterator[Rerun | Difference]:
+    """Run a trial that `record` stored, and build its network again if it is a theorem's.
+
+    Raises `BadInput` if the trial is damaged.
+    """
     stored = validated(recording, _Stored, "it is malformed")
     trial = Trial.from_json(stored.trial)
     fmt = trial.network.format
     label = f"{fmt} {stored.name} ({trial.describe()})"
+    is_of_theorem = families.FAMILIES.get(stored.name.rpartition("-")[0]) is families.theorems
     for direction, rows in zip(DIRECTIONS, (stored.forward, stored.backward), strict=True):
         if rows is None:
             continue
         recorded = _read_numbers(rows, trial.result_shape(direction))
         present = engine.run(trial, direction) if direction in engine.directions else NO_SUCH_PASS
-        yield from differences(fmt, label, direction, recorded, present)
+        yield Rerun(
+            label=label,
+            trial=trial,
+            direction=direction,
+            recorded=recorded,
+            present=present,
+            exact=None if is_of_theorem else partial(exact_results, trial, direction),
+        )
 
     if stored.targets is not None and engine.name == _OWN_ENGINE:
         rebuilt = _rebuild(trial, stored.targets)

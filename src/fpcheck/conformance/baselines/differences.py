@@ -1,12 +1,15 @@
 """What has changed between an engine's recorded results and its present ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from fpcheck.conformance.baselines.exact_results import Exact
 from fpcheck.conformance.checks import NoAnswer
+from fpcheck.conformance.trials.trial import Trial
 from fpcheck.reference import Format
+from fpcheck.reference.accumulation.declaration import Direction
 from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, same_bits
 
@@ -22,21 +25,22 @@ class Difference(NamedTuple):
     detail: str
 
 
-def differences(
-    fmt: Format, trial: str, part: str, recorded: Floats, present: Floats | NoAnswer
-) -> Iterator[Difference]:
-    """One, or none if no bit has changed."""
-    if isinstance(present, NoAnswer):
-        detail = f"lost: the engine {present.message}"
-        yield Difference(trial=trial, part=part, results=recorded.size, detail=detail)
-        return
-    changed = int(np.count_nonzero(~same_bits(recorded, present)))
-    if changed:
-        detail = _describe_change(fmt, recorded, present)
-        yield Difference(trial=trial, part=part, results=changed, detail=detail)
+class Rerun(NamedTuple):
+    """One pass of a recorded trial, run again.
+
+    `exact` works out its exact results. A theorem's network has none to compare with, as it is
+    built from rounding errors.
+    """
+
+    label: str
+    trial: Trial
+    direction: Direction
+    recorded: Floats
+    present: Floats | NoAnswer
+    exact: Callable[[], Exact] | None
 
 
-def _describe_change(fmt: Format, recorded: Floats, present: Floats) -> str:
+def describe_change(fmt: Format, recorded: Floats, present: Floats) -> str:
     """How large the largest change is, and where. It follows the count of changed results."""
     is_changed = ~same_bits(recorded, present)
     ulps = np.abs(signed_ulps(fmt, fmt.round(recorded), fmt.round(present)))

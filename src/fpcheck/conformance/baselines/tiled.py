@@ -4,12 +4,15 @@ A tile's sizes are odd primes, so an index that wraps at a power of two finds ot
 """
 
 import lzma
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from fpcheck.conformance.baselines.differences import NO_SUCH_PASS, Difference, differences
+from fpcheck.conformance.baselines.differences import NO_SUCH_PASS, Rerun
+from fpcheck.conformance.baselines.exact_results import exact_results_of_repeats
 from fpcheck.conformance.checks import NoAnswer, engine_failed
 from fpcheck.conformance.coverage import Coverage
 from fpcheck.conformance.pacing import (
@@ -61,12 +64,6 @@ class Recording(msgspec.Struct):
     products: list[Product]
 
 
-class Comparison(NamedTuple):
-    format: Format
-    differences: list[Difference]
-    coverage: Coverage
-
-
 def record(
     engine: TimedEngine, activation: RoundedActivation, seconds: float
 ) -> tuple[dict[str, Any], Coverage]:
@@ -87,26 +84,34 @@ def record(
     return msgspec.json.decode(msgspec.json.encode(recording)), paced.coverage
 
 
-def compare(engine: TimedEngine, recording: Recording, seconds: float) -> Comparison:
+def run_again(
+    engine: TimedEngine, recording: Recording, seconds: float, compare: Callable[[Rerun], None]
+) -> tuple[Format, Coverage]:
     """Run the recorded products again, as far as `seconds` of the engine's own time allow."""
     tiles = {name: Trial.from_json(stored) for name, stored in recording.tiles.items()}
     first_tile = next(iter(tiles.values()))
     fmt, paced = first_tile.network.format, _PacedEngine(engine, first_tile, seconds)
-    changes: list[Difference] = []
     for product in recording.products:
         if product.tile not in tiles:
             raise BadInput(f"there is no tile {product.tile[:40]!r}")
-        trial = _repeated(tiles[product.tile], Shape(*product.shape))
+        tile = tiles[product.tile]
+        trial = _repeated(tile, Shape(*product.shape))
         answers = paced.answers(trial)
         if answers is None:
             continue
         label = f"{fmt} {product.tile} ({trial.describe()})"
         for direction, packed in zip(DIRECTIONS, (product.forward, product.backward), strict=True):
             if packed is not None:
-                recorded = _unpack(packed, trial.result_shape(direction))
-                present = answers.get(direction, NO_SUCH_PASS)
-                changes += differences(fmt, label, direction, recorded, present)
-    return Comparison(format=fmt, differences=changes, coverage=paced.coverage)
+                rerun = Rerun(
+                    label=label,
+                    trial=trial,
+                    direction=direction,
+                    recorded=_unpack(packed, trial.result_shape(direction)),
+                    present=answers.get(direction, NO_SUCH_PASS),
+                    exact=partial(exact_results_of_repeats, tile, trial, direction),
+                )
+                compare(rerun)
+    return fmt, paced.coverage
 
 
 def _ordinary_tile(activation: RoundedActivation, rng: Generator) -> Trial:

@@ -41,7 +41,12 @@ def _record_baseline(options: Options) -> int:
         raise BadInput("--allow goes with a comparison, not with --record")
     formats = arguments.comma_separated(options.formats)
     trials = record_baseline(
-        options.engine, options.file, formats=formats, seconds=options.seconds, tell=say
+        options.engine,
+        options.file,
+        formats=formats,
+        seconds=options.seconds,
+        tell=say,
+        device=options.device,
     )
     say(f"wrote {options.file}: {trials:,} trials")
     return ExitStatus.OK
@@ -60,6 +65,7 @@ def _compare_baseline(options: Options) -> int:
         seconds=options.seconds,
         tell=notes.append,
         allow=options.allow,
+        device=options.device,
     )
     refused = comparison.refused()
     for difference in refused:

@@ -13,6 +13,7 @@ from fpcheck.harness.reproducers import TooLargeToPrint, reproducer
 from fpcheck.harness.runner import Failure
 from fpcheck.harness.saved_cases import Heading, case_file_of
 
+MOST_CHARACTERS = 400  # of a failure's message
 _MOST_PRINTED = 20_000  # characters of a traceback
 _MOST_FRAMES = 12
 _PLUMBING = Path(__file__).parent, Path(hypothesis.__file__).parent
@@ -68,7 +69,7 @@ def case_text(claim: Claim, case: Case) -> str:
         too_large = f"{opening}."
     else:
         opening = "The shrunk case, ready to paste"
-        too_large = "The shrunk case is too large to print. It is saved, and replays first."
+        too_large = "The shrunk case is too large to print."
     try:
         return f"{opening}:\n\n{reproducer(claim, case)}\n"
     except TooLargeToPrint:

@@ -16,7 +16,7 @@ import pytest
 from hypothesis.errors import HypothesisException
 
 from fpcheck.harness.claims import summary_of
-from fpcheck.harness.failures import first_line_of
+from fpcheck.harness.failures import MOST_CHARACTERS, first_line_of
 from fpcheck.harness.items import group_of, runner_for
 from fpcheck.harness.jobs import Job, JobKind
 from fpcheck.harness.results import Result, Verdict
@@ -25,7 +25,6 @@ from fpcheck.harness.sessions import JOB, run_seed
 from fpcheck.reference.files import is_disk_failure
 from fpcheck.support import interrupts
 
-_MOST_CHARACTERS = 400  # of a failure's message
 _SKIPS = (pytest.skip.Exception, pytest.xfail.Exception, unittest.SkipTest)
 
 # Hypothesis keeps these on a test. It has no public way to read them, or to set one for a while.
@@ -97,7 +96,7 @@ class _GivenRun:
 
     def _failure(self, error: BaseException) -> tuple[Result, Failure]:
         is_false = isinstance(error, AssertionError | pytest.fail.Exception)
-        note = f"{type(error).__name__}: {first_line_of(error)}"[:_MOST_CHARACTERS]
+        note = f"{type(error).__name__}: {first_line_of(error)}"[:MOST_CHARACTERS]
         result = self._result("refuted" if is_false else "unknown", self.passes + 1, note)
         return result, {"bug": f"{result.statement} {result.verdict}", "message": note}
 

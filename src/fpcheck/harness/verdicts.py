@@ -23,7 +23,6 @@ from fpcheck.reference import FpcheckError, Problem
 from fpcheck.reference.files import is_disk_failure
 from fpcheck.support import interrupts
 
-_MOST_CHARACTERS = 400  # of a failure's message
 _DOES_NOT_REPEAT = (
     "This case passes when it is tried again. The property is flaky, or it depends on earlier "
     "calls or on something that a saved case does not hold."
@@ -141,7 +140,7 @@ class _Tally:
             bug = f"{result.statement} {result.note}"
         else:
             bug = failures.bug_of(self.claim, self.error)
-        failure: Failure = {"bug": bug, "message": str(result.note)[:_MOST_CHARACTERS]}
+        failure: Failure = {"bug": bug, "message": str(result.note)[: failures.MOST_CHARACTERS]}
         if self.failing_case is not None:
             failure |= failures.with_case(self.claim, self.failing_case, self.heading)
             if self.source is not None:

@@ -34,8 +34,8 @@ def _long_rows(draw: st.DrawFn, fmt: Format, count: int, bound: float) -> Floats
     The background fills one slice, and the rest is 0. That slice is the whole row in most cases,
     and shrinks to the entries that a failure needs.
     """
-    stop = draw(_mostly_all_of(count))
-    start = stop - draw(_mostly_all_of(stop))
+    stop = draw(mostly_all_of(count))
+    start = stop - draw(mostly_all_of(stop))
     seed = draw(st.integers(0, 2**32 - 1))
     row = np.zeros(count)
     row[start:stop] = random_targets(fmt, (count,), bound, seed)[start:stop]
@@ -45,7 +45,7 @@ def _long_rows(draw: st.DrawFn, fmt: Format, count: int, bound: float) -> Floats
     return row
 
 
-def _mostly_all_of(count: int) -> st.SearchStrategy[int]:
+def mostly_all_of(count: int) -> st.SearchStrategy[int]:
     """Nearly always `count`, but it shrinks through every smaller number down to 0."""
     tries = st.lists(st.integers(0, 16 * count), min_size=4, max_size=4)
     return tries.map(lambda numbers: min(max(numbers), count))

@@ -214,7 +214,7 @@ def read_declaration(
 
     `output` and `accumulator` fill in those fields, and must agree with them where they are set.
     """
-    stated = _stated_fields(part_for_format(declared, fmt))
+    stated = stated_fields(declared, fmt)
     for key, given in (("output", output), ("accumulator", accumulator)):
         if given is not None:
             if _stated_format(stated, key) not in (None, given):
@@ -254,7 +254,9 @@ def part_for_format(declared: object, fmt: Format) -> object:
     return by_format.get(fmt)
 
 
-def _stated_fields(declared: object) -> dict[str, Any]:
+def stated_fields(declared: object, fmt: Format) -> dict[str, Any]:
+    """The fields that a declaration of any kind states for `fmt`. A unit stays a name."""
+    declared = part_for_format(declared, fmt)
     if declared is None:
         return {}
     if isinstance(declared, Arithmetic):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fpcheck.reference.accumulation.compiled_orders import can_compile_order, compiled_ordered_sums
 from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.accumulation.dot_products import inner_sums
 from fpcheck.reference.accumulation.fused_sums import fused_sums
@@ -47,6 +48,8 @@ def _partial_sums(steps: Steps, rules: Arithmetic, run: Stack) -> Floats:
 def _sums_of_run(steps: Steps, rules: Arithmetic, run: Stack) -> Floats:
     if rules.block_size is not None:
         return fused_sums(steps, rules, rules.block_size, run)
+    if steps.rounds_correctly and can_compile_order(steps, rules):
+        return compiled_ordered_sums(steps, rules, run)
     sums = np.empty(run.c.shape)
     height = max(_MOST_PRODUCTS_AT_ONCE // max(run.b[0].size, 1), 1)
     for product, (a, b, c) in enumerate(zip(run.a, run.b, run.c, strict=True)):

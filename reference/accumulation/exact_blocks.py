@@ -26,18 +26,17 @@ def fused_step(
     pairs = [(x, y) for x, y in pairs if x != 0 and y != 0]
     products = [Fraction(x) * Fraction(y) for x, y in pairs]
     exponents = [_exponent(operands, x) + _exponent(operands, y) for x, y in pairs]
-    if rules.alignment_bits is None or not products:
-        exact = sum(products, Fraction(total))
-        return _rounded(rules, fmt, exact)
+    if rules.alignment_bits is None:
+        return _rounded(rules, fmt, sum(products, Fraction(total)))
     if rules.late_join_bits is None:
         if total != 0:
             exponents.append(_exponent(accumulator, total))
-        quantum = _TWO ** (max(exponents) - rules.alignment_bits)
+        quantum = _TWO ** (max(exponents, default=0) - rules.alignment_bits)
         aligned = sum(math.trunc(term / quantum) for term in [*products, Fraction(total)])
         return _rounded(rules, fmt, aligned * quantum)
-    quantum = _TWO ** (max(exponents) - rules.alignment_bits)
+    quantum = _TWO ** (max(exponents, default=0) - rules.alignment_bits)
     dot = sum(math.trunc(product / quantum) for product in products) * quantum
-    greatest = max(*exponents, _exponent(accumulator, total))
+    greatest = max([*exponents, _exponent(accumulator, total)])
     joined = _cut_down(dot, greatest - rules.late_join_bits - 1)
     joined += _cut_down(Fraction(total), greatest - rules.alignment_bits)
     joined = _cut_down(joined, _exponent(accumulator, joined) - rules.late_join_bits)

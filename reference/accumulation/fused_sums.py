@@ -2,11 +2,19 @@
 
 import numpy as np
 
+from fpcheck.reference.accumulation.block_kernel import (
+    Block,
+    add_blocks_by_results,
+    add_blocks_by_rows,
+)
 from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.accumulation.exact_blocks import fused_step
 from fpcheck.reference.accumulation.orders import ALTERNATE_PAIRS
-from fpcheck.reference.accumulation.stacks import Stack
+from fpcheck.reference.accumulation.stacks import FEW_LANES, Stack
 from fpcheck.reference.accumulation.steps import Steps
+from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.arithmetic.lanes import MODES, grid_of
+from fpcheck.reference.arithmetic.operations import products_fit_float64
 from fpcheck.reference.arrays import Floats
 
 
@@ -43,6 +51,48 @@ def _after_steps(
     steps: Steps, rules: Arithmetic, block_size: int, stack: Stack, totals: Floats
 ) -> Floats:
     """The totals after every block of the stack's terms."""
+    if not _fits_float64(steps.format, rules, block_size):
+        return _after_exact_steps(steps, rules, block_size, stack, totals)
+    block = _block(steps, rules, block_size)
+    stack = stack._replace(c=totals.copy())
+    products, rows, columns = totals.shape
+    if max(rows, columns) < min(products, FEW_LANES):
+        a, b, totals = stack.laid_out(turned=False)
+        add_blocks_by_results(a, b, totals, block)
+        return totals
+    a, b, totals = stack.laid_out(turned=stack.is_tall)
+    add_blocks_by_rows(a, b, totals, block)
+    return totals.swapaxes(1, 2) if stack.is_tall else totals
+
+
+def _fits_float64(fmt: Format, rules: Arithmetic, block_size: int) -> bool:
+    """Whether float64 holds each product and, once they are cut, the sum of a step's terms."""
+    accumulator = rules.accumulator_for(fmt)
+    factors_fit = products_fit_float64(rules.operands_for(fmt)) or products_fit_float64(fmt)
+    fraction_bits = max(rules.alignment_bits or 0, (rules.late_join_bits or 0) + 1)
+    whole_bits = (4 * (block_size + 1)).bit_length()  # a product's significand is below 4
+    sums_fit = accumulator.exponent_bits <= 9 and accumulator.mantissa_bits <= 50
+    return factors_fit and sums_fit and fraction_bits + whole_bits <= 53
+
+
+def _block(steps: Steps, rules: Arithmetic, block_size: int) -> Block:
+    fmt = steps.format
+    grid = grid_of(rules.accumulator_for(fmt), flushes=steps.flushes_outputs)
+    return Block(
+        size=block_size,
+        least_normal_operand=2.0 ** rules.operands_for(fmt).emin,
+        alignment=0.0 if rules.alignment_bits is None else 2.0**-rules.alignment_bits,
+        late_join=0.0 if rules.late_join_bits is None else 2.0**-rules.late_join_bits,
+        flushes_total_below=grid.least_normal if steps.flushes_inputs else 0.0,
+        grid=grid._replace(ulp_of_one=2.0 ** -rules.block_bits_for(fmt), zero=0.0),
+        mode=MODES.index(rules.block_rounding),
+    )
+
+
+def _after_exact_steps(
+    steps: Steps, rules: Arithmetic, block_size: int, stack: Stack, totals: Floats
+) -> Floats:
+    """One sum and one step at a time, in rationals. This is the slow path of wide formats."""
     accumulator = rules.accumulator_for(steps.format)
     for start in range(0, stack.terms, block_size):
         block = stack.run(start, start + block_size)

@@ -2,7 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fpcheck.reference.arrays import Floats
+
+FEW_LANES = 16  # with fewer sums side by side, a compiled loop gains little from vectors
 
 
 class Stack(NamedTuple):
@@ -15,6 +19,19 @@ class Stack(NamedTuple):
     @property
     def terms(self) -> int:
         return int(self.a.shape[2])
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether a compiled loop had better run down the columns, as the rows are so short."""
+        _, rows, columns = self.c.shape
+        return bool(columns < min(rows, FEW_LANES))
+
+    def laid_out(self, *, turned: bool) -> "Stack":
+        """In the one layout for which loops are compiled. If `turned`, as bᵀ @ aᵀ + cᵀ."""
+        a, b, c = self
+        if turned:
+            a, b, c = b.swapaxes(1, 2), a.swapaxes(1, 2), c.swapaxes(1, 2)
+        return Stack(*(np.require(array, requirements="CAW") for array in (a, b, c)))
 
     def run(self, start: int, stop: int) -> "Stack":
         """With only these terms of each sum."""

@@ -35,9 +35,22 @@ class Steps:
         """The type in which a bias is judged to be subnormal: the output's, unless narrower."""
         return self.output if holds(self.output, self.format) else self.format
 
+    @property
+    def rounds_correctly(self) -> bool:
+        """Whether `round` and `fuse` are the defaults, so that a compiled loop may stand in."""
+        return self.round is Format.round and self.fuse is near_fma
+
+    @property
+    def flushes_inputs(self) -> bool:
+        return self.arithmetic.flushes_subnormals in (True, "inputs")
+
+    @property
+    def flushes_outputs(self) -> bool:
+        return self.arithmetic.flushes_subnormals in (True, "outputs")
+
     def load(self, fmt: Format, values: Floats) -> Floats:
         """Read operands, as zero if they are subnormal and inputs are flushed."""
-        if self.arithmetic.flushes_subnormals in (True, "inputs"):
+        if self.flushes_inputs:
             return flushed(fmt, values)
         return values
 
@@ -67,7 +80,7 @@ class Steps:
 
     def flush_results(self, fmt: Format, values: Floats) -> Floats:
         """Write results, as zero if they are subnormal and outputs are flushed."""
-        if self.arithmetic.flushes_subnormals in (True, "outputs"):
+        if self.flushes_outputs:
             return flushed(fmt, values)
         return values
 

@@ -8,14 +8,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from fpcheck.reference.arithmetic import rounding
+from fpcheck.reference.arithmetic import lanes, rounding
 from fpcheck.reference.files import cache_folder, cache_lock
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # numba's cache notices a change only in the file of the compiled function itself. A file from which
 # a loop takes any other code or constant must be listed here.
-INLINED_FILES = (Path(rounding.__file__),)
+INLINED_FILES = (Path(rounding.__file__), Path(lanes.__file__))
 
 
 def _checksum_of_inlined_files() -> int:

@@ -4,7 +4,8 @@ Compiled loops compute in a *working type*, float32 or float64, and round each r
 format. A *rule* holds the constants of one way to round. numba compiles each loop once for each
 kind of rule.
 
-A compiled loop takes code only from its own file and from this one, which `compiling` watches.
+A compiled loop takes code only from its own file and from those that `compiling` watches, as it
+does this one.
 """
 
 import math
@@ -157,7 +158,7 @@ def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @_intrinsic
-def _binade(_: Any, x: Any) -> Any:
+def binade_of(_: Any, x: Any) -> Any:
     """The power of two at or below |x|: its exponent field alone."""
 
     def emit(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -192,7 +193,7 @@ def _drop_bits(_: Any, x: Any, count: Any) -> Any:
 @inlined
 def _round_by_shifting(x: Any, rule: Any) -> Any:
     """Round to the format's precision, with no regard to overflow."""
-    binade = _binade(x)
+    binade = binade_of(x)
     binade = binade if binade > rule.least_binade else rule.least_binade
     binade = binade if binade < rule.last_binade else rule.last_binade
     constant = binade * rule.shift

@@ -2,15 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 
+from fpcheck.reference.accumulation.declaration import holds
+from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format, get_format
-from fpcheck.reference.arrays import AnyArray, Floats
+from fpcheck.reference.arithmetic.lanes import MODES, grid_of, has_grid
+from fpcheck.reference.arrays import AnyArray, Floats, as_floats
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.foreign_arrays import as_numpy, read_array
+from fpcheck.reference.matmuls.input_kernels import count_off_grid, look_up, round_within_range
 
 MAX_RESULTS = 2**28
+_MANY = 2**11  # fewer numbers are not worth loading a compiled loop
 _Shape = tuple[int, ...]
 
 
@@ -35,7 +42,47 @@ def common_format(a: AnyArray, b: AnyArray) -> Format:
 
 def values_of(fmt: Format, stored: AnyArray, name: str) -> Floats:
     """The numbers in float64, refused unless the format holds them all."""
-    return fmt.require(stored, name)
+    values = _widened(stored)
+    if _holds_dtype(fmt, stored.dtype):
+        return values
+    if values.size >= _MANY and has_grid(fmt) and not count_off_grid(values.ravel(), grid_of(fmt)):
+        return values
+    return fmt.require(values, name)
+
+
+def factors_of(steps: Steps, stored: AnyArray, name: str) -> Floats:
+    """`Steps.load_factors` of the numbers, refused unless they are values of the inputs' format."""
+    rules, values = steps.arithmetic, values_of(steps.format, stored, name)
+    operands = rules.operands_for(steps.format)
+    if values.size >= _MANY and rules.operands not in (None, "float64") and has_grid(operands):
+        loaded, rounded = steps.load(steps.format, values).ravel(), np.empty(values.shape)
+        mode = MODES.index(rules.operand_rounding)
+        if not round_within_range(loaded, grid_of(operands), mode, rounded.ravel()):
+            return steps.load(operands, rounded)
+    return steps.load_factors(rules, values)
+
+
+@cache
+def _holds_dtype(fmt: Format, dtype: np.dtype[Any]) -> bool:
+    """Whether the format holds whatever the dtype does, ∞ and NaN too."""
+    stored_format = get_format(dtype)
+    return fmt == stored_format or (fmt.has_infinity and holds(fmt, stored_format))
+
+
+def _widened(stored: AnyArray) -> Floats:
+    """In float64 and in C order. NumPy is slow to convert the types of 8 and 16 bits."""
+    if stored.size < _MANY or stored.itemsize > 2:
+        with np.errstate(invalid="ignore"):  # a signalling NaN is no cause for a warning
+            return stored.astype(np.float64, order="C")
+    values = np.empty(stored.shape)
+    patterns = np.array(stored.view(f"u{stored.itemsize}"), dtype=np.uint16, order="C")
+    look_up(_values_by_pattern(stored.dtype), patterns.ravel(), values.ravel())
+    return values
+
+
+@cache
+def _values_by_pattern(dtype: np.dtype[Any]) -> Floats:
+    return as_floats(np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype))
 
 
 @dataclass(frozen=True)

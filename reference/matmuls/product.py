@@ -8,13 +8,19 @@ import numpy as np
 
 from fpcheck.reference.accumulation.declaration import Arithmetic, holds, read_declaration
 from fpcheck.reference.accumulation.dense_sums import dense_sums
-from fpcheck.reference.accumulation.dot_products import finish_sums
+from fpcheck.reference.accumulation.dot_products import BIAS_AMONG_PRODUCTS, finish_sums
 from fpcheck.reference.accumulation.stacks import Stack
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format, get_format
 from fpcheck.reference.arrays import AnyArray, Floats
 from fpcheck.reference.errors import BadInput
-from fpcheck.reference.matmuls.inputs import Shapes, common_format, read_numbers, values_of
+from fpcheck.reference.matmuls.inputs import (
+    Shapes,
+    common_format,
+    factors_of,
+    read_numbers,
+    values_of,
+)
 
 # A tile is small enough that NumPy's passes over it stay in the processor's cache.
 _NUMBERS_IN_TILE = 2**16
@@ -90,16 +96,19 @@ def _matrices_at(shapes: Shapes, products: slice, matrices: AnyArray) -> AnyArra
 
 def _multiply(steps: Steps, a: AnyArray, b: AnyArray, c: AnyArray, *, results: Floats) -> None:
     """Fill in the results of a group of products, some rows at a time."""
-    rules, (count, rows, terms) = steps.arithmetic, a.shape
-    if terms == 0:  # an empty sum is +0
-        a, b = np.zeros((count, rows, 1)), np.zeros((count, 1, b.shape[2]))
-    right = steps.load_factors(rules, values_of(steps.format, b, "b"))
+    rules, (_, rows, terms) = steps.arithmetic, a.shape
+    right = factors_of(steps, b, "b")
     height = max(_NUMBERS_IN_TILE // max(b.shape[1:]), _LEAST_ROWS_IN_TILE)
     for top in range(0, rows, height):
         tile = np.s_[:, top : top + height]
-        left = steps.load_factors(rules, values_of(steps.format, a[tile], "a"))
+        left = factors_of(steps, a[tile], "a")
         bias = _bias_values(steps, c[tile])
-        sums = dense_sums(steps, rules, Stack(a=left, b=right, c=bias))
+        if terms:
+            sums = dense_sums(steps, rules, Stack(a=left, b=right, c=bias))
+        elif rules.bias in BIAS_AMONG_PRODUCTS:
+            sums = steps.load_bias(rules.accumulator_for(steps.format), bias)
+        else:
+            sums = np.zeros(bias.shape)
         results[tile] = finish_sums(steps, rules, sums, bias)
 
 

@@ -1,4 +1,4 @@
-"""Real functions of x as shared trees: construction, differentiation and evaluation."""
+"""Real functions of x and y as shared trees: construction, differentiation and evaluation."""
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction
@@ -11,18 +11,20 @@ _MOST_FOLDED_BITS = 4096  # a tower of powers must not be worked out in integers
 class Expression:
     """One node. Equal trees are one object, so common subexpressions are evaluated once.
 
-    `op` is "x", "pi", "constant", "add", "multiply", "negate", "power" (of a base that is not 0),
-    the name of a function of one argument, or one of two selections:
+    `op` is "x", "y", "pi", "constant", "add", "multiply", "negate", "power" (of a base that is
+    not 0), the name of a function of one argument, or one of two selections:
 
     - "branch" (s, below, at, above) picks by the sign of s;
     - "corner" (s, below, above) does too, where the sides differ by 2|s| at most.
     """
 
-    __slots__ = ("__weakref__", "arguments", "height", "number", "op", "varies")
+    __slots__ = ("__weakref__", "arguments", "has_x", "has_y", "height", "number", "op", "varies")
 
     def __init__(self, op: str, arguments: tuple["Expression", ...], number: Fraction) -> None:
         self.op, self.arguments, self.number = op, arguments, number
-        self.varies: bool = op == "x" or any(argument.varies for argument in arguments)
+        self.has_x: bool = op == "x" or any(argument.has_x for argument in arguments)
+        self.has_y: bool = op == "y" or any(argument.has_y for argument in arguments)
+        self.varies = self.has_x or self.has_y
         self.height: int = 1 + max((argument.height for argument in arguments), default=0)
 
     def __add__(self, other: "Expression") -> "Expression":
@@ -82,7 +84,20 @@ def constant(number: Fraction | int) -> Expression:
     return node("constant", number=Fraction(number))
 
 
-X, PI, ZERO, ONE, TWO = node("x"), node("pi"), constant(0), constant(1), constant(2)
+X, Y, PI = node("x"), node("y"), node("pi")
+ZERO, ONE, TWO = constant(0), constant(1), constant(2)
+
+
+def substitute(expression: Expression, *, x: Expression, y: Expression) -> Expression:
+    """The same tree, with these in the places of x and y."""
+    known = {X: x, Y: y}
+
+    def replaced(part: Expression) -> Expression:
+        if part.varies and part not in known:
+            known[part] = node(part.op, *map(replaced, part.arguments))
+        return known.get(part, part)
+
+    return replaced(expression)
 
 
 def _bell(u: Expression) -> Expression:
@@ -113,7 +128,7 @@ SLOPES: dict[str, Callable[[Expression], Expression]] = {
 
 
 def differentiate(expression: Expression) -> Expression:
-    """The derivative in x by the chain rule.
+    """The derivative in x by the chain rule, with y held fixed.
 
     A *selector* is the first argument of a selection. Where one is 0, the result holds only if it
     is 0 all around x. `edges` finds the slope at the other such points.
@@ -146,7 +161,7 @@ def differentiate(expression: Expression) -> Expression:
 
     def slope_of(part: Expression) -> Expression:
         if part not in known:
-            known[part] = rule(part.op, *part.arguments) if part.varies else ZERO
+            known[part] = rule(part.op, *part.arguments) if part.has_x else ZERO
         return known[part]
 
     return slope_of(expression)
@@ -194,9 +209,9 @@ class Algebra(Generic[Number]):
         selector, below, above = part.arguments
         return value(above if self.sign(value(selector)) > 0 else below)
 
-    def at(self, x: Number) -> Evaluator[Number]:
-        """An evaluator at `x`. It never enters a branch that is not taken."""
-        varying: dict[Expression, Any] = {X: x}
+    def at(self, x: Number, y: Number | None = None) -> Evaluator[Number]:
+        """An evaluator at `x` and `y`. It never enters a branch that is not taken."""
+        varying: dict[Expression, Any] = {X: x, Y: y}
 
         def value(part: Expression) -> Any:
             known = varying if part.varies else self._constants

@@ -1,40 +1,33 @@
-"""The parser of formulas in x. Nothing here reaches `eval`."""
+"""The parser of formulas in x and y. Nothing here reaches `eval`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
+from difflib import get_close_matches
 from fractions import Fraction
 from typing import NamedTuple, NoReturn
 
-from fpcheck.reference.activations.expressions import (
-    ONE,
-    PI,
-    SLOPES,
-    ZERO,
-    Expression,
-    X,
-    constant,
-    node,
-)
-from fpcheck.reference.activations.identities import stable_call, stable_sum
+from fpcheck.reference.activations import built_ins
+from fpcheck.reference.activations.expressions import PI, SLOPES, Expression, X, Y, constant, node
+from fpcheck.reference.activations.operations import COMPARISONS, MAX_EXPONENT, simplified
 from fpcheck.reference.errors import BadInput, NotCovered
 
 MAX_LENGTH = 2000
 MAX_NESTING = 64
-MAX_EXPONENT = 999
 MAX_DECLARATIONS = 16
 
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE](?P<exponent>[+-]?[0-9]+))?)"
-    r"|[A-Za-z_]\w*|\*\*|[<>=!]=|\S"
+    r"|[A-Za-z_]\w*|\*\*|[<>=!]=|\"\w*\"|'\w*'|\S"
 )
-# The signs of a - b for which each comparison of a with b holds.
-_COMPARISONS = {"<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}, "==": {0}, "!=": {-1, 1}}
 FUNCTIONS = sorted({*SLOPES, "abs", "min", "max", "where"} - {"reciprocal"})
 # Minus signs, dashes, crosses and dots, as pasted from a paper.
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00d7\u00b7\u22c5", "--***")
 
 # What `; slope(0) = 0.5` and `; value(0) = 1` say: by quantity and point, a constant.
 Declarations = dict[tuple[str, Fraction], Expression]
+
+
+_INPUTS = {"x": X, "y": Y}
 
 
 class _Token(NamedTuple):
@@ -45,93 +38,39 @@ class _Token(NamedTuple):
 
 def parse(text: str) -> tuple[Expression, Declarations]:
     """Parse a formula and its declarations. A decimal in it is that exact rational."""
-    parser = _Parser(text, _simplified)
+    parser = _Parser(text, _INPUTS)
     expression, declarations = parser.sum(), parser.declarations()
     parser.expect("")
     return expression, declarations
 
 
 def parse_as_written(text: str) -> Expression:
-    """One node for each operation, under its own symbol or name, with nothing folded."""
-    parser = _Parser(text, node)
+    """One node for each operation, under its own symbol or name, with nothing folded.
+
+    The `op` of a function or a built-in is its formula in x, such as `leaky_relu(x, 0.2)`.
+    """
+    parser = _LiteralParser(text, _INPUTS)
     expression = parser.sum()
     parser.expect("")
+    require_one_input(expression, text)
     return expression
 
 
-def _general_power(base: Expression, exponent: Expression) -> Expression:
-    """A negative base takes whole exponents only, and 0 takes no negative one."""
-    undefined = ONE / ZERO
-    positive = node("power", base, exponent)
-    negative = positive
-    if exponent.op == "constant" and exponent.number.denominator == 1:
-        size = node("power", -base, exponent)
-        negative = -size if exponent.number % 2 else size
-    at_zero = node("branch", exponent, undefined, ONE, ZERO)
-    return node("branch", base, negative, at_zero, positive)
-
-
-def _power(base: Expression, exponent: Expression) -> Expression:
-    """A whole or half-whole power as products and a square root, which keep rationals exact."""
-    number = exponent.number
-    if exponent.op != "constant" or number.denominator > 2 or abs(number) > MAX_EXPONENT:
-        return _general_power(base, exponent)
-    if number < 0:
-        return ONE / _power(base, -exponent)
-    if number.denominator == 2:
-        return _power(node("sqrt", base), constant(2 * number))
-    if number == 0:
-        return ONE
-    half = _power(base, constant(number // 2))
-    return half * half * base if number % 2 else half * half
-
-
-def _quotient(dividend: Expression, divisor: Expression) -> Expression:
-    if dividend.op == divisor.op == "constant" and divisor.number:
-        return constant(dividend.number / divisor.number)
-    return dividend / divisor
-
-
-def _where(comparison: Expression, if_true: Expression, if_false: Expression) -> Expression:
-    (difference,) = comparison.arguments
-    true_signs = _COMPARISONS[comparison.op]
-    choices = [if_true if sign in true_signs else if_false for sign in (-1, 0, 1)]
-    return node("branch", difference, *choices)
-
-
-_OPERATIONS: dict[str, Callable[..., Expression]] = {
-    "+": stable_sum,
-    "-": lambda a, b: stable_sum(a, -b),
-    "*": lambda a, b: a * b,
-    "/": _quotient,
-    "**": _power,
-    "negate": lambda a: -a,
-    "abs": lambda a: node("corner", a, -a, a),
-    "min": lambda a, b: node("corner", a - b, a, b),
-    "max": lambda a, b: node("corner", a - b, b, a),
-    "where": _where,
-}
-
-
-def _simplified(op: str, *operands: Expression) -> Expression:
-    """An operation of the grammar, as the same real function in `Expression`'s own operations."""
-    if op in _OPERATIONS:
-        return _OPERATIONS[op](*operands)
-    if op in _COMPARISONS:  # only `_where` ever sees this node
-        left, right = operands
-        return node(op, left - right)
-    return stable_call(op, *operands)
+def require_one_input(expression: Expression, text: str) -> None:
+    if expression.has_y:
+        shown = " ".join(text.split())[:40]
+        raise BadInput(f"{shown!r} has a second input, y, but a function of x alone is needed here")
 
 
 class _Parser:
-    """Recursive descent, with Python's precedence. `operate` makes the node of an operation."""
+    """Recursive descent, with Python's precedence. `names` holds what x and y stand for."""
 
-    def __init__(self, text: str, operate: Callable[..., Expression]) -> None:
+    def __init__(self, text: str, names: Mapping[str, Expression]) -> None:
         if len(text) > MAX_LENGTH:
             raise NotCovered(
                 f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}"
             )
-        self.text, self.operate = text.translate(_TYPOGRAPHY), operate
+        self.text, self.names = text.translate(_TYPOGRAPHY), names
         self.tokens = [self._token(found) for found in _TOKEN.finditer(self.text)]
         self.tokens.append(_Token(text="", column=len(text) + 1))  # the end
         self.tokens.reverse()  # the next token is the last, so that `pop` takes it
@@ -143,6 +82,9 @@ class _Parser:
             raise NotCovered(f"column {found.start() + 1}: exponents stop at {MAX_EXPONENT}")
         number = Fraction(found[0]) if found["number"] else None
         return _Token(text=found[0], column=found.start() + 1, number=number)
+
+    def operate(self, op: str, *operands: Expression) -> Expression:
+        return simplified(op, *operands)
 
     def fail(self, wanted: str, token: _Token | None = None) -> NoReturn:
         token = token or self.tokens[-1]
@@ -214,24 +156,44 @@ class _Parser:
         return self.within_limits(result)
 
     def atom(self) -> Expression:
-        if (number := self.tokens[-1].number) is not None:
+        token = self.tokens[-1]
+        if token.number is not None:
             self.tokens.pop()
-            return constant(number)
-        if self.accept("x"):
-            return X
+            return constant(token.number)
         if self.accept("pi"):
             return PI
+        # A parameter may have the name of a function, as `min` has in `clamp`.
+        is_called = token.text in FUNCTIONS and self.is_followed_by("(")
+        if token.text in self.names and not is_called:
+            return self.names[self.tokens.pop().text]
         if self.accept("("):
             result = self.sum()
-        elif function := self.accept(*FUNCTIONS):
-            self.expect("(")
-            result = self.call(function)
-        elif self.tokens[-1].text.isidentifier():
-            self.fail(f"x, pi, a number or a function ({' '.join(FUNCTIONS)})")
         else:
-            self.fail("x, pi, a number or a function")
+            name = self.function_name()
+            self.expect("(")
+            result = self.call(name)
         self.expect(")")
         return result
+
+    def is_followed_by(self, text: str) -> bool:
+        """Whether the token after the next one is `text`."""
+        return len(self.tokens) > 1 and self.tokens[-2].text == text
+
+    def function_name(self) -> str:
+        """Take the name of a function, or any name of a built-in."""
+        if function := self.accept(*FUNCTIONS):
+            return function
+        text = self.tokens[-1].text
+        if not text.isidentifier():
+            self.fail("x, pi, a number or a function")
+        key = built_ins.name_key(text)
+        if key not in built_ins.NAMES:
+            close = get_close_matches(key[:40], built_ins.NAMES, n=1)
+            example = built_ins.NAMES[close[0]] if close else "gelu"
+            functions = " ".join(FUNCTIONS)
+            self.fail(f"x, pi, a number, a built-in such as {example}, or a function ({functions})")
+        self.tokens.pop()
+        return built_ins.NAMES[key]
 
     def next_argument(self) -> Expression:
         self.expect(",")
@@ -240,9 +202,70 @@ class _Parser:
     def call(self, name: str) -> Expression:
         first = self.sum()
         if name == "where":
-            comparison = self.accept(*_COMPARISONS) or self.fail("a comparison")
+            comparison = self.accept(*COMPARISONS) or self.fail("a comparison")
             condition = self.operate(comparison, first, self.sum())
             return self.operate(name, condition, self.next_argument(), self.next_argument())
         if name in ("min", "max"):
             return self.operate(name, first, self.next_argument())
-        return self.operate(name, first)
+        if name == "abs":
+            return self.operate(name, first)
+        return self.apply(name, first)
+
+    def apply(self, name: str, argument: Expression) -> Expression:
+        """A function or a built-in of `argument`, with the parameters that come next."""
+        name, given = self.parameters(name)
+        if name in FUNCTIONS and not given:
+            return self.operate(name, argument)
+        variant = built_ins.variant_for(name, given)
+        if variant is None:
+            missing = [key for key in built_ins.parameter_names(name) if key not in given]
+            self.fail(f"{name}'s parameter {missing[0]}")
+        names = {"x": argument, **given}
+        for key, default in variant.parameters.items():
+            if key not in given and default is not None:
+                names[key] = _Parser(default, {}).sum()
+        return _Parser(variant.formula, names).sum()
+
+    def parameters(self, name: str) -> tuple[str, dict[str, Expression]]:
+        """The built-in that is meant, and the parameters given to it. `None` leaves one out."""
+        remaining = built_ins.parameter_names(name)
+        given = {}
+        has_keyword = False
+        while remaining and self.accept(","):
+            has_keyword |= self.is_followed_by("=")
+            key = self.keyword(name, remaining) if has_keyword else remaining[0]
+            remaining.remove(key)
+            if key == "approximate":
+                name = self.form_of_gelu()
+            elif not self.accept("None"):
+                given[key] = self.sum()
+        if self.tokens[-1].text == ",":
+            self.fail(f"')', as {name} takes no more arguments")
+        return name, given
+
+    def keyword(self, name: str, remaining: list[str]) -> str:
+        key = self.accept(*remaining) or self.fail(f"{name}'s parameter {' or '.join(remaining)}")
+        self.expect("=")
+        return key
+
+    def form_of_gelu(self) -> str:
+        word = self.tokens[-1].text.strip("'\"")
+        if word not in built_ins.GELU_FORMS:
+            self.fail("'tanh' or 'none'")
+        self.tokens.pop()
+        return built_ins.GELU_FORMS[word]
+
+
+class _LiteralParser(_Parser):
+    """Keeps each operation as it is written."""
+
+    def operate(self, op: str, *operands: Expression) -> Expression:
+        return node(op, *operands)
+
+    def apply(self, name: str, argument: Expression) -> Expression:
+        start = self.tokens[-1]
+        _, given = self.parameters(name)
+        if any(parameter.varies for parameter in given.values()):
+            self.fail("constant parameters", start)
+        parameters = self.text[start.column - 1 : self.tokens[-1].column - 1]
+        return node(f"{name}(x{parameters})", argument)

@@ -109,7 +109,7 @@ def _compile(part: Expression, fmt: Format) -> Step:
         return lambda x: _ROUNDED[op](fmt, operands[0](x), operands[1](x))
     if op in _EXACT:
         return lambda x: np.asarray(_EXACT[op](*(operand(x) for operand in operands)))
-    return lambda x: _function(f"{op}(x)", fmt, operands[0](x))
+    return lambda x: _function(op, fmt, operands[0](x))
 
 
 def get_map(source: str | Network, fmt: Format) -> Map:

@@ -101,6 +101,8 @@ RATIONAL = {
     "hardsigmoid": lambda x: (x / 6 + mpq(1, 2), mpq(1, 6)) if abs(x) < 3 else (int(x > 0), 0),
     "hardswish": _hardswish,
 }
+# The built-ins that are tested at every value of the 16-bit formats.
+MAIN_BUILT_INS = [*DEFINITIONS, *RATIONAL]
 
 
 def mpfr_activation(name, fmt, x):

@@ -11,12 +11,11 @@ import numpy as np
 import pytest
 from audit_fixtures import few_layouts, keep_layouts, no_short_runs, no_worker_process  # noqa: F401
 from locations import DATA, HELPERS
-from oracles import assert_bits, mpfr_activation
+from oracles import MAIN_BUILT_INS, assert_bits, mpfr_activation
 
 from fpcheck.cli import main
 from fpcheck.props.catalogue import claim_of
 from fpcheck.reference import get_activation, get_format
-from fpcheck.reference.activations.definitions import BUILT_IN
 from fpcheck.reference.arithmetic.exact import add, multiply
 
 pytestmark = pytest.mark.usefixtures("few_layouts")
@@ -43,7 +42,7 @@ def results():
     return {result["statement"]: result for result in stored}
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", MAIN_BUILT_INS)
 @pytest.mark.parametrize("fmt", ["e4m3", "float16"])
 def test_every_built_in_with_a_flat_tail_holds(audit, name, fmt):
     status, out, err = audit(name, "--json", "out.json", fmt=fmt)

@@ -12,6 +12,7 @@ from hard_problems import (
     several_losses,
 )
 from hypothesis import given, settings
+from oracles import MAIN_BUILT_INS
 
 from fpcheck import strategies
 from fpcheck.props import test_theorems
@@ -26,7 +27,6 @@ from fpcheck.reference import (
     upstream_bound,
     value_limit,
 )
-from fpcheck.reference.activations.definitions import BUILT_IN
 from fpcheck.reference.constructions.flat_tail.support import operating_points
 from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
 
@@ -92,7 +92,7 @@ def test_many_dimensions(name):
 
 @pytest.mark.parametrize("fmt", ["e4m2", "e4m4", "float16", "bfloat16", "float32", "float64"])
 @pytest.mark.parametrize(
-    "name", sorted(BUILT_IN.keys() - {*THEOREM_ACTIVATIONS, "sin", "leaky_relu"})
+    "name", sorted(set(MAIN_BUILT_INS) - {*THEOREM_ACTIVATIONS, "sin", "leaky_relu"})
 )
 def test_every_built_in_with_a_flat_tail_is_covered(name, fmt):
     assert (

@@ -13,7 +13,7 @@ import numpy as np
 
 from fpcheck.harness.documents import write_document
 from fpcheck.reference import BadInput, Format, FpcheckError, Network, NotCovered
-from fpcheck.reference.activations.definitions import BUILT_IN
+from fpcheck.reference.activations.built_ins import BUILT_IN
 from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.files import require_writable

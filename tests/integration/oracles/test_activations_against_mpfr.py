@@ -8,18 +8,17 @@ from hard_problems import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import assert_bits, mpfr_activation, mpfr_round
+from oracles import MAIN_BUILT_INS, assert_bits, mpfr_activation, mpfr_round
 
 from fpcheck import strategies
 from fpcheck.reference import (
     get_activation,
 )
 from fpcheck.reference.activations import elementary
-from fpcheck.reference.activations.definitions import BUILT_IN
 from fpcheck.reference.activations.expressions import SLOPES
 from fpcheck.reference.activations.taylor import round_nearby
 
-each_built_in = pytest.mark.parametrize("name", BUILT_IN)
+each_built_in = pytest.mark.parametrize("name", MAIN_BUILT_INS)
 
 
 @each_built_in

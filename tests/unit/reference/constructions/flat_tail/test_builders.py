@@ -16,7 +16,7 @@ from fpcheck.reference import (
     get_activation,
     save_network,
 )
-from fpcheck.reference.activations.definitions import BUILT_IN
+from fpcheck.reference.activations.built_ins import BUILT_IN
 
 
 @pytest.mark.parametrize("name", ["gelu", "tanh"])

@@ -1,12 +1,19 @@
 """σ′ where the chain rule does not give it: from the whole function's slopes on the two sides."""
 
 import math
+from contextlib import suppress
 from fractions import Fraction
 
-from fpcheck.reference.activations.enclosures import Split, Splits, Unsigned, ball_sign, round_split
-from fpcheck.reference.activations.expressions import Expression, Undefined
-from fpcheck.reference.activations.series import InfiniteSlope, SeriesAlgebra
-from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.activations.enclosures import (
+    Split,
+    Splits,
+    Target,
+    Unsigned,
+    ball_sign,
+    round_split,
+)
+from fpcheck.reference.activations.expressions import Expression, Imprecise, Undefined
+from fpcheck.reference.activations.series import CONSTANT, InfiniteSlope, SeriesAlgebra
 
 LEFT, RIGHT = -1, 1
 
@@ -18,7 +25,7 @@ class Edge:
     """
 
     def __init__(
-        self, function: Expression, x: float, fmt: Format, terms: int, last_try: bool
+        self, function: Expression, x: float, fmt: Target, terms: int, last_try: bool
     ) -> None:
         self.function = function
         self.x = Fraction(x)
@@ -41,6 +48,16 @@ class Edge:
     def one_sided_slope(self, side: int) -> float:
         """Rounded once. Raises `Undefined` if it is infinite, or there are no values that side."""
         return self._round(self._exact_slope(side))
+
+    def pole_signs(self) -> set[int]:
+        """The signs with which the function is shown to grow without bound beside the point."""
+        signs = set()
+        for side in (LEFT, RIGHT):
+            with suppress(Undefined, Imprecise):
+                series = self.beside[side](self.function)
+                if series.is_above(CONSTANT):
+                    signs.add(self.series.sign(series))
+        return signs
 
     def slope(self) -> float:
         """σ′ by the conventions of docs/activations.md, rounded once."""

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 from flint import arb, ctx, fmpq
+from numpy.typing import ArrayLike
 
 from fpcheck.reference.activations.expressions import (
     Algebra,
@@ -20,11 +21,29 @@ from fpcheck.reference.activations.expressions import (
     Undefined,
 )
 from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.arithmetic.modes import RoundingMode
+from fpcheck.reference.arrays import Floats
 
 Ball = Any  # an `arb`, whose published types leave out its mixed arithmetic
 
 _MAX_RATIONAL_BITS = 2**16
 _PRECISION_LOCK = RLock()
+
+
+class Rounding(NamedTuple):
+    """A format, and the mode in which numbers are rounded into it."""
+
+    format: Format
+    mode: RoundingMode
+
+    def round(self, values: ArrayLike) -> Floats:
+        return self.format.round(values, self.mode)
+
+    def round_ratio(self, numerator: int, denominator: int) -> float:
+        return self.format.round_ratio(numerator, denominator, self.mode)
+
+
+Target = Format | Rounding  # a bare format rounds to nearest, ties to even
 
 
 @contextmanager
@@ -260,7 +279,7 @@ def _apply_within_domain(function: str, argument: Split, whole: Ball) -> Split:
     return Split(0, _ball_function(function, whole))
 
 
-def round_enclosure(fmt: Format, rest: Ball, numerator: int = 0, denominator: int = 1) -> float:
+def round_enclosure(fmt: Target, rest: Ball, numerator: int = 0, denominator: int = 1) -> float:
     """The one value that every number in numerator/denominator + rest rounds to."""
     if not rest.is_finite():
         raise Imprecise
@@ -274,7 +293,7 @@ def round_enclosure(fmt: Format, rest: Ball, numerator: int = 0, denominator: in
     raise Imprecise
 
 
-def _round_end(fmt: Format, end: Ball, numerator: int, denominator: int) -> float:
+def _round_end(fmt: Target, end: Ball, numerator: int, denominator: int) -> float:
     """numerator/denominator + end, rounded once. `end` is an exact ball."""
     significand, exponent = map(int, end.man_exp())
     # Rounding boundaries are multiples of 2^-1075 below 2^1025. Past these exponents the end can
@@ -287,5 +306,5 @@ def _round_end(fmt: Format, end: Ball, numerator: int, denominator: int) -> floa
     return fmt.round_ratio(total, denominator << shift)
 
 
-def round_split(fmt: Format, number: Split) -> float:
+def round_split(fmt: Target, number: Split) -> float:
     return round_enclosure(fmt, number.rest, int(number.exact.p), int(number.exact.q))

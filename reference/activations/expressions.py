@@ -1,6 +1,6 @@
 """Real functions of x and y as shared trees: construction, differentiation and evaluation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
@@ -53,6 +53,8 @@ class Expression:
             return other
         if other is ONE:
             return self
+        if self is other and self.op == "negate":  # one node for a square, whatever the sign
+            return self.arguments[0] * self.arguments[0]
         return node("multiply", self, other)
 
     def __truediv__(self, other: "Expression") -> "Expression":
@@ -211,7 +213,11 @@ class Algebra(Generic[Number]):
 
     def at(self, x: Number, y: Number | None = None) -> Evaluator[Number]:
         """An evaluator at `x` and `y`. It never enters a branch that is not taken."""
-        varying: dict[Expression, Any] = {X: x, Y: y}
+        return self.given({X: x, Y: y})
+
+    def given(self, values: Mapping[Expression, Number | None]) -> Evaluator[Number]:
+        """An evaluator that starts from the values of the inputs, and of other varying parts."""
+        varying: dict[Expression, Any] = dict(values)
 
         def value(part: Expression) -> Any:
             known = varying if part.varies else self._constants

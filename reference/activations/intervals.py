@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,7 @@ _BLOCK = 2**14  # points; the arrays of one block stay in the processor's cache
 _THROUGH_ZERO = ("expm1", "log1p", "tanh", "sin", "atan")  # t·(1 + O(t))
 
 Scale = dict["Decay", float]  # a product of decays, as the power of each
+Result = TypeVar("Result")
 
 
 class _MixedCases(Exception):
@@ -45,7 +46,7 @@ class _MixedCases(Exception):
         self.mask = mask
 
 
-def _holds(mask: Any) -> bool:
+def holds(mask: Any) -> bool:
     """Whether `mask` is true throughout, or else false throughout. A mixture is split up."""
     if mask.any() and not mask.all():
         raise _MixedCases(mask)
@@ -143,7 +144,7 @@ class Interval:
 
     def vanishes(self) -> bool:
         """Whether it is 0 all around these x, as max(x, 0) is below 0, and not just at them."""
-        return self.expression is ZERO and _holds(self.is_zero)
+        return self.expression is ZERO and holds(self.is_zero)
 
     def enclosing(self, expression: Expression) -> "Interval":
         """The same interval, as the enclosure of another way to write the same number."""
@@ -162,7 +163,7 @@ class Interval:
         return np.where(same_bits(low, high), low, np.nan)
 
 
-class _Intervals(Algebra[Interval]):
+class Intervals(Algebra[Interval]):
     def __init__(self) -> None:
         super().__init__()
         self._decays: dict[Expression, Decay] = {}
@@ -178,9 +179,9 @@ class _Intervals(Algebra[Interval]):
         return Interval(PI, math.pi, math.nextafter(math.pi, 4))
 
     def sign(self, number: Interval) -> int:
-        if _holds(number.low > 0):
+        if holds(number.low > 0):
             return 1
-        if _holds(number.high < 0):
+        if holds(number.high < 0):
             return -1
         if number.vanishes():
             return 0
@@ -230,15 +231,15 @@ class _Intervals(Algebra[Interval]):
         if function == "erf" and _is_tiny_decay(argument):
             slope_at_zero = Interval(expression, 1.128379167095, 1.128379167096)  # 2/√π
             return (argument * slope_at_zero).nearly(expression)
-        if function in ("exp", "sigmoid", "softplus") and _holds(high < -_FAR):
+        if function in ("exp", "sigmoid", "softplus") and holds(high < -_FAR):
             return self._nearly_decay(expression, depth=-argument, power=1)
-        if function in ("exp", "expm1") and _holds(low > _FAR):
+        if function in ("exp", "expm1") and holds(low > _FAR):
             return self._nearly_decay(expression, depth=argument, power=-1)
-        if function == "softplus" and _holds(low > _FAR):
+        if function == "softplus" and holds(low > _FAR):
             return argument.nearly(expression)
-        if function == "log1p" and argument.scale and _holds(low > 1):
+        if function == "log1p" and argument.scale and holds(low > 1):
             return self.apply("log", argument + self.rational(Fraction(1)))
-        if function == "erfc" and _holds(low > elementary.ERFC_REACH):
+        if function == "erfc" and holds(low > elementary.ERFC_REACH):
             # erfc(t)·t·√π·exp(t²) lies between 1 - 1/2t² and 1.
             share = Interval(expression, 0.562, 0.565) * self.apply("reciprocal", argument)
             return (self.apply("exp", -(argument * argument)) * share).enclosing(expression)
@@ -254,7 +255,7 @@ def _is_tiny_decay(interval: Interval) -> bool:
     if not interval.scale:
         return False
     low, high = interval.bounds
-    return _holds(np.maximum(-low, high) < _TINY)
+    return holds(np.maximum(-low, high) < _TINY)
 
 
 def _apply_wave(function: str, expression: Expression, argument: Interval) -> Interval:
@@ -276,6 +277,27 @@ def _apply_monotone(function: str, expression: Expression, argument: Interval) -
     return Interval(expression, *_outward(at_low, at_high, elementary.ERROR, _UNDERFLOW))
 
 
+def case_by_case(
+    count: int, evaluate: Callable[[Integers], Result]
+) -> Iterator[tuple[Integers, Result]]:
+    """Groups of the places up to `count`, each with its result. `holds` splits a group.
+
+    Groups for which `evaluate` raises `Imprecise` are left out.
+    """
+    groups = np.split(np.arange(count), range(_BLOCK, count, _BLOCK)) if count else []
+    while groups:
+        group = groups.pop()
+        try:
+            with np.errstate(all="ignore"):
+                result = evaluate(group)
+        except _MixedCases as mixed:
+            groups += group[mixed.mask], group[~mixed.mask]
+        except Imprecise:
+            continue
+        else:
+            yield group, result
+
+
 def enclose(
     expressions: Sequence[Expression], low: Floats, high: Floats
 ) -> Iterator[tuple[int, Integers, Interval]]:
@@ -283,18 +305,17 @@ def enclose(
 
     Ranges that touch a kink or the edge of the domain are left out.
     """
-    groups = [np.arange(len(low))[start : start + _BLOCK] for start in range(0, len(low), _BLOCK)]
-    while groups:
-        group, found = groups.pop(), []
-        evaluate = _Intervals().at(Interval(X, low[group], high[group]))
-        try:
-            with suppress(Imprecise), np.errstate(all="ignore"):
-                for expression in expressions:
-                    found.append(evaluate(expression))
-        except _MixedCases as mixed:
-            groups += group[mixed.mask], group[~mixed.mask]
-        else:
-            yield from ((place, group, interval) for place, interval in enumerate(found))
+
+    def enclosures(group: Integers) -> list[Interval]:
+        evaluate = Intervals().at(Interval(X, low[group], high[group]))
+        found = []
+        with suppress(Imprecise):
+            for expression in expressions:
+                found.append(evaluate(expression))
+        return found
+
+    for group, found in case_by_case(len(low), enclosures):
+        yield from ((place, group, interval) for place, interval in enumerate(found))
 
 
 def round_ranges(

@@ -4,9 +4,15 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from fpcheck.reference.activations.enclosures import PLATEAUS, Split, Splits, plateau, round_split
+from fpcheck.reference.activations.enclosures import (
+    PLATEAUS,
+    Split,
+    Splits,
+    Target,
+    plateau,
+    round_split,
+)
 from fpcheck.reference.activations.expressions import Algebra, Expression, Imprecise
-from fpcheck.reference.arithmetic.formats import Format
 
 
 class Order(NamedTuple):
@@ -134,7 +140,7 @@ class Growths(Algebra[Growth]):
         return Growth(None, small)
 
 
-def rounded_limit(expression: Expression, direction: int, fmt: Format) -> float:
+def rounded_limit(expression: Expression, direction: int, fmt: Target) -> float:
     """The limit as x → direction·∞, rounded once. Raises `Imprecise` if none is established."""
     growths = Growths()
     result = growths.at(Growth(Split(direction), LINEAR))(expression)

@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike
 from fpcheck.reference.activations import tables
 from fpcheck.reference.activations.definitions import Activation, define
 from fpcheck.reference.activations.intervals import round_ranges
-from fpcheck.reference.activations.pointwise import MAX_PRECISION, Entry, Status, round_at
+from fpcheck.reference.activations.pointwise import (
+    MAX_PRECISION,
+    Entry,
+    Status,
+    most_precision,
+    round_at,
+)
 from fpcheck.reference.activations.taylor import round_nearby
 from fpcheck.reference.activations.tracing import formula_of
 from fpcheck.reference.arithmetic.formats import Format, get_format
@@ -22,9 +28,6 @@ _ALWAYS_TABULATED_BITS = 8
 # The least number of points for which each fast method pays.
 _WORTH_INTERVALS = 24
 _WORTH_A_POLYNOMIAL = 48
-# After this many unknown entries of one array, the others get less precision, and so less time.
-_MOST_UNKNOWN = 64
-_HASTY_PRECISION = 1024
 _SYMBOLS = ("σ", "σ′")  # by order of derivative
 
 
@@ -199,10 +202,10 @@ class RoundedActivation:
         unknown = 0
         for place in np.flatnonzero(np.isnan(found).any(axis=0)).tolist():
             point = float(points[place])
-            if unknown < _MOST_UNKNOWN:
+            if (most := most_precision(unknown)) == MAX_PRECISION:
                 value, slope = _entries_at(self, point)
             else:
-                value, slope = round_at(self.definition, point, self.format, _HASTY_PRECISION)
+                value, slope = round_at(self.definition, point, self.format, most)
             found[:, place] = value.number, slope.number, value.status, slope.status
             if Status.UNKNOWN in (value.status, slope.status):
                 unknown += 1

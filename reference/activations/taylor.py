@@ -16,19 +16,19 @@ from fpcheck.reference.activations.expressions import Algebra, Expression, Impre
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats, same_bits
 
-_TERMS = 10  # Arb's default cap on the length of a series
+TERMS = 10  # Arb's default cap on the length of a series
 
 Series = Any  # an `arb_series`
 
 
 def _series(*coefficients: Ball) -> Series:
-    return arb_series(list(coefficients), prec=_TERMS)
+    return arb_series(list(coefficients), prec=TERMS)
 
 
 def _coefficients(series: Series) -> list[Ball]:
-    if series.prec < _TERMS:
+    if series.prec < TERMS:
         raise Imprecise
-    return [*series.coeffs(), *[ball(0)] * _TERMS][:_TERMS]
+    return [*series.coeffs(), *[ball(0)] * TERMS][:TERMS]
 
 
 class _PowerSeries(Algebra[Series]):
@@ -67,6 +67,19 @@ class _PowerSeries(Algebra[Series]):
         return getattr(argument, function)()
 
 
+def coefficients_around(
+    expression: Expression, centre: float, radius: float, unit: float
+) -> list[Ball]:
+    """Those of a polynomial in (x - centre)/unit that encloses the expression within `radius`.
+
+    It has Lagrange's form: the last coefficient, taken over the whole range, is the remainder.
+    """
+    algebra = _PowerSeries()
+    around = _coefficients(algebra.at(_series(ball(centre, radius), unit))(expression))
+    at = _coefficients(algebra.at(_series(ball(centre), unit))(expression))
+    return [*at[:-1], around[-1]]
+
+
 def round_nearby(expression: Expression, x: Floats, fmt: Format) -> Floats:
     """σ and σ′, shape (2, n), at ascending points of one binade; NaN where not settled."""
     centre = float(x[0] + (x[-1] - x[0]) / 2)
@@ -74,14 +87,10 @@ def round_nearby(expression: Expression, x: Floats, fmt: Format) -> Floats:
     unit = math.ldexp(1.0, math.frexp(radius)[1])
     offsets = (x - centre) / unit  # exact, and below 1 in magnitude
     with working_precision(128):
-        algebra = _PowerSeries()
         try:
-            around = _coefficients(algebra.at(_series(ball(centre, radius), unit))(expression))
-            at = _coefficients(algebra.at(_series(ball(centre), unit))(expression))
+            value = coefficients_around(expression, centre, radius, unit)
         except Imprecise:
             return np.full((2, len(x)), np.nan)
-        # Lagrange's form: the last coefficient, taken over the whole range, is the remainder.
-        value = [*at[:-1], around[-1]]
         slope = [k * coefficient / unit for k, coefficient in enumerate(value)][1:]
         reach = ball(radius) / unit
         return np.array([_round_polynomial(terms, offsets, reach, fmt) for terms in (value, slope)])

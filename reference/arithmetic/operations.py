@@ -29,11 +29,32 @@ def _one_by_one(operation: Callable[..., float], fmt: Format, *operands: Floats)
     return as_floats(np.frompyfunc(partial(operation, fmt), len(operands), 1)(*operands))
 
 
-def _sum_to_odd(a: Floats, b: Floats) -> Floats:
-    """a + b, with the last bit set if any was lost. That survives any shorter rounding."""
+def sum_and_error(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """a + b in float64, and exactly what that lost: Knuth's TwoSum."""
     total = a + b
     b_in_total = total - a
-    lost = (a - (total - b_in_total)) + (b - b_in_total)  # Knuth's TwoSum
+    return total, (a - (total - b_in_total)) + (b - b_in_total)
+
+
+def product_and_error(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """a·b in float64, and exactly what that lost, by Dekker's method. NaN near the range's ends."""
+    product = a * b
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    error = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+    is_safe = ((np.abs(product) > 2.0**-900) | (a == 0) | (b == 0)) & np.isfinite(error)
+    return np.where(is_safe, product, np.nan), np.where(is_safe, error, np.nan)
+
+
+def _halves(x: Floats) -> tuple[Floats, Floats]:
+    """Two numbers of at most 26 bits that add up to x: Veltkamp's split."""
+    spread = x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    return high, x - high
+
+
+def _sum_to_odd(a: Floats, b: Floats) -> Floats:
+    """a + b, with the last bit set if any was lost. That survives any shorter rounding."""
+    total, lost = sum_and_error(a, b)
     if np.count_nonzero(lost) == 0:  # quicker than any() on a small array
         return total
     is_even = (as_floats(total).view(np.int64) & 1) == 0

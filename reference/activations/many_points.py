@@ -1,0 +1,142 @@
+"""Rounding an expression at many points (x, y) at NumPy's speed: by intervals, then by splits."""
+
+import math
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpcheck.reference.activations.enclosures import Rounding
+from fpcheck.reference.activations.expressions import Expression, Imprecise, Undefined, X, Y
+from fpcheck.reference.activations.intervals import Interval, Intervals, Result, case_by_case
+from fpcheck.reference.activations.pointwise import Status
+from fpcheck.reference.activations.split_arrays import SplitArray
+from fpcheck.reference.activations.split_functions import SplitArrays
+from fpcheck.reference.arithmetic.operations import near_sum
+from fpcheck.reference.arrays import Floats, Integers, same_bits
+
+_LEAST = math.ulp(0.0)
+_INTERVAL_BITS = 26  # in a longer mantissa, intervals leave too many points open
+
+
+class Rounded(NamedTuple):
+    """Correctly rounded numbers, and the `Status` of each. One that is not decided is NaN.
+
+    A decided one is NaN where the format has no other way to overflow.
+    """
+
+    numbers: Floats
+    status: NDArray[np.int8]
+
+    @classmethod
+    def all_with(cls, status: Status, count: int) -> "Rounded":
+        return cls(numbers=np.full(count, np.nan), status=np.full(count, status, np.int8))
+
+    def put(self, places: Integers, found: "Rounded") -> None:
+        self.numbers[places] = found.numbers
+        self.status[places] = found.status
+
+    def unknown_places(self) -> Integers:
+        return np.flatnonzero(self.status == Status.UNKNOWN)
+
+
+class Quantity(NamedTuple):
+    """A function, and its derivative in x if that is what is asked for."""
+
+    value: Expression
+    slope: Expression | None = None
+
+
+def round_many(quantity: Quantity, x: Floats, y: Floats, rounding: Rounding) -> Rounded:
+    """The quantity at rows of finite points. Near-ties and kinks are left unknown."""
+    found = Rounded.all_with(Status.UNKNOWN, len(x))
+    for method in (_by_intervals, _by_splits):
+        places = found.unknown_places()
+        evaluate = partial(_at_group, partial(method, quantity, rounding), x[places], y[places])
+        for group, result in case_by_case(len(places), evaluate):
+            found.put(places[group], result)
+    return found
+
+
+def enclose_many(quantity: Quantity, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Bounds on the quantity at rows of finite points, by intervals; NaN where those fail."""
+    low, high = np.full((2, len(x)), np.nan)
+    for group, ends in case_by_case(len(x), partial(_at_group, partial(_bounds, quantity), x, y)):
+        low[group], high[group] = ends
+    return low, high
+
+
+def _at_group(
+    evaluate: Callable[[Floats, Floats], Result], x: Floats, y: Floats, group: Integers
+) -> Result:
+    return evaluate(x[group], y[group])
+
+
+def _interval(quantity: Quantity, x: Floats, y: Floats) -> Interval:
+    evaluate = Intervals().at(Interval(X, x, x), Interval(Y, y, y))
+    value = evaluate(quantity.value)  # only this shows the domain and every kink
+    return value if quantity.slope is None else evaluate(quantity.slope)
+
+
+def _bounds(quantity: Quantity, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    return _interval(quantity, x, y).bounds
+
+
+def _by_intervals(quantity: Quantity, rounding: Rounding, x: Floats, y: Floats) -> Rounded:
+    low, high = _ends_for_rounding(_interval(quantity, x, y))
+    return _round_ends(low, high, rounding)
+
+
+def _by_splits(quantity: Quantity, rounding: Rounding, x: Floats, y: Floats) -> Rounded:
+    algebra = SplitArrays(
+        refuses_kinks=quantity.slope is not None,
+        is_precise=rounding.format.mantissa_bits > _INTERVAL_BITS,
+    )
+    evaluate = algebra.at(SplitArray(X, x), SplitArray(Y, y))
+    try:
+        number = evaluate(quantity.value)
+    except Undefined:
+        return Rounded.all_with(Status.UNDEFINED, len(x))
+    if quantity.slope is not None:
+        try:
+            number = evaluate(quantity.slope)
+        except Undefined:  # the chain rule fails, but there may be a slope
+            raise Imprecise from None
+    number = number.divided
+    low, high = (_near_sum(number.exact, end, rounding) for end in _ends_for_rounding(number.rest))
+    return _round_ends(low, high, rounding)
+
+
+def _near_sum(exact: Floats, end: Floats, rounding: Rounding) -> Floats:
+    """A float64 that rounds as exact + end does; NaN if the sum leaves float64's range."""
+    total = near_sum(rounding.format, exact, end, rounding.mode)
+    total = np.where(exact == -end, 0.0, total)
+    return np.where(np.isfinite(exact + end), total, np.nan)
+
+
+def _ends_for_rounding(interval: Interval) -> tuple[Floats, Floats]:
+    """The bounds, with an end that has underflowed to 0 kept on its side of 0.
+
+    The other end is then at least 2^-1000 in size. If both round alike, so does all that is nearer
+    to 0 than the least float64.
+    """
+    low, high = interval.bounds
+    low = np.where(interval.low > 0, np.maximum(low, _LEAST), low + 0.0)
+    high = np.where(interval.high < 0, np.minimum(high, -_LEAST), high + 0.0)
+    return low, high
+
+
+def _round_ends(low: Floats, high: Floats, rounding: Rounding) -> Rounded:
+    """What all numbers between the ends round to. An infinite end only says that they are large."""
+    if rounding.format.exponent_bits < 11:
+        largest = sys.float_info.max
+        low, high = np.maximum(low, -largest), np.minimum(high, largest)
+    rounded = rounding.round(low)
+    # The signs tell an overflow to NaN above from one below, and are unequal if an end is NaN.
+    is_decided = same_bits(rounded, rounding.round(high))
+    is_decided &= ~np.isnan(rounded) | (np.sign(low) == np.sign(high))
+    status = np.where(is_decided, np.int8(Status.DECIDED), np.int8(Status.UNKNOWN))
+    return Rounded(numbers=np.where(is_decided, rounded, np.nan), status=status)

@@ -188,8 +188,7 @@ class RealFunction:
             found.numbers[place], found.status[place] = entry
             if entry.status == Status.UNKNOWN:
                 unknown += 1
-        places = places.ravel()
-        return Rounded(numbers=found.numbers[places], status=found.status[places])
+        return found.select(places.ravel())
 
     def _round_one(self, x: float, y: float, rounding: Rounding, most: int) -> Entry:
         if self.by is None:

@@ -35,6 +35,9 @@ class Rounded(NamedTuple):
     def all_with(cls, status: Status, count: int) -> "Rounded":
         return cls(numbers=np.full(count, np.nan), status=np.full(count, status, np.int8))
 
+    def select(self, places: Integers) -> "Rounded":
+        return Rounded(numbers=self.numbers[places], status=self.status[places])
+
     def put(self, places: Integers, found: "Rounded") -> None:
         self.numbers[places] = found.numbers
         self.status[places] = found.status

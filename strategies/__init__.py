@@ -8,7 +8,7 @@ from fpcheck.reference.constructions.random_tables import random_problem
 from fpcheck.strategies.activation import activation_families, activations
 from fpcheck.strategies.arithmetic import arithmetics
 from fpcheck.strategies.classifier import cancelling_biases, classifiers
-from fpcheck.strategies.format import formats, theorem_formats
+from fpcheck.strategies.format import formats, rounding_modes, theorem_formats
 from fpcheck.strategies.grid import (
     grids,
     neighbour_grids,
@@ -42,6 +42,7 @@ __all__ = [
     "odd_tables",
     "problems",
     "random_problem",
+    "rounding_modes",
     "scattered_grids",
     "targets",
     "theorem_formats",

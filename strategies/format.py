@@ -1,9 +1,10 @@
-"""Floating-point formats."""
+"""Floating-point formats, and rounding modes."""
 
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from fpcheck.reference.arithmetic.formats import NAMED_FORMATS, Format
+from fpcheck.reference.arithmetic.formats import NAMED_FORMATS, NARROW_FORMATS, Format
+from fpcheck.reference.arithmetic.modes import ROUNDING_MODES, RoundingMode
 from fpcheck.reference.constructions.ranges import is_theorem_format
 
 # Formats shrink toward the front of this list, so the odd ones with 3 and 2 exponent bits are last.
@@ -15,9 +16,20 @@ _GENERIC = [
 _SATURATING = [fmt.saturating() for fmt in NAMED_FORMATS if not fmt.has_infinity]
 
 
-def formats(*, max_bits: int = 64) -> st.SearchStrategy[Format]:
-    """Any format of at most `max_bits` bits: named, saturating or generic."""
-    return _from_groups([[*NAMED_FORMATS, *_SATURATING], _GENERIC], max_bits)
+def formats(*, max_bits: int = 64, narrow: bool = False) -> st.SearchStrategy[Format]:
+    """Any format of at most `max_bits` bits: named, saturating or generic.
+
+    With `narrow`, also FP4 and FP6, which have neither ∞ nor NaN.
+    """
+    groups = [[*NAMED_FORMATS, *_SATURATING], _GENERIC]
+    if narrow:
+        groups.append(list(NARROW_FORMATS))
+    return _from_groups(groups, max_bits)
+
+
+def rounding_modes() -> st.SearchStrategy[RoundingMode]:
+    """One of the six modes. They shrink toward nearest-even."""
+    return st.sampled_from(ROUNDING_MODES)
 
 
 def theorem_formats(*, max_bits: int = 64, named: bool = True) -> st.SearchStrategy[Format]:

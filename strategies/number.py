@@ -50,7 +50,7 @@ def _floats(
     boundary_values = _boundary_values(fmt, first, last)
     if allow_infinity and fmt.has_infinity:
         boundary_values += [end for end in (high, low) if math.isinf(end)]
-    if allow_nan:
+    if allow_nan and fmt.has_nan:
         boundary_values.append(math.nan)
 
     least, most = _exponent_range(fmt, first, last)
@@ -65,9 +65,9 @@ def _floats(
 
 def _boundary_values(fmt: Format, first: int, last: int) -> list[float]:
     """The telling finite values with ordinals from `first` to `last`, the simplest first."""
-    zero, one, two, half = (fmt.ordinal(float(fmt.round(x))) for x in (0, 1, 2, 0.5))
+    one, two, half = (fmt.ordinal(float(fmt.round(x))) for x in (1, 2, 0.5))
     least_normal = 1 << fmt.mantissa_bits
-    sizes = [zero, one, two, half, 1, 2, 3, least_normal, least_normal - 1, one + 1, one - 1]
+    sizes = [0, one, two, half, 1, 2, 3, least_normal, least_normal - 1, one + 1, one - 1]
     ordinals = [sign * size for size in sizes for sign in (1, -1)]
     ordinals += [last, first, last - 1, first + 1]
     in_range = [ordinal for ordinal in dict.fromkeys(ordinals) if first <= ordinal <= last]

@@ -16,7 +16,7 @@ def ties(
     draw: st.DrawFn, fmt: str | Format, *, operation: Literal["add", "multiply"] = "add"
 ) -> tuple[float, float]:
     """Pairs whose exact sum, or product, lies halfway between two neighbours."""
-    fmt = get_format(fmt)
+    fmt = get_format(fmt).require_signed("sums and products")
     signs = st.sampled_from([1, -1])
     sign = draw(signs)
     if operation == "multiply":

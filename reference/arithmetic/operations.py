@@ -136,6 +136,12 @@ def divide(fmt: Format, a: ArrayLike, b: ArrayLike, mode: RoundingMode = "neares
         return fmt.round(_one_by_one(partial(_quotient, mode=mode), fmt, a, b), mode)
 
 
+def storable(fmt: Format, values: ArrayLike) -> Floats:
+    """Test inputs, rounded. In a format that has no NaN, the largest value stands in for it."""
+    rounded = fmt.round(values)
+    return rounded if fmt.has_nan else np.nan_to_num(rounded, nan=fmt.largest)
+
+
 def flushed(fmt: Format, values: Floats) -> Floats:
     """The values with each subnormal replaced by a zero of its sign."""
     zeros = np.copysign(0, values) if fmt.has_negative_zero else 0.0

@@ -6,6 +6,7 @@ Recorded baselines and reported seeds rely on the order in which they are drawn.
 import numpy as np
 
 from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.arithmetic.operations import storable
 from fpcheck.reference.arrays import Floats, Integers
 
 Generator = np.random.Generator
@@ -66,6 +67,6 @@ def plant_non_finite(
         column_of_zeros = rng.integers(terms)
         weights[:, column_of_zeros] = 0.0
         chosen_places[turns == 2] = column_of_zeros
-    specials = fmt.round(np.where(turns == 1, np.nan, np.inf) * signs(rng, (rows,)))
+    specials = storable(fmt, np.where(turns == 1, np.nan, np.inf) * signs(rng, (rows,)))
     chosen_rows = np.flatnonzero(turns <= 2)
     values[chosen_rows, chosen_places[chosen_rows]] = specials[chosen_rows]

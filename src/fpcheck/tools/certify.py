@@ -67,7 +67,7 @@ def certify(
     classes, and `layers` names a state dict's layers in the order in which they run.
     """
     started = time.perf_counter()
-    fmt = get_format(format)
+    fmt = get_format(format).require_signed("a network")
     if json_file is not None:
         require_writable(Path(json_file), *_existing_files(model, inputs, labels))
 

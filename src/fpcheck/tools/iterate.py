@@ -130,7 +130,7 @@ def iterate(
     dict's layers in the order in which they run.
     """
     started = time.perf_counter()
-    fmt = get_format(format)
+    fmt = get_format(format).require_signed("a map")
     loaded = _read_source(source, layers, fmt)
     if json_file is not None:
         require_writable(Path(json_file), *loaded.files)

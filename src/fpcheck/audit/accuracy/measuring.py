@@ -165,6 +165,8 @@ def _with_declarations_noted(fault: Fault, classifier: Classifier, seen: Observa
 
 def non_finite_remarks(kernel: KernelUnderTest, activation: RoundedActivation) -> list[Fault]:
     """What differs at ±∞ and NaN. None of it fails: a kernel need not take those inputs at all."""
+    if not activation.format.has_nan:
+        return []
     x = np.array([-np.inf, np.inf, np.nan] if activation.format.has_infinity else [np.nan])
     try:
         seen = _observe(kernel, activation, x)

@@ -29,6 +29,7 @@ from fpcheck.conformance.trials.trial import Trial
 from fpcheck.harness.hex_text import MAX_NUMBERS
 from fpcheck.reference import Arithmetic, BadInput, Format, Layer, Network, RoundedActivation
 from fpcheck.reference.accumulation.declaration import DIRECTIONS, Direction
+from fpcheck.reference.arithmetic.operations import storable
 from fpcheck.reference.arrays import Floats
 
 _TILE_SHAPE = Shape(29, 61, 53)
@@ -137,7 +138,7 @@ def _extreme_tile(activation: RoundedActivation, rng: Generator) -> Trial:
     )
     trial = fillings.extremes(layer, rng)
     x = trial.x.copy()
-    x[1::5, 7] = activation.format.round(np.resize([np.inf, np.nan, -np.inf], len(x[1::5])))
+    x[1::5, 7] = storable(activation.format, np.resize([np.inf, np.nan, -np.inf], len(x[1::5])))
     return Trial(network=trial.network, x=x, upstream=x[:, : _TILE_SHAPE.units])
 
 

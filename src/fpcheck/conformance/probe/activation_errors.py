@@ -33,7 +33,7 @@ def activation_error(
         if direction not in engine.directions:
             continue
         x, got = trial.x[:, 0], _run_in_pieces(engine, trial, direction)
-        if direction == "forward" and not np.isnan(got[-1]):
+        if direction == "forward" and fmt.has_nan and not np.isnan(got[-1]):
             return UnboundedError(f"σ of {activation.name} is {got[-1]} at NaN")
 
         bounds = expect(arithmetic, trial, direction).bounds
@@ -57,7 +57,7 @@ def activation_error(
 
 
 def _trials(activation: RoundedActivation) -> Iterator[tuple[Direction, Trial]]:
-    """Networks that are the activation alone. The last input is NaN."""
+    """Networks that are the activation alone. The last input is NaN, if the format has one."""
     fmt = activation.format
     identity = np.ones((1, 1)), np.zeros(1)
     x = np.append(sample_inputs(fmt), np.nan)[:, None]

@@ -16,6 +16,7 @@ from fpcheck.conformance.trials.trial import Trial
 from fpcheck.reference import Arithmetic, Format, Layer, Network, RoundedActivation
 from fpcheck.reference.accumulation.declaration import Direction
 from fpcheck.reference.accumulation.few_terms import MOST_TERMS
+from fpcheck.reference.arithmetic.operations import storable
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.matmuls import draws
 from fpcheck.reference.matmuls.room import Room, Terms, exact_terms, moved_to_both_ends, room_in
@@ -141,7 +142,7 @@ def all_nan(layer: LayerPass, rng: Generator) -> Trial:
     """In the shape padded to whole tiles. A kernel that keeps its buffers keeps these NaNs."""
     batch, terms, units = (math.ceil(size / 32) * 32 for size in layer.shape)
     operands = Terms(
-        values=np.full((batch, terms), np.nan),
+        values=np.full((batch, terms), storable(layer.format, np.nan)),
         weights=np.ones((units, terms)),
         bias=np.zeros(units),
     )

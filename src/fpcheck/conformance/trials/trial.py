@@ -10,6 +10,7 @@ from fpcheck.harness.documents import validated
 from fpcheck.harness.hex_text import matrix_text, read_matrix, row_text
 from fpcheck.reference import BadInput, Layer, Network, RoundedActivation, get_activation
 from fpcheck.reference.accumulation.declaration import Direction
+from fpcheck.reference.arithmetic.operations import storable
 from fpcheck.reference.arrays import Floats, Integers
 
 
@@ -49,7 +50,7 @@ class Trial(NamedTuple):
 
         rounded = [Layer.from_dense(finite(weights), finite(bias)) for weights, bias in layers]
         network = Network(activation, rounded)
-        return cls(network=network, x=fmt.round(x), upstream=fmt.round(upstream))
+        return cls(network=network, x=storable(fmt, x), upstream=storable(fmt, upstream))
 
     @property
     def widths(self) -> list[int]:

@@ -1,6 +1,6 @@
 """Users' arrays, from NumPy, ml_dtypes, torch or jax, read without changing a value.
 
-No framework is imported here: whoever holds a tensor has imported torch already.
+Reading imports no framework: whoever holds a tensor has imported torch already.
 """
 
 import sys
@@ -61,6 +61,24 @@ def _tensor_as_numpy(torch: Any, tensor: Any, name: str) -> AnyArray:
     integers = getattr(torch, f"int{8 * dense.element_size()}")
     bits: AnyArray = dense.view(integers).numpy()
     return bits.view(dtype)
+
+
+def as_framework(stored: AnyArray, framework: str) -> Any:
+    """The way back from `as_numpy`, to "numpy", "torch" or "jax". A tensor keeps the strides."""
+    name = stored.dtype.name
+    if framework == "torch":
+        import torch
+
+        if not hasattr(torch, name):
+            raise BadInput(f"torch has no dtype {name}")
+        return torch.from_numpy(stored.view(f"int{8 * stored.itemsize}")).view(getattr(torch, name))
+    if framework == "jax":
+        import jax
+
+        if jax.dtypes.canonicalize_dtype(stored.dtype) != stored.dtype:
+            raise BadInput(f"jax would round {name} values; set its option jax_enable_x64")
+        return jax.numpy.asarray(stored)
+    return stored
 
 
 def _format_of(dtype_name: str, name: str) -> Format:

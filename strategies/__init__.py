@@ -17,6 +17,7 @@ from fpcheck.strategies.grid import (
     whole_grid,
 )
 from fpcheck.strategies.loss import Loss, LossFunction, losses
+from fpcheck.strategies.matmul import matmul_operands, matmul_shapes
 from fpcheck.strategies.network import batches, networks
 from fpcheck.strategies.number import floats, floats_within
 from fpcheck.strategies.problem import odd_tables, problems
@@ -37,6 +38,8 @@ __all__ = [
     "formats",
     "grids",
     "losses",
+    "matmul_operands",
+    "matmul_shapes",
     "neighbour_grids",
     "networks",
     "odd_tables",

@@ -48,6 +48,10 @@ class Bounds(NamedTuple):
     def is_open(self) -> Mask:
         return np.isnan(self.low) | np.isnan(self.high)
 
+    @property
+    def allows_any_number(self) -> Mask:
+        return np.asarray(self.is_open | ((self.low == -np.inf) & (self.high == np.inf)))
+
     def allows(self, got: Floats) -> Mask:
         is_within = (self.low <= got) & (got <= self.high)
         return self.is_open | is_within | (self.is_nan & np.isnan(got))

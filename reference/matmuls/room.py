@@ -43,7 +43,7 @@ class Terms(NamedTuple):
 
 
 def room_in(fmt: Format, rules: Arithmetic) -> Room:
-    factors, output = _common_part(fmt, rules.operands_for(fmt)), rules.output_for(fmt)
+    factors, output = common_part(fmt, rules.operands_for(fmt)), rules.output_for(fmt)
     stores = [rules.accumulator_for(fmt)]
     if rules.partials is not None:
         stores.append(get_format(rules.partials))
@@ -66,7 +66,7 @@ def room_in(fmt: Format, rules: Arithmetic) -> Room:
     )
 
 
-def _common_part(first: Format, second: Format) -> Format:
+def common_part(first: Format, second: Format) -> Format:
     """A format whose values are in both."""
     if holds(second, first):
         return first

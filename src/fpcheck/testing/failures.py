@@ -19,6 +19,10 @@ class NothingChecked(NotCovered, AssertionError):
     """No result could have failed, so the assertion does not pass."""
 
 
+class PartlyChecked(UserWarning):
+    """An assertion passed, but left something out or rests on something unchecked."""
+
+
 def ends_in_the_caller(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Drop fpcheck's own frames from the traceback of a failed assertion or a refusal."""
 

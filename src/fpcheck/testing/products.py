@@ -11,38 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.reference import BadInput
 from fpcheck.reference.arrays import AnyArray, Floats, as_floats
 
 Shape = tuple[int, ...]
 
-_LONGEST_SIDE = 1024
-_MOST_OPERAND_VALUES = 2**22  # in a tile's part of a, or of b
+_LONGEST_SIDE = 2048
+_MOST_OPERAND_VALUES = 2**23  # in a tile's part of a, or of b
 _SMALL_SIDE = 48  # smaller matrices share a tile, since each tile has a fixed cost
-
-
-def product_shape(a: Shape, b: Shape, c: Shape | None) -> Shape:
-    """The shape of a @ b, to which c must broadcast."""
-    shapes = f"a has the shape {a} and b has {b}"
-    if not a or not b:
-        raise BadInput(f"{shapes}, but a scalar is no operand of a matmul")
-    b_terms = b[0] if len(b) == 1 else b[-2]
-    if a[-1] != b_terms:
-        raise BadInput(f"{shapes}: rows of {a[-1]:,} values do not fit columns of {b_terms:,}")
-    try:
-        batch = np.broadcast_shapes(a[:-2], b[:-2])
-    except ValueError:
-        raise BadInput(f"{shapes}, whose batch axes do not broadcast") from None
-    columns = () if len(b) == 1 else b[-1:]
-    shape = (*batch, *a[-2:-1], *columns)
-    if c is not None and not _broadcasts_to(c, shape):
-        raise BadInput(f"c has the shape {c}, which does not broadcast to {shape}, that of a @ b")
-    return shape
-
-
-def _broadcasts_to(shape: Shape, target: Shape) -> bool:
-    sizes = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in sizes)
 
 
 class Tile(NamedTuple):
@@ -51,6 +26,13 @@ class Tile(NamedTuple):
     matrices: slice
     rows: slice
     columns: slice
+
+    @classmethod
+    def around(cls, place: Shape, side: int) -> "Tile":
+        """The square that holds the result at (matrix, row, column). It may pass the edges."""
+        matrix, row, column = place
+        top, left = row - row % side, column - column % side
+        return cls(slice(matrix, matrix + 1), slice(top, top + side), slice(left, left + side))
 
 
 class TileValues(NamedTuple):
@@ -62,13 +44,22 @@ class TileValues(NamedTuple):
     got: Floats
 
 
+class Indices(NamedTuple):
+    """How the user would index one result, and its two vectors of factors."""
+
+    got: Shape
+    row_of_a: tuple[int | str, ...]
+    column_of_b: tuple[int | str, ...]
+
+
 class Product:
     """`got`, and the operands that it is said to be the product of. The shapes must fit."""
 
     def __init__(self, got: AnyArray, a: AnyArray, b: AnyArray, c: AnyArray | None) -> None:
         self.shape: Shape = got.shape
-        self.a_shape: Shape = a.shape
-        self.b_shape: Shape = b.shape
+        self.has_bias = c is not None
+        self._a_shape: Shape = a.shape
+        self._b_shape: Shape = b.shape
         a = a[None, :] if a.ndim == 1 else a
         b = b[:, None] if b.ndim == 1 else b
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -103,13 +94,18 @@ class Product:
         in_order = stack.reshape([self._full_shape[axis] for axis in self._axis_order])
         return in_order.transpose(np.argsort(self._axis_order)).reshape(self.shape)
 
-    def index_in_got(self, place: Shape) -> Shape:
-        """Of the result at (matrix, row, column) of the stack."""
+    def indices_of(self, place: Shape) -> Indices:
+        """For the result at (matrix, row, column) of the stack."""
         sizes = [self._full_shape[axis] for axis in self._axis_order]
         in_order = np.unravel_index(np.ravel_multi_index(place, self.stack_shape), sizes)
-        full_index = [in_order[position] for position in np.argsort(self._axis_order)]
-        flat_index = np.ravel_multi_index(full_index, self._full_shape)
-        return tuple(map(int, np.unravel_index(flat_index, self.shape)))
+        *batch, row, column = (int(in_order[position]) for position in np.argsort(self._axis_order))
+        rows = (row,) if len(self._a_shape) > 1 else ()
+        columns = (column,) if len(self._b_shape) > 1 else ()
+        return Indices(
+            got=(*batch, *rows, *columns),
+            row_of_a=(*_batch_index(batch, self._a_shape), *rows, ":"),
+            column_of_b=(*_batch_index(batch, self._b_shape), ":", *columns),
+        )
 
     def tiles(self) -> Iterator[Tile]:
         """Together they hold each result once."""
@@ -130,3 +126,10 @@ class Product:
 
 def _runs(size: int, length: int) -> list[slice]:
     return [slice(start, min(start + length, size)) for start in range(0, size, length)]
+
+
+def _batch_index(batch: list[int], operand_shape: Shape) -> list[int]:
+    """An operand has the last batch axes only, and one of length 1 is broadcast."""
+    sizes = operand_shape[:-2]
+    places = batch[len(batch) - len(sizes) :]
+    return [min(place, size - 1) for place, size in zip(places, sizes, strict=True)]

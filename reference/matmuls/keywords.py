@@ -1,14 +1,19 @@
-"""From the keywords of `assert_matmul` and `sharp_operands` to the declarations that a result may fit."""
+"""From the keywords that a test passes to the declarations that its result may fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fpcheck.reference.errors import BadInput
-from fpcheck.reference.accumulation.declaration import Arithmetic, holds, read_declaration, stated_fields
+from fpcheck.reference.accumulation.declaration import (
+    Arithmetic,
+    holds,
+    read_declaration,
+    stated_fields,
+)
 from fpcheck.reference.accumulation.orders import UNSPECIFIED
 from fpcheck.reference.accumulation.unit_table import unit_fields
 from fpcheck.reference.arithmetic.formats import Format, get_format
+from fpcheck.reference.errors import BadInput
 from fpcheck.reference.matmuls.allowed import usual_arithmetic
 
 _TOLERANCES = {"atol", "rtol", "max_ulps"}
@@ -23,6 +28,7 @@ class Declared:
     output: Format
     arithmetic: Any = None
     fields: Mapping[str, Any] = field(default_factory=dict)
+    has_bias: bool = False
 
     def __post_init__(self) -> None:
         for fmt in (self.a_format, self.b_format):
@@ -46,6 +52,10 @@ class Declared:
         if holds(joined, first) and holds(joined, second):
             return joined
         return Format(exponent_bits + 1, mantissa_bits)
+
+    @property
+    def expression(self) -> str:
+        return "a @ b + c" if self.has_bias else "a @ b"
 
     def candidates(self) -> list[Arithmetic]:
         """One declaration, or two for a card that has two instructions for this output."""
@@ -94,4 +104,6 @@ class Declared:
         return stated
 
     def _read(self, stated: Mapping[str, Any], accumulator: Format | None = None) -> Arithmetic:
+        if not self.has_bias and stated.get("bias") == UNSPECIFIED:
+            stated = {**stated, "bias": "last"}  # with no c, its place leaves no room
         return read_declaration(stated, self.format, output=self.output, accumulator=accumulator)

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fpcheck.reference.errors import NotCovered
-from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.accumulation.bounds import Bounds
+from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.arrays import Floats
+from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.matmuls.allowed import allowed_results
 from fpcheck.reference.matmuls.keywords import Declared
 

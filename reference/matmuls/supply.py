@@ -86,6 +86,10 @@ class Supply:
         declared.candidates()  # which refuses a declaration that contradicts itself
         return cls(declared=declared, kinds=_checked_kinds(kinds), framework=framework)
 
+    @property
+    def has_nan(self) -> bool:
+        return self.declared.a_format.has_nan and self.declared.b_format.has_nan
+
     def values(self, kind: str, rng: Generator, sizes: Sizes) -> tuple[Floats, Floats]:
         """a and b in float64. They may be changed before they go to `operands`."""
         declared, rules = self.declared, self._rules(sizes)[0]

@@ -68,7 +68,9 @@ def failure_message(
 
 def _share(part: int, whole: int) -> str:
     percent = 100 * part / whole
-    return "under 0.1%" if percent < 0.1 else f"{percent:.3g}%"
+    if percent < 0.1:
+        return "under 0.1%"
+    return "over 99.9%" if 99.9 < percent < 100 else f"{percent:.3g}%"
 
 
 def element_name(array: str, index: Sequence[int | str]) -> str:

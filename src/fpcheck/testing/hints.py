@@ -24,7 +24,8 @@ _NARROW_FORMATS = tuple(map(get_format, ("float32", "float16", "bfloat16")))
 _CARDS = ("h100", "a100", "ada", "v100")  # one of each model
 _FIRST_SIDE = 16  # of the square of results on which a hint is tried first
 _MOST_PRODUCTS = 2**30  # in a matmul that is judged again as a whole
-_FEW_RESULTS = 16
+_FEW_RESULTS = 64  # among so few, the wrong ones may lie together by chance
+_MOST_SHARE_OF_RESULTS = 1 / 8  # a larger error looks more like a wrong term than like rounding
 
 
 def hints(product: Product, declared: Declared, judgement: Judgement, worst: Worst) -> list[str]:
@@ -35,7 +36,7 @@ def hints(product: Product, declared: Declared, judgement: Judgement, worst: Wor
     if is_local and judgement.wrong > 1:
         notes.append(f"All the wrong elements are in {region}.")
 
-    for keywords in _other_roundings(product, declared, judgement):
+    for keywords in _other_roundings(declared, judgement):
         if passing := _what_passes(product, declared, keywords, worst):
             return [*notes, f"Hint: {passing} would pass with {_as_arguments(keywords)}."]
     # A wide allowance would also hide a fault in one tile, so it explains only scattered errors.
@@ -62,12 +63,10 @@ def _region_of(is_wrong: Mask) -> tuple[str, float]:
     return element_name("got", runs), share
 
 
-def _other_roundings(
-    product: Product, declared: Declared, judgement: Judgement
-) -> Iterator[Keywords]:
+def _other_roundings(declared: Declared, judgement: Judgement) -> Iterator[Keywords]:
     """Changes after which the check is about as strict as before."""
     if judgement.arithmetic.fixes_sums:
-        if product.has_bias:
+        if declared.has_bias:
             yield from ({"bias": place} for place in BIAS_PLACES)
         if isinstance(declared.arithmetic, str):
             yield from ({"arithmetic": card} for card in _CARDS)
@@ -94,25 +93,29 @@ def _wider_allowances(
         yield {"order": UNSPECIFIED, "fma": UNSPECIFIED}
     elif rules.fixes_sums:
         yield {"order": UNSPECIFIED}
-    if declared.arithmetic is None and declared.format.name != "float32":
-        yield {"arithmetic": "h100", "order": UNSPECIFIED}
+    of_terms, of_results = _relative_errors(product, worst)
+    if not of_results <= _MOST_SHARE_OF_RESULTS:
+        return
+    accumulator = rules.accumulator_for(declared.format)
+    if declared.arithmetic is None and accumulator.name == "float32":
+        yield {"arithmetic": "h100", "accumulator": "float32", "order": UNSPECIFIED}
     for narrow in _NARROW_FORMATS:
-        is_narrower = not holds(narrow, rules.accumulator_for(declared.format))
-        if is_narrower and _relative_error(product, worst) <= 4 * unit_roundoff(narrow):
+        # Real errors of a narrow sum stay near its unit roundoff, far below their bound.
+        if not holds(narrow, accumulator) and of_terms <= 4 * unit_roundoff(narrow):
             yield {"accumulator": narrow.name}
-            yield {"partials": narrow.name}
+    if declared.format.name == "float64":  # an accumulator must hold the operands
+        yield {"partials": "float32"}
 
 
-def _relative_error(product: Product, worst: Worst) -> float:
-    """The worst result's distance from its range, over the sum of its terms' sizes.
-
-    Real errors of a narrow sum stay near its unit roundoff by this measure, far below their bound.
-    """
+def _relative_errors(product: Product, worst: Worst) -> tuple[float, float]:
+    """The worst excess, over the sum of its terms' sizes and over the largest result near it."""
     values = product.values(Tile.around(worst.place, 1))
-    got = values.got.item()
+    neighbours = product.values(Tile.around(worst.place, _FIRST_SIDE))
     with np.errstate(all="ignore"):
-        sizes = np.abs(values.a) @ np.abs(values.b)
-        return float((max(worst.low - got, got - worst.high) / sizes).item())
+        error = np.maximum(worst.low - values.got, values.got - worst.high)
+        of_terms = error / (np.abs(values.a) @ np.abs(values.b))
+        of_results = error / np.abs(neighbours.a @ neighbours.b).max()
+    return of_terms.item(), of_results.item()
 
 
 def _what_passes(

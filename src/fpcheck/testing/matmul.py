@@ -6,6 +6,7 @@ from typing import Any
 
 from fpcheck.reference import Arithmetic, BadInput, Format
 from fpcheck.reference.accumulation.declaration import holds
+from fpcheck.reference.accumulation.roundings import Roundings
 from fpcheck.reference.accumulation.units import hardware_note
 from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.foreign_arrays import FormatArray, read_array
@@ -18,7 +19,7 @@ from fpcheck.testing.failures import (
     require_shape,
 )
 from fpcheck.testing.judging import Judgement, judge
-from fpcheck.testing.matmul_text import expression, failure_text
+from fpcheck.testing.matmul_text import failure_text
 from fpcheck.testing.products import Product
 
 
@@ -60,12 +61,13 @@ def assert_matmul(
         output=results.format,
         arithmetic=arithmetic,
         fields=fields,
+        has_bias=bias is not None,
     )
     declared = replace(declared, output=_output_format(declared, output, format))
     candidates = declared.candidates()
     if bias is not None:
         candidates = _able_to_add(bias, declared, candidates)
-    require_shape(results.stored.shape, shapes.result, expression(bias is not None))
+    require_shape(results.stored.shape, shapes.result, declared.expression)
 
     stored_bias = None if bias is None else bias.stored
     product = Product(results.stored, left.stored, right.stored, stored_bias)
@@ -77,7 +79,7 @@ def assert_matmul(
             "every sum may overflow on the way in some order, so any result would pass; "
             "use smaller operands, or declare the order"
         )
-    for caveat in _caveats(declared, judgement):
+    for caveat in _caveats(declared, judgement, product.terms):
         warnings.warn(caveat, PartlyChecked, stacklevel=3)
 
 
@@ -122,7 +124,7 @@ def _best_judgement(
     return min(failed, key=lambda judgement: judgement.wrong)
 
 
-def _caveats(declared: Declared, judgement: Judgement) -> list[str]:
+def _caveats(declared: Declared, judgement: Judgement, terms: int) -> list[str]:
     """What a pass left out, or rests on."""
     rules, total = judgement.arithmetic, judgement.judged
     caveats = []
@@ -131,7 +133,7 @@ def _caveats(declared: Declared, judgement: Judgement) -> list[str]:
             f"{judgement.unchecked:,} of {total:,} elements were not checked, since their sums "
             "may overflow on the way in some order."
         )
-    if judgement.passes_zeros:
+    if judgement.passes_zeros and _bound_swamps_sums(declared.format, rules, terms):
         caveats.append(
             "The declaration leaves so much room on these operands that a result of all zeros "
             "would pass too. Use sharp_operands, or declare the order."
@@ -144,3 +146,8 @@ def _caveats(declared: Declared, judgement: Judgement) -> list[str]:
     if note := hardware_note(rules, declared.a_format):
         caveats.append(note)
     return caveats
+
+
+def _bound_swamps_sums(fmt: Format, rules: Arithmetic, terms: int) -> bool:
+    """Terms of random signs add up to about 1/√K of the sum of their sizes."""
+    return terms**1.5 * Roundings(fmt, rules).error_of_addition >= 1

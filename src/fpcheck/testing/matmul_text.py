@@ -9,8 +9,8 @@ from fpcheck.reference import Arithmetic, Format
 from fpcheck.reference.accumulation.declaration import stated_fields
 from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.arrays import Floats
-from fpcheck.support.numerals import shortest
 from fpcheck.reference.matmuls.keywords import Declared
+from fpcheck.support.numerals import shortest
 from fpcheck.testing.failures import allowed_range, element_name, failure_message
 from fpcheck.testing.hints import hints
 from fpcheck.testing.judging import Judgement, Worst
@@ -32,12 +32,12 @@ def failure_text(product: Product, declared: Declared, judgement: Judgement, wor
         "exact": _exact_text(row, column, bias),
         **_factor_facts(declared, indices, row, column),
     }
-    if product.has_bias:
+    if declared.has_bias:
         facts["c"] = shortest(_FLOAT64, bias)
     return failure_message(
         wrong=judgement.wrong,
         total=judgement.judged,
-        claim=f"what {expression(product.has_bias)} may give",
+        claim=f"what {declared.expression} may give",
         index=indices.got,
         facts=facts,
         notes=[
@@ -45,10 +45,6 @@ def failure_text(product: Product, declared: Declared, judgement: Judgement, wor
             *hints(product, declared, judgement, worst),
         ],
     )
-
-
-def expression(has_bias: bool) -> str:
-    return "a @ b + c" if has_bias else "a @ b"
 
 
 def _got_text(output: Format, got: float, worst: Worst) -> str:

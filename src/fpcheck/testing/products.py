@@ -57,7 +57,6 @@ class Product:
 
     def __init__(self, got: AnyArray, a: AnyArray, b: AnyArray, c: AnyArray | None) -> None:
         self.shape: Shape = got.shape
-        self.has_bias = c is not None
         self._a_shape: Shape = a.shape
         self._b_shape: Shape = b.shape
         a = a[None, :] if a.ndim == 1 else a

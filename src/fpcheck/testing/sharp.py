@@ -1,6 +1,8 @@
 """Sharp operands for a plain loop, with no Hypothesis."""
 
+import math
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ _SHAPES = (
     *((1025, 16, 8), (8, 16, 1025), (16, 1025, 16), (8, 4096, 8), (4, 8193, 4)),
 )
 _ROUNDS_ON_ONE_SHAPE = 4
+_TILE = 32
 
 
 @ends_in_the_caller
@@ -52,12 +55,21 @@ def sharp_operands(
         if not isinstance(number, int | np.integer) or number < least:
             raise BadInput(f"{name} is {number!r:.40}; give a whole number from {least} up")
     rng = np.random.default_rng(seed)
-    return (
-        operands
-        for _ in range(rounds)
-        for sizes in shapes
-        for operands in _of_each_kind(supply, rng, sizes, strided=strided)
-    )
+
+    def pairs() -> Iterator[Operands]:
+        for _, sizes in product(range(rounds), shapes):
+            if shape is None and "non-finite" in supply.kinds and supply.has_nan:
+                yield _all_nan(supply, sizes)
+            yield from _of_each_kind(supply, rng, sizes, strided=strided)
+
+    return pairs()  # so that bad arguments are refused by this call, and not by the first pair
+
+
+def _all_nan(supply: Supply, sizes: Sizes) -> Operands:
+    """In the shape padded to whole tiles. A kernel that keeps its buffers keeps these NaNs."""
+    rows, terms, columns = (math.ceil(size / _TILE) * _TILE for size in sizes)
+    a, b = np.full((rows, terms), np.nan), np.full((terms, columns), np.nan)
+    return supply.operands(a, b, (LAYOUTS[0], LAYOUTS[0]))
 
 
 def _of_each_kind(

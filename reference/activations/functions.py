@@ -61,7 +61,7 @@ class RealFunction:
         # A derivative in y is worked out as one in x, with the inputs swapped.
         self._oriented = _swapped(definition) if by == "y" else definition
         slope = self._oriented.slope if by else None
-        self._quantity = Quantity(value=self._oriented.value, slope=slope)
+        self._quantity = Quantity(value=self._oriented.value, derived=slope)
 
     @property
     def name(self) -> str:
@@ -96,7 +96,7 @@ class RealFunction:
     @property
     def is_input_or_constant(self) -> bool:
         """Whether there is nothing to compute, as for the second factor of `swish(x)*y`."""
-        expression = self._quantity.slope or self._quantity.value
+        expression = self._quantity.wanted
         return expression in (X, Y) or not expression.varies
 
     def rounded(
@@ -128,7 +128,7 @@ class RealFunction:
     def has_pole(self, x: Floats, y: Floats, signs: Floats) -> Mask:
         """Whether it grows without bound, with that sign, beside each of a row of finite points."""
         _, first, second = self._rows(x, y)
-        expression = self._quantity.slope or self._quantity.value
+        expression = self._quantity.wanted
         signs_at = cache(lambda x, y: pointwise.pole_signs(expression, x, y, _FLOAT64))
         points = zip(first.tolist(), second.tolist(), signs.tolist(), strict=True)
         return np.array([sign in signs_at(x, y) for x, y, sign in points], np.bool_)

@@ -1,4 +1,8 @@
-"""Rounding an expression at many points (x, y) at NumPy's speed: by intervals, then by splits."""
+"""Rounding an expression at many points (x, y) at NumPy's speed.
+
+Intervals decide most points, and splits decide ties. Where terms cancel, both are tried again on
+the normal form of the expression, and near 0 on its Taylor polynomials.
+"""
 
 import math
 import sys
@@ -11,14 +15,18 @@ from numpy.typing import NDArray
 
 from fpcheck.reference.activations.enclosures import Rounding
 from fpcheck.reference.activations.expressions import Expression, Imprecise, Undefined, X, Y
-from fpcheck.reference.activations.intervals import Interval, Intervals, Result, case_by_case
+from fpcheck.reference.activations.intervals import Interval, Intervals, Result, case_by_case, holds
+from fpcheck.reference.activations.normal_forms import NormalForms
 from fpcheck.reference.activations.pointwise import Status
-from fpcheck.reference.activations.split_arrays import SplitArray
+from fpcheck.reference.activations.split_arrays import SplitArray, between
 from fpcheck.reference.activations.split_functions import SplitArrays
+from fpcheck.reference.activations.taylor import bounds_at_zero
 from fpcheck.reference.arithmetic.operations import near_sum
 from fpcheck.reference.arrays import Floats, Integers, same_bits
 
 _LEAST = math.ulp(0.0)
+_NEAR_ZERO = 2.0**-6
+_WORTH_TABLES = 1000  # points
 _INTERVAL_BITS = 26  # in a longer mantissa, intervals leave too many points open
 
 
@@ -47,21 +55,43 @@ class Rounded(NamedTuple):
 
 
 class Quantity(NamedTuple):
-    """A function, and its derivative in x if that is what is asked for."""
+    """A function, and what is asked for if that is not its value: its derivative in x.
+
+    The function is evaluated in any case, as only it shows the domain and every kink.
+    """
 
     value: Expression
-    slope: Expression | None = None
+    derived: Expression | None = None
+
+    @property
+    def wanted(self) -> Expression:
+        return self.derived or self.value
+
+
+_Method = Callable[[Quantity, Rounding, Floats, Floats], Rounded]
 
 
 def round_many(quantity: Quantity, x: Floats, y: Floats, rounding: Rounding) -> Rounded:
     """The quantity at rows of finite points. Near-ties and kinks are left unknown."""
+    is_long = rounding.format.mantissa_bits > _INTERVAL_BITS
     found = Rounded.all_with(Status.UNKNOWN, len(x))
-    for method in (_by_intervals, _by_splits):
-        places = found.unknown_places()
-        evaluate = partial(_at_group, partial(method, quantity, rounding), x[places], y[places])
-        for group, result in case_by_case(len(places), evaluate):
-            found.put(places[group], result)
+    fill = partial(_fill, found, quantity, rounding, x, y)
+    fill(_by_intervals)
+    fill(partial(_by_splits, is_precise=is_long))
+    fill(_by_normal_form)
+    if not is_long and len(found.unknown_places()) >= _WORTH_TABLES:
+        fill(partial(_by_splits, is_precise=True))
     return found
+
+
+def _fill(
+    found: Rounded, quantity: Quantity, rounding: Rounding, x: Floats, y: Floats, method: _Method
+) -> None:
+    """Try the method on the points that are still unknown."""
+    places = found.unknown_places()
+    evaluate = partial(_at_group, partial(method, quantity, rounding), x[places], y[places])
+    for group, result in case_by_case(len(places), evaluate):
+        found.put(places[group], result)
 
 
 def enclose_many(quantity: Quantity, x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -78,10 +108,16 @@ def _at_group(
     return evaluate(x[group], y[group])
 
 
+def _require_values(enclosure: Interval) -> None:
+    """Leave out the points at which the function may have no value."""
+    if holds(np.isnan(enclosure.low)):
+        raise Imprecise
+
+
 def _interval(quantity: Quantity, x: Floats, y: Floats) -> Interval:
     evaluate = Intervals().at(Interval(X, x, x), Interval(Y, y, y))
-    value = evaluate(quantity.value)  # only this shows the domain and every kink
-    return value if quantity.slope is None else evaluate(quantity.slope)
+    _require_values(evaluate(quantity.value))
+    return evaluate(quantity.wanted)
 
 
 def _bounds(quantity: Quantity, x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -93,24 +129,62 @@ def _by_intervals(quantity: Quantity, rounding: Rounding, x: Floats, y: Floats) 
     return _round_ends(low, high, rounding)
 
 
-def _by_splits(quantity: Quantity, rounding: Rounding, x: Floats, y: Floats) -> Rounded:
-    algebra = SplitArrays(
-        refuses_kinks=quantity.slope is not None,
-        is_precise=rounding.format.mantissa_bits > _INTERVAL_BITS,
-    )
+def _by_splits(
+    quantity: Quantity, rounding: Rounding, x: Floats, y: Floats, *, is_precise: bool
+) -> Rounded:
+    algebra = SplitArrays(refuses_kinks=quantity.derived is not None, is_precise=is_precise)
     evaluate = algebra.at(SplitArray(X, x), SplitArray(Y, y))
     try:
         number = evaluate(quantity.value)
     except Undefined:
         return Rounded.all_with(Status.UNDEFINED, len(x))
-    if quantity.slope is not None:
+    if quantity.derived is not None:
+        _require_values(number.whole)
         try:
-            number = evaluate(quantity.slope)
+            number = evaluate(quantity.derived)
         except Undefined:  # the chain rule fails, but there may be a slope
             raise Imprecise from None
     number = number.divided
     low, high = (_near_sum(number.exact, end, rounding) for end in _ends_for_rounding(number.rest))
     return _round_ends(low, high, rounding)
+
+
+def _by_normal_form(quantity: Quantity, rounding: Rounding, x: Floats, y: Floats) -> Rounded:
+    intervals = Intervals()
+    evaluate = intervals.at(Interval(X, x, x), Interval(Y, y, y))
+    _require_values(evaluate(quantity.value))  # the points are in the domain, and at no kink
+    forms = NormalForms(lambda expression: intervals.sign(evaluate(expression)))
+    numerator, denominator = forms.quotient(quantity.wanted)
+    quotient = numerator / denominator
+    methods: list[_Method] = [_by_intervals, partial(_by_splits, is_precise=False)]
+    if not quotient.has_y and holds(np.abs(x) < _NEAR_ZERO):
+        methods.append(partial(_by_taylor_at_zero, numerator, denominator))
+    found = Rounded.all_with(Status.UNKNOWN, len(x))
+    for method in methods:
+        _fill(found, Quantity(quotient), rounding, x, y, method)
+    found.status[found.status == Status.UNDEFINED] = Status.UNKNOWN
+    return found
+
+
+def _by_taylor_at_zero(
+    numerator: Expression,
+    denominator: Expression,
+    _: Quantity,
+    rounding: Rounding,
+    x: Floats,
+    y: Floats,
+) -> Rounded:
+    """The terms that cancel near 0 are missing from the polynomials, as x is from x - tanh(x)."""
+    above, below = (_taylor_interval(part, x) for part in (numerator, denominator))
+    low, high = _ends_for_rounding(above * Intervals().apply("reciprocal", below))
+    return _round_ends(low, high, rounding)
+
+
+def _taylor_interval(expression: Expression, x: Floats) -> Interval:
+    point, total = Interval(X, x, x), between(0.0, 0.0)
+    for low, high in reversed(bounds_at_zero(expression, _NEAR_ZERO)):
+        total = total * point + between(low, high)
+    return total
 
 
 def _near_sum(exact: Floats, end: Floats, rounding: Rounding) -> Floats:

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from fpcheck.reference.activations import tables
 from fpcheck.reference.activations.definitions import Activation, define
+from fpcheck.reference.activations.enclosures import Rounding
 from fpcheck.reference.activations.intervals import round_ranges
+from fpcheck.reference.activations.many_points import Quantity, round_many
 from fpcheck.reference.activations.pointwise import (
     MAX_PRECISION,
     Entry,
@@ -28,6 +30,7 @@ _ALWAYS_TABULATED_BITS = 8
 # The least number of points for which each fast method pays.
 _WORTH_INTERVALS = 24
 _WORTH_A_POLYNOMIAL = 48
+_WORTH_SPLITS = 200
 _SYMBOLS = ("σ", "σ′")  # by order of derivative
 
 
@@ -172,6 +175,7 @@ class RoundedActivation:
         numbers[:] = np.nan
         self._fill_by_intervals(points, numbers)
         self._fill_by_polynomials(points, numbers)
+        self._fill_by_splits(points, numbers)
         self._fill_one_by_one(points, found)
         return found
 
@@ -197,6 +201,16 @@ class RoundedActivation:
             still_open = group[np.isnan(numbers[:, group]).any(axis=0)]
             if len(still_open) >= 4 * _WORTH_A_POLYNOMIAL:
                 groups += np.array_split(still_open, 2)
+
+    def _fill_by_splits(self, points: Floats, numbers: Floats) -> None:
+        """Ties, and terms that cancel. What has no value is left to the last method."""
+        value, slope = self.definition.value, self.definition.slope
+        rounding = Rounding(self.format, "nearest-even")
+        for row, quantity in zip(numbers, (Quantity(value), Quantity(value, slope)), strict=True):
+            places = np.flatnonzero(np.isnan(row) & np.isfinite(points))
+            if len(places) >= _WORTH_SPLITS:
+                x = points[places]
+                row[places] = round_many(quantity, x, np.zeros_like(x), rounding).numbers
 
     def _fill_one_by_one(self, points: Floats, found: Floats) -> None:
         unknown = 0

@@ -6,6 +6,7 @@ and every range with a kink, is left to `pointwise`.
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,24 @@ def coefficients_around(
     around = _coefficients(algebra.at(_series(ball(centre, radius), unit))(expression))
     at = _coefficients(algebra.at(_series(ball(centre), unit))(expression))
     return [*at[:-1], around[-1]]
+
+
+@lru_cache(maxsize=256)
+def bounds_at_zero(expression: Expression, radius: float) -> list[tuple[float, float]]:
+    """Bounds on each coefficient of a polynomial in x that encloses the expression near 0.
+
+    The precision is high, so that the bounds on a coefficient that cancels to 0 underflow.
+    """
+    with working_precision(1200):
+        coefficients = coefficients_around(expression, 0.0, radius, 1.0)
+        return [_float_bounds(coefficient) for coefficient in coefficients]
+
+
+def _float_bounds(number: Ball) -> tuple[float, float]:
+    if number.is_zero():
+        return 0.0, 0.0
+    low, high = float(number.lower()), float(number.upper())
+    return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)
 
 
 def round_nearby(expression: Expression, x: Floats, fmt: Format) -> Floats:

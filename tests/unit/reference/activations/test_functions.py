@@ -24,6 +24,7 @@ HALF = get_format("float16")
         ("abs(x)*abs(y) + x", 0, 0, [0, 1, 0]),
         ("sqrt(x)*y", 0, 2, [0, NAN, 0]),
         ("sqrt(x)*y", -1, 0, [NAN, NAN, NAN]),
+        ("log1p(x)*y", -3, 1, [NAN, NAN, NAN]),
         ("x^y", -2, 3, [-8, 12, NAN]),
         ("swiglu", -60000, 3, [-0.0, -0.0, -0.0]),
         ("swiglu", -2, 0, [0, 0, -0.2384033203125]),

@@ -14,23 +14,30 @@ from hypothesis import strategies as st
 from fpcheck import strategies
 from fpcheck.harness import ranges
 from fpcheck.harness.assertions import require_rows
+from fpcheck.harness.checks import Cell
 from fpcheck.harness.claims import Case, Refuted
 from fpcheck.harness.for_all import for_all
+from fpcheck.harness.scope import Scope
 from fpcheck.reference import (
     Arithmetic,
+    Certificate,
     Certifier,
     DeclaredEngine,
     Format,
     Layer,
     Network,
     RoundedActivation,
+    get_format,
     spectral_norm,
 )
+from fpcheck.reference.accumulation.unit_table import UNITS, operand_name
 from fpcheck.reference.arrays import Floats, Mask, as_floats
+from fpcheck.strategies.cutting import one_sided_cases, runs_on_units
 
 Row = Sequence[float]
 
 FORMATS = ("e4m3", "e4m3fn", "float16", "bfloat16", "float32", "float64")
+UNIT_FORMATS = ("e4m3fn", "e5m2", "float16", "bfloat16", "float32")
 
 
 def certifier_for(network: Network, arithmetic: Arithmetic) -> Certifier:
@@ -73,6 +80,36 @@ def is_within(points: Floats, centre: Row, radius: float) -> Mask:
 def points_in_ball(network: Network, x: Row, eps: float, others: Sequence[Row]) -> Floats:
     points = network.as_inputs([x, *others])
     return points[is_within(points, x, eps)]
+
+
+def require_deviation(
+    network: Network, arithmetic: Arithmetic, certificate: Certificate, points: Floats
+) -> int:
+    """At these points of the one ball that was certified. Returns how many were compared."""
+    if not certificate.no_overflow[0]:
+        return 0
+    bounds = certificate.deviation[0].tolist()
+    for point in points.tolist():
+        logits = DeclaredEngine(arithmetic).forward(network, [point])[0].tolist()
+        for got, real, bound in zip(logits, real_logits(network, point), bounds, strict=True):
+            if not (np.isfinite(got) and abs(Fraction(got) - real) <= bound):
+                raise Refuted(
+                    f"at {point} a run gives {got!r}, further than {bound!r} from the real logit",
+                    x=point,
+                    got=got,
+                    bound=bound,
+                )
+    return len(points)
+
+
+def require_class(
+    network: Network, arithmetic: Arithmetic, top: int, radius: float, points: Floats
+) -> int:
+    """At these points, the logit of class `top` is finite and alone is largest."""
+    logits = DeclaredEngine(arithmetic).forward(network, points)
+    is_ahead = np.isfinite(logits[:, [top]]) & (logits[:, [top]] > np.delete(logits, top, axis=1))
+    message = f"class {top} is certified to radius {radius!r}, but is not ahead"
+    return require_rows(is_ahead, message, x=points, got=logits)
 
 
 @st.composite
@@ -118,20 +155,8 @@ def test_deviation_bound(
 ) -> int:
     """Where overflow is ruled out, each logit of a run is within its bound of the real logit."""
     certificate = certifier_for(network, arithmetic).certify([x], eps)
-    if not certificate.no_overflow[0]:
-        return 0
-    points, bounds = points_in_ball(network, x, eps, others), certificate.deviation[0].tolist()
-    for point in points.tolist():
-        logits = DeclaredEngine(arithmetic).forward(network, [point])[0].tolist()
-        for got, real, bound in zip(logits, real_logits(network, point), bounds, strict=True):
-            if not (np.isfinite(got) and abs(Fraction(got) - real) <= bound):
-                raise Refuted(
-                    f"at {point} a run gives {got!r}, further than {bound!r} from the real logit",
-                    x=point,
-                    got=got,
-                    bound=bound,
-                )
-    return len(points)
+    points = points_in_ball(network, x, eps, others)
+    return require_deviation(network, arithmetic, certificate, points)
 
 
 @for_all(
@@ -192,10 +217,7 @@ def test_certified_ball(network: Network, arithmetic: Arithmetic, x: Row) -> int
     axes = [fmt.values(coordinate - 2 * radius, coordinate + 2 * radius) for coordinate in x]
     box = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(x))
     points = box[is_within(box, x, radius)]
-    logits = DeclaredEngine(arithmetic).forward(network, points)
-    is_ahead = np.isfinite(logits[:, [top]]) & (logits[:, [top]] > np.delete(logits, top, axis=1))
-    message = f"class {top} is certified to radius {radius!r}, but is not ahead"
-    return require_rows(is_ahead, message, x=points, got=logits)
+    return require_class(network, arithmetic, top, radius, points)
 
 
 @st.composite
@@ -223,6 +245,71 @@ def test_cancelling_bias(network: Network, x: Row) -> int:
         return 0
     message = "a misclassified input is certified"
     return require_rows(~certificate.certified, message, x=[x], got=run)
+
+
+@st.composite
+def balls_on_units(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """A unit, a run on it, and a ball. In two of three, all that is cut is lost on one side."""
+    fmt = activation.format
+    unit, arithmetic = draw(runs_on_units(fmt))
+    one_sided = one_sided_cases(fmt, arithmetic).map(lambda case: case | {"eps": 0.0, "others": []})
+    ball = draw(draw(st.sampled_from([one_sided, one_sided, balls(activation)])))
+    accumulator = draw(st.sampled_from([None, arithmetic.accumulator]))
+    return {**ball, "unit": unit, "accumulator": accumulator, "arithmetic": arithmetic}
+
+
+def formats_of_units(scope: Scope) -> list[Cell]:
+    """A format that a user names is left out if no unit takes it."""
+    cells = ranges.relu_in(UNIT_FORMATS, most_bits=32)(scope)
+    taken = {name for unit in UNITS for name in unit.formats}
+    return [cell for cell in cells if operand_name(get_format(cell.format)) in taken]
+
+
+@for_all("tensor-core-certificate", over=formats_of_units, examples=25, cases=balls_on_units)
+def test_tensor_core_certificate(
+    network: Network,
+    unit: str,
+    accumulator: str | None,
+    arithmetic: Arithmetic,
+    x: Row,
+    eps: float,
+    others: Sequence[Row],
+) -> int:
+    """A certificate for a named unit holds on its model, in any blocks and split.
+
+    Each logit is within its bound of the real one, and a certified class is ahead.
+    """
+    certificate = Certifier(network, arithmetic=unit, accumulator=accumulator).certify([x], eps)
+    points = points_in_ball(network, x, eps, others)
+    if certificate.certified[0]:
+        require_class(network, arithmetic, int(certificate.predicted[0]), eps, points)
+    return require_deviation(network, arithmetic, certificate, points)
+
+
+@st.composite
+def declared_balls(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """Any declaration whose results are rounded to nearest into the network's format."""
+    drawn = draw(strategies.arithmetics(activation.format, kernels=True))
+    accumulator = drawn.accumulator_for(activation.format).name
+    arithmetic = replace(
+        drawn, accumulator=accumulator, output=None, output_rounding="nearest-even"
+    )
+    return {**draw(balls(activation)), "arithmetic": arithmetic}
+
+
+@for_all(
+    "declared-certificate",
+    over=ranges.relu_in(FORMATS, most_bits=64),
+    examples=10,
+    cases=declared_balls,
+)
+def test_declared_certificate(
+    network: Network, arithmetic: Arithmetic, x: Row, eps: float, others: Sequence[Row]
+) -> int:
+    """Under a declared arithmetic, each logit of its run is within the certificate's bound."""
+    certificate = Certifier(network, arithmetic=arithmetic).certify([x], eps)
+    points = points_in_ball(network, x, eps, others)
+    return require_deviation(network, arithmetic, certificate, points)
 
 
 @st.composite

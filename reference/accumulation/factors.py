@@ -18,6 +18,14 @@ def _as_operands(roundings: Roundings, given: Bounds) -> Bounds:
     return Storage(roundings.operands, rules, rules.operand_rounding).rounded(loaded)
 
 
+def loaded_bias(roundings: Roundings, bias: Floats) -> Bounds:
+    """A bias may be flushed if it is subnormal in the format of the inputs or of the output."""
+    biases = Bounds(bias, bias)
+    for fmt in (roundings.format, roundings.output):
+        biases = Storage(fmt, roundings.rules).maybe_flushed(biases)
+    return biases
+
+
 class Factors:
     """A row of factors for each dot product. Each factor is a range, which may be a single value.
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from fpcheck.reference.accumulation.bounds import Bounds
-from fpcheck.reference.accumulation.factors import Factors
+from fpcheck.reference.accumulation.factors import Factors, loaded_bias
+from fpcheck.reference.accumulation.roundings import Roundings
 from fpcheck.reference.accumulation.stored_bounds import Storage
 from fpcheck.reference.accumulation.sum_bounds import SumBounds
 from fpcheck.reference.arithmetic.operations import near_sum
@@ -31,17 +32,17 @@ def result_bounds(left: Factors, right: Factors, bias: Floats, *, is_last: bool)
     if not may_round_first or not bias.any():
         return finished(output, sums.with_bias(bias))
     products = output.stored(sums.with_bias(np.zeros((1, 1))))
-    with_bias = _added(output, products, bias)
+    with_bias = _added(roundings, products, bias)
     rounded_first = finished(replace(output, mode="nearest-even"), with_bias)
     if rules.bias == "after-rounding":
         return rounded_first
     return rounded_first.hull(finished(output, sums.with_bias(bias)))
 
 
-def _added(output: Storage, products: Bounds, bias: Floats) -> Bounds:
+def _added(roundings: Roundings, products: Bounds, bias: Floats) -> Bounds:
     """Bounds that round into the output format as the exact sums do."""
-    offsets = output.maybe_flushed(Bounds(bias, bias))
-    low = near_sum(output.format, products.low, offsets.low)
-    high = near_sum(output.format, products.high, offsets.high)
+    offsets = loaded_bias(roundings, bias)
+    low = near_sum(roundings.output, products.low, offsets.low)
+    high = near_sum(roundings.output, products.high, offsets.high)
     infinities_clash = products.is_infinite & (products.low == -bias)
     return Bounds(low, high).nan_where(products.is_nan | np.isnan(bias) | infinities_clash)

@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.reference.accumulation.bounds import MARGIN, Bounds, lowest_bit
-from fpcheck.reference.accumulation.factors import Factors
+from fpcheck.reference.accumulation.factors import Factors, loaded_bias
 from fpcheck.reference.accumulation.few_terms import MOST_TERMS, tightened_by_trees
 from fpcheck.reference.accumulation.non_finite import with_non_finite_terms
 from fpcheck.reference.accumulation.overflows import Overflows
 from fpcheck.reference.accumulation.roundings import unit_roundoff
-from fpcheck.reference.accumulation.stored_bounds import Storage
 from fpcheck.reference.accumulation.trees import trees_apply
 from fpcheck.reference.arrays import Floats, Mask
 
@@ -56,7 +55,7 @@ class SumBounds:
         return with_non_finite_terms(sums, self.left, self.right, bias)
 
     def _of_finite_terms(self, bias: Floats) -> Bounds:
-        biases = self._maybe_flushed_bias(bias)
+        biases = loaded_bias(self.roundings, bias)
         terms = self._terms(biases)
         is_exact = self._is_exact(terms, biases)
         if is_exact.all():
@@ -72,13 +71,6 @@ class SumBounds:
             counts = np.where(has_few_terms, self._products.count, np.nan)
             sums = tightened_by_trees(sums, counts, self.left, self.right, biases)
         return sums.exactly_where(is_exact, terms.middle)
-
-    def _maybe_flushed_bias(self, bias: Floats) -> Bounds:
-        """Flushing in the formats of the sums is counted as underflow. This is the rest."""
-        roundings, biases = self.roundings, Bounds(bias, bias)
-        for fmt in (roundings.format, roundings.output):
-            biases = Storage(fmt, roundings.rules).maybe_flushed(biases)
-        return biases
 
     @cached_property
     def _products(self) -> _Terms:

@@ -1,9 +1,9 @@
 """The certificate: a radius around each input within which no covered run changes its class."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from fpcheck.reference.arrays import Floats, Integers, Mask, as_floats
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.networks.engine import Progress
 from fpcheck.reference.networks.network import Network
+from fpcheck.reference.robustness.declared_runs import declared_runs
 from fpcheck.reference.robustness.layers import (
     Measured,
     hidden_error,
@@ -34,7 +35,7 @@ _BLOCK_NUMBERS = 2**18  # inputs are certified in blocks, whose widest layer hol
 class Certificate(NamedTuple):
     """One entry for each input. A radius of -∞ means that not even the input itself is covered."""
 
-    predicted: Integers  # by a left-to-right run
+    predicted: Integers  # by a left-to-right run, in the declared arithmetic if there is one
     certified: Mask
     radius: Floats
     no_overflow: Mask
@@ -63,6 +64,9 @@ class Certifier:
     It covers every order of summation, with or without FMA. Sums are kept in `accumulator` and
     rounded into the network's format once, or with `rounds_before_bias` also before the bias.
     With `casts_inputs`, a run may begin by rounding any real point of the ball into the format.
+
+    It covers a tensor core only if `arithmetic` names it, as "h100" does, or declares it. Then it
+    covers that unit in any blocks, order and split. With no `accumulator`, it covers all it has.
     """
 
     def __init__(
@@ -73,6 +77,7 @@ class Certifier:
         flushes_subnormals: bool = False,
         rounds_before_bias: bool = False,
         casts_inputs: bool = False,
+        arithmetic: str | Mapping[str, Any] | Arithmetic | None = None,
     ) -> None:
         if network.activation.name != "relu" and network.depth > 1:
             raise BadInput(f"the certificate is for relu, not for {network.activation.name}")
@@ -81,15 +86,24 @@ class Certifier:
         require_small([(layer.outputs, layer.inputs) for layer in network.layers])
         fmt = network.format
         self.network = network
-        self.runs = Runs(
-            format=fmt,
-            accumulator=Arithmetic(get_format(accumulator or fmt).name).accumulator_for(fmt),
-            flushes=flushes_subnormals,
-            rounds_before_bias=rounds_before_bias,
-        )
+        if arithmetic is None:
+            self.runs = Runs(
+                format=fmt,
+                accumulator=Arithmetic(get_format(accumulator or fmt).name).accumulator_for(fmt),
+                flushes=flushes_subnormals,
+                rounds_before_bias=rounds_before_bias,
+            )
+        else:
+            self.runs = declared_runs(
+                network,
+                arithmetic,
+                accumulator=get_format(accumulator) if accumulator else None,
+                flushes=flushes_subnormals,
+                rounds_before_bias=rounds_before_bias,
+            )
         self.casts_inputs = casts_inputs
         with np.errstate(all="ignore"):
-            self.layers = [with_norms(layer, fmt) for layer in network.layers]
+            self.layers = [with_norms(layer, self.runs) for layer in network.layers]
         last = self.layers[-1].weights
         self._distances_from_row = cache(lambda row: row_norms(up(np.abs(last - last[row]))))
 
@@ -135,7 +149,7 @@ class Certifier:
     def _certify_block(self, centres: Floats, moved: Floats, eps: float) -> Certificate:
         """The better of a bound for all radii, and a finer one that ends at the real radius."""
         broad = self._certify(centres, moved, eps, None)
-        if self.runs.accumulator == self.runs.format:
+        if not self.runs.rounds_into_format:
             return broad
         horizon = np.maximum(broad.real_radius, 0)
         fine = self._certify(centres, moved, eps, horizon[:, None])

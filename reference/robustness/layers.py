@@ -5,16 +5,22 @@ inputs in any run, at any point of the ball.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.networks.network import Layer
 from fpcheck.reference.robustness.binades import floor_length
 from fpcheck.reference.robustness.norms import spectral_norm
+from fpcheck.reference.robustness.operands import (
+    WeightChanges,
+    conversion_error,
+    subnormal_product,
+    weight_changes,
+)
 from fpcheck.reference.robustness.runs import Runs, Sizes
 from fpcheck.reference.robustness.upward import TINY, Bound, above_sum, gamma, row_norms, up
 
@@ -29,9 +35,11 @@ class Dense(NamedTuple):
     norm: float  # ‖W‖₂
     size_norm: float  # ‖|W|‖₂
     subnormal_rows: Floats  # the length of each row's subnormal part
+    largest_weight: float
+    changes: WeightChanges
 
 
-def with_norms(layer: Layer, fmt: Format) -> Dense:
+def with_norms(layer: Layer, runs: Runs) -> Dense:
     weights = layer.dense()
     sizes = np.abs(weights)
     return Dense(
@@ -41,7 +49,9 @@ def with_norms(layer: Layer, fmt: Format) -> Dense:
         rows=row_norms(weights),
         norm=spectral_norm(weights),
         size_norm=spectral_norm(sizes),
-        subnormal_rows=row_norms(np.where(sizes < 2.0**fmt.emin, sizes, 0)),
+        subnormal_rows=row_norms(np.where(sizes < 2.0**runs.format.emin, sizes, 0)),
+        largest_weight=float(sizes.max()),
+        changes=weight_changes(runs, weights),
     )
 
 
@@ -87,19 +97,49 @@ def flushable_products(
     return subnormal_inputs * norm + (spread + lengths(inputs)) * subnormal_norm
 
 
+def _largest_input(centre: Measured, spread: Bound) -> Bound:
+    return spread + np.abs(centre.inputs).max(axis=1, keepdims=True)
+
+
+class _Norms(NamedTuple):
+    """Of the weights, of their sizes, and of what narrowing changes: for each row, or for all."""
+
+    weights: ArrayLike
+    sizes: ArrayLike
+    changes: ArrayLike
+
+
+def _with_operands(
+    sizes: Sizes, runs: Runs, layer: Dense, centre: Measured, spread: Bound, norms: _Norms
+) -> Sizes:
+    """Add what a run does to the factors: it may narrow them, and align subnormal ones."""
+    if runs.narrow_operands:
+        length, inputs = spread + lengths(centre.inputs), centre.inputs.shape[1]
+        error = partial(conversion_error, runs, length, inputs, change_norm=norms.changes)
+        sizes = sizes._replace(
+            bulk=sizes.bulk + error(norm=norms.sizes), conversion=error(norm=norms.weights)
+        )
+    if runs.least_aligned:
+        aligned = subnormal_product(runs, _largest_input(centre, spread), layer.largest_weight)
+        sizes = sizes._replace(subnormal_product=aligned * sizes.root)
+    return sizes
+
+
 def unit_sizes(runs: Runs, layer: Dense, centre: Measured, spread: Bound) -> Sizes:
     """Bounds for each unit alone."""
     reach = spread * layer.rows
     flushable = flushable_products(
         runs, centre.inputs, spread, norm=layer.rows, subnormal_norm=layer.subnormal_rows
     )
-    return Sizes(
+    sizes = Sizes(
         bulk=reach + centre.bulk,
         products=reach + centre.products,
         result=reach + np.abs(centre.pre) + centre.error,
         flushable=flushable + 2.0**runs.format.emin,  # the bias too
         root=1.0,
     )
+    norms = _Norms(weights=layer.rows, sizes=layer.rows, changes=layer.changes.rows)
+    return _with_operands(sizes, runs, layer, centre, spread, norms)
 
 
 def _vector_sizes(runs: Runs, layer: Dense, centre: Measured, spread: Bound) -> Sizes:
@@ -110,13 +150,15 @@ def _vector_sizes(runs: Runs, layer: Dense, centre: Measured, spread: Bound) -> 
     flushable = flushable_products(
         runs, centre.inputs, spread, norm=layer.size_norm, subnormal_norm=subnormal_norm
     )
-    return Sizes(
+    sizes = Sizes(
         bulk=(reach + spread * layer.size_norm) * 0.5 + lengths(centre.bulk),
         products=reach + lengths(centre.products),
         result=reach + lengths(np.maximum(centre.pre, 0)) + lengths(centre.error),
         flushable=flushable + Bound(2.0**runs.format.emin) * root,  # the biases too
         root=root,
     )
+    norms = _Norms(weights=layer.norm, sizes=layer.size_norm, changes=layer.changes.norm)
+    return _with_operands(sizes, runs, layer, centre, spread, norms)
 
 
 def hidden_error(
@@ -135,13 +177,17 @@ def hidden_error(
 
 
 def overflow_radii(runs: Runs, layer: Dense, centre: Measured, spread: Bound) -> list[Floats]:
-    """Up to these radii, every partial sum fits the accumulator and every stored one the format."""
+    """Up to these radii, every operand, every partial sum and every stored sum fits its format."""
 
     def worst(by_unit: Floats) -> Floats:
         return np.asarray(np.abs(by_unit).max(axis=-1, keepdims=True))
 
     # One imagined unit, which is as bad in each respect as the worst of the layer.
-    worst_row = layer._replace(rows=worst(layer.rows), subnormal_rows=worst(layer.subnormal_rows))
+    worst_row = layer._replace(
+        rows=worst(layer.rows),
+        subnormal_rows=worst(layer.subnormal_rows),
+        changes=layer.changes._replace(rows=worst(layer.changes.rows)),
+    )
     worst_unit = centre._replace(
         pre=worst(centre.pre),
         error=worst(centre.error),
@@ -152,9 +198,11 @@ def overflow_radii(runs: Runs, layer: Dense, centre: Measured, spread: Bound) ->
     partial_sums = sizes.bulk + runs.accumulation_error(layer.terms, sizes)
     error = runs.error(layer.terms, sizes)
     radii = [
-        partial_sums.radius_below(runs.accumulator.largest),
+        partial_sums.radius_below(runs.largest_sum),
         (sizes.result + error).radius_below(runs.format.largest),
     ]
     if runs.rounds_before_bias:
         radii.append((sizes.products + error).radius_below(runs.format.largest))
+    for operands in runs.narrow_operands:
+        radii.append(_largest_input(centre, spread).radius_below(operands.largest))
     return radii

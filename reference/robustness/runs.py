@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpcheck.reference.accumulation.declaration import Arithmetic
+from fpcheck.reference.accumulation.roundings import unit_roundoff
 from fpcheck.reference.activations import get_activation
 from fpcheck.reference.arithmetic.formats import Format, get_format
 from fpcheck.reference.arithmetic.operations import add, flushed
@@ -17,10 +18,6 @@ from fpcheck.reference.robustness.binades import floors
 from fpcheck.reference.robustness.upward import TINY, Bound, gamma
 
 
-def _unit_roundoff(fmt: Format) -> float:
-    return 2.0 ** -(fmt.mantissa_bits + 1)
-
-
 class Sizes(NamedTuple):
     """Bounds on a layer's exact quantities, all for single units or all in the Euclidean norm."""
 
@@ -29,6 +26,8 @@ class Sizes(NamedTuple):
     result: Bound  # the sum, or its ReLU
     flushable: Bound  # the terms that have a subnormal factor
     root: ArrayLike  # the square root of the number of units
+    conversion: Bound = Bound(0.0)  # what narrowing the operands changes the sum by
+    subnormal_product: Bound = Bound(0.0)  # the size at which a fused step aligns such a product
 
 
 @dataclass(frozen=True)
@@ -44,22 +43,42 @@ class Runs:
     flushes: bool = False
     rounds_before_bias: bool = False
 
+    @property
+    def rounds_into_format(self) -> bool:
+        """Whether a sum is rounded once more when it leaves the accumulator."""
+        return self.accumulator != self.format
+
+    @property
+    def largest_sum(self) -> float:
+        """No term and no partial sum up to this size overflows."""
+        return self.accumulator.largest
+
+    @property
+    def narrow_operands(self) -> list[Format]:
+        """The formats that factors may be narrowed to before they are multiplied."""
+        return []
+
+    @property
+    def least_aligned(self) -> float:
+        """What a subnormal factor counts as where terms are aligned, and 0 where they are not."""
+        return 0.0
+
     def _underflow(self, fmt: Format) -> float:
         """The most that one operation in that format loses to underflow."""
         return 2.0**fmt.emin if self.flushes else max(fmt.smallest / 2, TINY)
 
     def accumulation_error(self, terms: int, sizes: Sizes) -> Bound:
         """The error of a sum of `terms` products and a bias, while it is in the accumulator."""
-        relative = gamma(terms + 2, _unit_roundoff(self.accumulator))
+        relative = gamma(terms + 2, unit_roundoff(self.accumulator))
         underflow = Bound(self._underflow(self.accumulator)) * (2 * terms + 1) * sizes.root
         error = (sizes.bulk + underflow) * relative + underflow
         return error + sizes.flushable if self.flushes else error
 
     def rounding(self, size: Bound, root: ArrayLike) -> Bound:
         """The error of going from the accumulator into the format, from a size or its floor."""
-        if self.accumulator == self.format:
+        if not self.rounds_into_format:
             return size * 0.0
-        return size * _unit_roundoff(self.format) + Bound(self._underflow(self.format)) * root
+        return size * unit_roundoff(self.format) + Bound(self._underflow(self.format)) * root
 
     def unrounded_error(self, terms: int, sizes: Sizes) -> Bound:
         """The error of the result before its last rounding into the format."""
@@ -80,7 +99,7 @@ class Runs:
             steps.insert(0, get_format("float32"))
         error = Bound(0.0)
         for step in steps:
-            error += (size + error) * _unit_roundoff(step) + Bound(self._underflow(step)) * root
+            error += (size + error) * unit_roundoff(step) + Bound(self._underflow(step)) * root
         return error
 
     def tie_gap(self, size: Bound, horizon: Floats | None) -> Bound:

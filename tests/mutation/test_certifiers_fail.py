@@ -7,7 +7,7 @@ from property_runs import cell_of, failure_of, properties_in
 from fpcheck.harness.claims import Refuted
 from fpcheck.props import test_iterates, test_robustness
 from fpcheck.reference import Arithmetic, Certifier, Layer, Network, get_activation
-from fpcheck.reference.robustness import binades, certificates, layers, runs
+from fpcheck.reference.robustness import binades, certificates, declared_runs, layers, runs
 from fpcheck.reference.robustness.upward import Bound, row_norms
 
 
@@ -69,6 +69,19 @@ def halves_the_ulp_of_a_tie(patch):
     patch.setattr(runs, "floors", lambda sizes: binades.floors(sizes) / 2)
 
 
+def takes_a_cut_for_a_rounding(patch):
+    patch.setattr(declared_runs.DeclaredRuns, "accumulation_error", runs.Runs.accumulation_error)
+
+
+def covers_one_instruction(patch):
+    real = declared_runs._declarations
+    patch.setattr(declared_runs, "_declarations", lambda *arguments: real(*arguments)[-1:])
+
+
+def ignores_narrow_operands(patch):
+    patch.setattr(layers, "conversion_error", lambda *_, **__: Bound(0.0))
+
+
 def plain_svd(patch):
     patch.setattr(test_robustness, "spectral_norm", lambda matrix: float(np.linalg.norm(matrix, 2)))
 
@@ -112,6 +125,7 @@ FAULTS = [
     (test_robustness.test_certified_ball, halves_the_ulp_of_a_tie),
     (test_robustness.test_cancelling_bias, ignores_rounding),
     (test_robustness.test_norm_bound, plain_svd),
+    (test_robustness.test_declared_certificate, ignores_the_last_rounding),
     (test_iterates.test_deep_iterate, every_tail_is_one_step),
     (test_iterates.test_deep_iterate, no_orbit_leaves),
     (test_iterates.test_contraction, every_state_is_its_own_limit),
@@ -128,6 +142,23 @@ def test_the_property_is_refuted(test, fault, monkeypatch):
     assert (result.verdict, "ready to paste" in message) == ("refuted", True)
 
 
+FAULTS_ON_UNITS = [
+    ("bfloat16", takes_a_cut_for_a_rounding),
+    ("float16", covers_one_instruction),
+    ("float32", ignores_narrow_operands),
+]
+
+
+@pytest.mark.parametrize(("fmt", "fault"), FAULTS_ON_UNITS)
+def test_a_tensor_core_breaks_a_faulty_certificate(fmt, fault, monkeypatch):
+    fault(monkeypatch)
+    test = test_robustness.test_tensor_core_certificate
+    result, _ = failure_of(
+        test, cell_of(test, get_activation("relu", fmt)), effort=20, shrinks=False
+    )
+    assert result.verdict == "refuted"
+
+
 def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
     """1.125 · 1.75 is under 2, and 1.125 · 1.875 rounds down to 2 by nearly half an ulp."""
     hidden, last = Layer.from_dense([[1.125]], [0]), Layer.from_dense([[1], [0]], [-2, -1])
@@ -139,4 +170,5 @@ def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
 
 
 def test_every_property_has_a_fault():
-    assert properties_in(test_robustness, test_iterates) == {test for test, _ in FAULTS}
+    with_faults = {test for test, _ in FAULTS} | {test_robustness.test_tensor_core_certificate}
+    assert properties_in(test_robustness, test_iterates) == with_faults

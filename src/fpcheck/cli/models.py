@@ -45,7 +45,14 @@ def _declare_certify(commands: Commands) -> None:
     )
     arguments.add_format(parser)
     parser.add_argument(
-        "--accumulator", metavar="F", help="the format of the sums (default: --format)"
+        "--arithmetic",
+        metavar="NAME_OR_FILE",
+        help="cover a tensor core such as h100, or the declaration in a JSON file",
+    )
+    parser.add_argument(
+        "--accumulator",
+        metavar="F",
+        help="the format of the sums (default: --format, or each that the named unit has)",
     )
     parser.add_argument(
         "--flush-to-zero",

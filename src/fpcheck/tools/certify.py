@@ -2,22 +2,25 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from fpcheck.harness.documents import write_document
-from fpcheck.reference import Certifier, Format, Network, get_format
+from fpcheck.reference import Arithmetic, Certifier, Format, Network, get_format
 from fpcheck.reference.files import require_writable
 from fpcheck.reference.robustness import attacks
 from fpcheck.support.progress import progress_bar
+from fpcheck.targets.declarations import read_name_or_file
 from fpcheck.targets.models.loading import read_model
 from fpcheck.targets.models.stored import StoredModel
 from fpcheck.targets.names import AnyPath
 from fpcheck.tools.cast_errors import cast_error
 from fpcheck.tools.certify_inputs import input_width, read_inputs, read_labels
 from fpcheck.tools.certify_result import Certification
+from fpcheck.tools.certify_text import arithmetic_assumptions
 
 
 def _existing_files(*sources: object) -> list[Path]:
@@ -60,16 +63,19 @@ def certify(
     layers: Sequence[str] | None = None,
     attack: bool = False,
     json_file: AnyPath | None = None,
+    arithmetic: AnyPath | Mapping[str, Any] | Arithmetic | None = None,
 ) -> Certification:
     """Certify a model, with its weights cast to `format`, on ℓ2 balls around the inputs.
 
     `cast_inputs` also covers wider inputs that are cast to the format. `labels` are the true
     classes, and `layers` names a state dict's layers in the order in which they run.
+    `arithmetic` is the name of a tensor core such as "h100", a declaration, or a file with one.
     """
     started = time.perf_counter()
     fmt = get_format(format).require_signed("a network")
     if json_file is not None:
-        require_writable(Path(json_file), *_existing_files(model, inputs, labels))
+        require_writable(Path(json_file), *_existing_files(model, inputs, labels, arithmetic))
+    declared = read_name_or_file(arithmetic)
 
     stored = read_model(model, layers, input_width(inputs)).with_cast_remarks(fmt, "certificate")
     x, input_assumptions = read_inputs(inputs, stored)
@@ -79,6 +85,7 @@ def certify(
         flushes_subnormals=flush_to_zero,
         rounds_before_bias=round_before_bias or stored.rounds_before_bias,
         casts_inputs=cast_inputs or stored.casts_inputs,
+        arithmetic=declared,
     )
     true_classes = None
     if labels is not None:
@@ -93,6 +100,7 @@ def certify(
 
     assumptions = stored.assumptions + input_assumptions
     assumptions += _scope_assumptions(stored, fmt, certifier.casts_inputs)
+    assumptions += arithmetic_assumptions(certifier.runs)
     certification = Certification(
         runs=certifier.runs,
         eps=eps,

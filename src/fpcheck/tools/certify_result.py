@@ -12,6 +12,7 @@ from fpcheck.harness.results import Result, Verdict
 from fpcheck.reference import Certificate
 from fpcheck.reference.arrays import Floats, Integers, Mask
 from fpcheck.reference.robustness.attacks import Counterexample
+from fpcheck.reference.robustness.declared_runs import DeclaredRuns
 from fpcheck.reference.robustness.runs import Runs
 from fpcheck.targets.models.stored import remark_lines
 from fpcheck.tools.cast_errors import CastError
@@ -136,6 +137,9 @@ class Certification:
             "weight_loss": self.weight_loss._asdict(),
             "input_loss": self.input_loss._asdict(),
         }
+        if isinstance(self.runs, DeclaredRuns):
+            content["arithmetic"] = self.runs.unit or self.runs.declared.as_dict()
+            content["accumulators"] = [fmt.name for fmt in self.runs.accumulators]
         if self.labels is not None:
             content["labels"] = self.labels.tolist()
             content["accuracy"] = self.accuracy

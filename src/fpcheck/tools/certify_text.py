@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fpcheck.reference import Certificate, Format
+from fpcheck.reference import Certificate, Format, get_format
+from fpcheck.reference.accumulation.units import hardware_note
 from fpcheck.reference.arrays import Integers, Mask
 from fpcheck.reference.robustness.attacks import Counterexample
+from fpcheck.reference.robustness.declared_runs import DeclaredRuns
 from fpcheck.reference.robustness.runs import Runs
 from fpcheck.support.columns import aligned
 
@@ -93,10 +95,43 @@ def share_text(is_counted: Mask) -> str:
     return f"{count:,} of {total:,} ({10_000 * count // total / 100:g}%)"
 
 
+def _either(formats: Sequence[Format]) -> str:
+    tf32 = get_format("tf32")
+    return " or ".join("tf32" if fmt == tf32 else fmt.name for fmt in formats)
+
+
+def arithmetic_assumptions(runs: Runs) -> list[str]:
+    """What the certificate takes the hardware to do."""
+    if not isinstance(runs, DeclaredRuns):
+        return [
+            "Each product and sum is rounded to nearest. Tensor cores cut toward zero and are not "
+            "covered; --arithmetic covers a named one, such as h100."
+        ]
+    source = "the declared arithmetic" if runs.unit is None else f"the model of {runs.unit}"
+    assumptions = [f"Each layer is summed by {source}, in any blocks, order and split."]
+    if runs.narrow_operands:
+        assumptions[0] += f" Factors may be rounded or cut to {_either(runs.narrow_operands)}."
+    if not any(way.partials for way in runs.ways):
+        assumptions[0] += " No partial sum is stored in a format narrower than its accumulator."
+    if runs.unit is not None and len(runs.accumulators) > 1:
+        assumptions.append(
+            f"{runs.unit} can sum in {_either(runs.accumulators)}, and both are covered. If your "
+            "kernels sum in float32, --accumulator float32 gives a tighter certificate."
+        )
+    note = hardware_note(runs.declared, runs.format)
+    return assumptions if note is None else [*assumptions, note]
+
+
+def _sums_text(runs: Runs) -> str:
+    if not isinstance(runs, DeclaredRuns):
+        return f"sums in {runs.accumulator} in any order"
+    return f"{runs.unit or 'declared'} sums in {_either(runs.accumulators)} in any order"
+
+
 def covered_runs_text(runs: Runs, casts_inputs: bool) -> str:
     """The ways of running the model for which the certificate holds."""
     covered = [
-        f"sums in {runs.accumulator} in any order",
+        _sums_text(runs),
         "subnormals kept or flushed" if runs.flushes else "subnormals kept",
     ]
     if runs.rounds_before_bias:

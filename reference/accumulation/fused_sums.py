@@ -51,7 +51,7 @@ def _after_steps(
     steps: Steps, rules: Arithmetic, block_size: int, stack: Stack, totals: Floats
 ) -> Floats:
     """The totals after every block of the stack's terms."""
-    if not _fits_float64(steps.format, rules, block_size):
+    if not can_compile_blocks(steps.format, rules, block_size):
         return _after_exact_steps(steps, rules, block_size, stack, totals)
     block = _block(steps, rules, block_size)
     stack = stack._replace(c=totals.copy())
@@ -65,7 +65,7 @@ def _after_steps(
     return totals.swapaxes(1, 2) if stack.is_tall else totals
 
 
-def _fits_float64(fmt: Format, rules: Arithmetic, block_size: int) -> bool:
+def can_compile_blocks(fmt: Format, rules: Arithmetic, block_size: int) -> bool:
     """Whether float64 holds each product and, once they are cut, the sum of a step's terms."""
     accumulator = rules.accumulator_for(fmt)
     factors_fit = products_fit_float64(rules.operands_for(fmt)) or products_fit_float64(fmt)

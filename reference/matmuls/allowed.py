@@ -5,23 +5,24 @@ import math
 import numpy as np
 
 from fpcheck.reference.accumulation.bounds import Bounds
+from fpcheck.reference.accumulation.compiled_orders import can_compile_order
 from fpcheck.reference.accumulation.declaration import Arithmetic, holds, read_declaration
 from fpcheck.reference.accumulation.factors import Factors
+from fpcheck.reference.accumulation.fused_sums import can_compile_blocks
 from fpcheck.reference.accumulation.orders import UNSPECIFIED
 from fpcheck.reference.accumulation.result_bounds import result_bounds
 from fpcheck.reference.accumulation.roundings import Roundings
+from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format, get_format
-from fpcheck.reference.arithmetic.operations import products_fit_float64
 from fpcheck.reference.arrays import Floats, Integers, Mask, spread
 from fpcheck.reference.matmuls.product import matmul
 
 # A tile of results stays in the processor's cache, and is still large enough for BLAS.
 _RESULTS_IN_TILE = 2**16
 _TILE_SIDE = 2**8
-# The products that `matmul` is given in one call. Each count takes it a few seconds.
-_MOST_FUSED_PRODUCTS = 2**30
-_MOST_ROUNDED_PRODUCTS = 2**25
-_MOST_RATIONAL_PRODUCTS = 2**18
+_MOST_COMPILED_PRODUCTS = 9 * 2**27  # which leaves room for all of 1024 × 1024 × 1024
+_MOST_RATIONAL_PRODUCTS = 2**17
+_PRODUCTS_FOR_A_RUN = 16  # what it costs to finish a sum, or a run of a split one
 
 
 def usual_arithmetic(
@@ -79,12 +80,17 @@ def fixed_entries(shape: tuple[int, int, int], *, format: Format, arithmetic: Ar
     return is_fixed
 
 
-def _affordable_products(roundings: Roundings) -> int:
-    is_wide = not products_fit_float64(roundings.accumulator)
-    if roundings.block is not None:
-        return _MOST_RATIONAL_PRODUCTS if is_wide else _MOST_FUSED_PRODUCTS
-    is_native = roundings.accumulator.name == "float64" and not roundings.rules.fma
-    return _MOST_RATIONAL_PRODUCTS if is_wide and not is_native else _MOST_ROUNDED_PRODUCTS
+def _affordable_products(roundings: Roundings, terms: int) -> int:
+    """As many products as `matmul` works out in a few seconds."""
+    fmt, rules = roundings.format, roundings.rules
+    if rules.block_size is None:
+        is_compiled = can_compile_order(Steps(fmt, rules), rules)
+    else:
+        is_compiled = can_compile_blocks(fmt, rules, rules.block_size)
+    if not is_compiled:
+        return _MOST_RATIONAL_PRODUCTS
+    run_length = rules.run_length(terms)
+    return _MOST_COMPILED_PRODUCTS * run_length // (run_length + _PRODUCTS_FOR_A_RUN)
 
 
 def _fixed_rows_and_columns(
@@ -92,7 +98,7 @@ def _fixed_rows_and_columns(
 ) -> tuple[Integers, Integers]:
     if not roundings.rules.fixes_sums:
         return np.arange(0), np.arange(0)
-    sums = _affordable_products(roundings) // max(terms, 1)
+    sums = _affordable_products(roundings, terms) // max(terms, 1)
     if height * width <= sums:
         return np.arange(height), np.arange(width)
     rows = spread(height, max(math.isqrt(sums), sums // width))

@@ -70,3 +70,20 @@ def plant_non_finite(
     specials = storable(fmt, np.where(turns == 1, np.nan, np.inf) * signs(rng, (rows,)))
     chosen_rows = np.flatnonzero(turns <= 2)
     values[chosen_rows, chosen_places[chosen_rows]] = specials[chosen_rows]
+
+
+def wild_values(rng: Generator, fmt: Format, shape: tuple[int, ...]) -> Floats:
+    """Values of one of several spreads: ordinary, tiny, huge or any, with zeros, ∞ and NaN."""
+    least = fmt.emin - fmt.mantissa_bits
+    spreads = [(-2, 2), (-14, 2), (least // 2 - 2, fmt.emin // 2 + 2), (least, fmt.emin + 2)]
+    spreads += [(fmt.emax // 2 - 1, fmt.emax // 2 + 1), (least, fmt.emax)]
+    low, high = spreads[rng.integers(len(spreads))]
+    significands = rng.uniform(-2, 2, shape)
+    if rng.random() < 0.5:  # few bits make ties and cancellation common
+        significands = np.trunc(4 * significands) / 4
+    values = fmt.round(np.ldexp(significands, rng.integers(low, high + 1, shape)), "toward-zero")
+    rare = [0.0, -0.0, 0.0, fmt.largest, -fmt.smallest]
+    if fmt.has_nan and rng.random() < 0.2:
+        rare += [np.inf, -np.inf, np.nan]
+    is_rare = rng.random(shape) < rng.choice([0, 0.05, 0.7])
+    return fmt.round(np.where(is_rare, rng.choice(rare, shape), values))

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from exact_matmul import exact_matmul, wild_values
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import assert_bits
@@ -10,6 +9,8 @@ from oracles import assert_bits
 from fpcheck.reference import DeclaredEngine, Layer, get_format, matmul
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.accumulation.units import UNITS, named_arithmetic
+from fpcheck.reference.matmuls.draws import wild_values
+from fpcheck.reference.matmuls.exact_product import exact_matmul
 from fpcheck.strategies import arithmetics
 
 FORMATS = [

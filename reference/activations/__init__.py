@@ -3,10 +3,14 @@
 σ is the activation and σ′ its derivative, also called its slope. An *entry* is one rounded σ(x) or
 σ′(x), and an *enclosure* is a range that is sure to hold a real number.
 
-- From text to a tree: `definitions`, `formulas`, `identities`, `tracing` and `expressions`.
-- Many entries at once: `intervals` with `elementary`, and `taylor`.
-- One hard entry: `pointwise` with `enclosures`; at a corner `edges` with `series`; at ±∞ `limits`.
+- From text to a tree: `definitions`, `formulas` with `built_ins` and `operations`, `identities`,
+  `tracing` and `expressions`.
+- Many entries at once: `intervals` with `elementary`, and `taylor`. `many_points` adds ties, by
+  `split_arrays`, `split_functions` and `tabulated`, and terms that cancel, by `normal_forms`.
+- One hard entry: `pointwise` with `enclosures`; at a corner `edges` with `series`; at ±∞ `limits`
+  and `infinite_inputs`.
 - The result: `rounded`, cached on disk by `tables`. `features` finds its kinks and poles.
+- With two inputs, or any rounding mode: `functions`. `allowances` says which results pass.
 """
 
 from fpcheck.reference.activations.definitions import THEOREM_ACTIVATIONS

@@ -22,7 +22,7 @@ from fpcheck.reference.activations.pointwise import (
 from fpcheck.reference.activations.taylor import round_nearby
 from fpcheck.reference.activations.tracing import formula_of
 from fpcheck.reference.arithmetic.formats import Format, get_format
-from fpcheck.reference.arrays import Floats, Integers
+from fpcheck.reference.arrays import Floats, Integers, same_bits
 from fpcheck.reference.errors import NotCovered
 
 MAX_TABLE_BITS = 16
@@ -203,14 +203,18 @@ class RoundedActivation:
                 groups += np.array_split(still_open, 2)
 
     def _fill_by_splits(self, points: Floats, numbers: Floats) -> None:
-        """Ties, and terms that cancel. What has no value is left to the last method."""
+        """Ties, and terms that cancel. What has no value is left to the last method.
+
+        So is -0, since `at` gives +0 where Arb cannot show the sign, and the two must agree.
+        """
         value, slope = self.definition.value, self.definition.slope
         rounding = Rounding(self.format, "nearest-even")
         for row, quantity in zip(numbers, (Quantity(value), Quantity(value, slope)), strict=True):
             places = np.flatnonzero(np.isnan(row) & np.isfinite(points))
             if len(places) >= _WORTH_SPLITS:
                 x = points[places]
-                row[places] = round_many(quantity, x, np.zeros_like(x), rounding).numbers
+                found = round_many(quantity, x, np.zeros_like(x), rounding).numbers
+                row[places] = np.where(same_bits(found, -0.0), np.nan, found)
 
     def _fill_one_by_one(self, points: Floats, found: Floats) -> None:
         unknown = 0

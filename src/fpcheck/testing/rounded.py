@@ -116,7 +116,7 @@ def _read_input(values: object, name: str, format: Any) -> FormatArray:
 def _whole_ulps(max_ulps: object) -> int:
     if not isinstance(max_ulps, Real) or not 0 <= float(max_ulps) <= MAX_ULPS:
         raise BadInput(f"max_ulps must be a number from 0 to 2^50, not {max_ulps!r:.40}")
-    return math.floor(max_ulps)
+    return math.floor(float(max_ulps))
 
 
 def _factor_format(name: Any, function: RealFunction) -> Format | None:

@@ -11,8 +11,9 @@ from encoding_checks import (
 )
 
 from fpcheck.props.lemmas.arithmetic import wipe
+from fpcheck.props.lemmas.modes import directed_rounding
 from fpcheck.props.solver import circuits, prove, words
-from fpcheck.props.solver.circuits import dropped_bits
+from fpcheck.props.solver.circuits import dropped_bits, grows
 from fpcheck.reference import get_format
 
 
@@ -54,3 +55,18 @@ def test_a_model_that_the_engine_does_not_replay_is_no_refutation(monkeypatch):
     result = prove(wipe, "e4m3")
     assert (result.verdict, result.passed) == ("unknown", False)
     assert "does not replay" in result.note
+
+
+def test_a_directed_mode_that_ignores_the_sticky_bit_is_caught(monkeypatch):
+    def grows_without_sticky(mode, negative, guard, sticky, odd):
+        return grows(mode, negative, guard, circuits.FALSE, odd)
+
+    def product_rounded_up(a, b):
+        return a.multiply(b, "up")
+
+    monkeypatch.setattr(circuits, "grows", grows_without_sticky)
+    fmt = get_format("e3m2")
+    with pytest.raises(AssertionError):
+        assert_circuits_match_engine(fmt, [product_rounded_up], *all_pairs(patterns_of(fmt)))
+    assert can_differ_from_float_theory(fmt, product_rounded_up) == z3.sat
+    assert not prove(directed_rounding, fmt).passed

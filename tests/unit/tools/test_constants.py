@@ -72,3 +72,39 @@ def test_what_is_no_number_gets_one_line(fpcheck):
 def test_the_counts_of_a_cast_error():
     error = cast_error(np.array([0, 1, 1e-6, 1e-9, 0.1]), get_format("fp16"))
     assert (error.numbers, error.changed, error.subnormal, error.underflow) == (5, 3, 1, 1)
+
+
+@pytest.mark.parametrize("fmt", ["fp4", "e2m3fn", "e3m2fn", "e8m0"])
+def test_stored_bits_in_the_narrow_formats(fmt):
+    for text in ["0.1", "-3.14159265358979", "3", "-0", "1e30", "1e39", "0x1p-200"]:
+        number = float.fromhex(text) if "x" in text else float(text)
+        with np.errstate(all="ignore"):
+            cast = np.array(number).astype(get_format(fmt).dtype)
+        assert stored(text, fmt).bits == cast.view(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "row"),
+    [
+        ("-0.1 --format fp4 --rounding down", "0x9 subnormal -4.00e-1 +4.00e+0 -0.5"),
+        ("65535 --format fp16 --rounding down", "0x7bff rounded -3.10e+1 -4.73e-4 65504"),
+        ("65536 --format fp16 --rounding down", "0x7bff overflow - - 65504"),
+        ("65505 --format fp16 --rounding up", "0x7c00 overflow - - inf"),
+        ("1e-20000 --format fp4 --rounding up", "0x1 subnormal +5.00e-1 +5.00e+19999 0.5"),
+        ("7 --format fp4", "0x7 overflow - - 6"),
+        ("-1 --format e8m0", "0xff invalid - - nan"),
+        ("4 --format mxfp4 --scale-rule ceil", "× 2^0 0x6 exact 0 0 4"),
+        # No float64 tells this number from 4.
+        (f"4.{1:020} --format mxfp4 --scale-rule ceil", "× 2^1 0x4 rounded -1.00e-20 -2.50e-21 4"),
+    ],
+)
+def test_modes_and_blocks_in_the_command(fpcheck, arguments, row):
+    status, out, _ = fpcheck(f"round {arguments}")
+    assert (status, out.splitlines()[1].split()[2:]) == (0, row.split())
+
+
+def test_a_namesake_gets_one_note(fpcheck):
+    status, out, err = fpcheck("round 6 --format e2m1,fp4 --format E2M1")
+    assert (status, out.split()[-1]) == (0, "inf")
+    assert len(err.splitlines()) == 1
+    assert "write float4_e2m1fn" in err

@@ -8,7 +8,6 @@ from fpcheck.props.solver.circuits import (
     FALSE,
     Float,
     canonical,
-    constant,
     dropped_bits,
     exact_product,
     exponent_width,
@@ -18,6 +17,7 @@ from fpcheck.props.solver.circuits import (
     rounded,
     unrounded_sum,
 )
+from fpcheck.props.solver.literals import constant
 from fpcheck.props.solver.lookups import activation_tables, look_up
 from fpcheck.props.solver.words import (
     Bit,

@@ -5,8 +5,6 @@ range, products need no search for the leading bit, and widening a float changes
 so the solver sees that two formats multiply the same bits.
 """
 
-import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import z3
@@ -348,48 +346,4 @@ def exact_product(a: Float, b: Float) -> Float:
         significand=choose(carry, product, product << 1),
         negative=z3.Xor(a.negative, b.negative),
         exponent=exponent,
-    )
-
-
-class Fields(NamedTuple):
-    """The fields of a `Float`, as Python values. The significand has its full width."""
-
-    nan: bool
-    infinite: bool
-    zero: bool
-    negative: bool
-    exponent: int
-    significand: int
-
-
-def fields_of(fmt: Format, value: float) -> Fields:
-    if value == 0:
-        exponent, significand = zero_exponent(fmt), 0
-    elif math.isfinite(value):
-        fraction, exponent_above = math.frexp(abs(value))
-        exponent, significand = exponent_above - 1, int(math.ldexp(fraction, fmt.mantissa_bits + 1))
-    else:
-        exponent, significand = infinite_exponent(fmt), 1 << fmt.mantissa_bits
-    return Fields(
-        nan=math.isnan(value),
-        infinite=math.isinf(value),
-        zero=value == 0,
-        negative=math.copysign(1, value) < 0,
-        exponent=exponent,
-        significand=significand,
-    )
-
-
-@lru_cache(maxsize=4096)
-def constant(fmt: Format, hex_value: str) -> Float:
-    """The value is given as text, since the cache would take -0.0 for 0.0."""
-    fields = fields_of(fmt, float.fromhex(hex_value))
-    digits = f"{fields.significand:b}".rstrip("0").ljust(2, "0")  # fewer bits, smaller multipliers
-    return Float(
-        nan=z3.BoolVal(fields.nan),
-        infinite=z3.BoolVal(fields.infinite),
-        zero=z3.BoolVal(fields.zero),
-        negative=z3.BoolVal(fields.negative),
-        exponent=word(fields.exponent, exponent_width(fmt)),
-        significand=word(int(digits, 2), len(digits)),
     )

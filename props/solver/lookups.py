@@ -6,8 +6,9 @@ from functools import lru_cache
 
 import z3
 
-from fpcheck.props.solver.circuits import Fields, Float, exponent_width, fields_of
+from fpcheck.props.solver.circuits import Float, exponent_width
 from fpcheck.props.solver.diagrams import Diagram, as_formulas, build_diagram
+from fpcheck.props.solver.literals import Fields, fields_of
 from fpcheck.props.solver.words import any_of, as_word, bit, bottom, padded, top
 from fpcheck.reference import Format, RoundedActivation
 

@@ -174,17 +174,19 @@ class Format:
                 rounded += 0.0  # -0 + 0 is +0
             fits = np.abs(rounded, out=ulp) <= self.largest  # ∞ has become NaN, so it does not
             if not fits.all():
-                rounded[~fits] = self._round_beyond_range(x[~fits], mode)
+                rounded = np.where(fits, rounded, np.copysign(self._overflows(x, mode), x))
+                rounded = np.where(np.isnan(x) | np.isnan(rounded), np.nan, rounded)
             if not self.is_signed:
                 return np.where(x > 0, np.maximum(rounded, self.smallest), np.nan)
         return rounded
 
-    def _round_beyond_range(self, x: Floats, mode: RoundingMode) -> Floats:
-        """What becomes of NaN, of ±∞, and of numbers that round past the largest value."""
+    def _overflows(self, x: Floats, mode: RoundingMode) -> Floats | float:
+        """The magnitude of what each number becomes if it is ±∞, or rounds past the largest."""
+        if mode in ("nearest-even", "nearest-away"):
+            return self.overflow
         above = self._overflow_in(mode, is_negative=False)
         below = self._overflow_in(mode, is_negative=True)
-        size = np.where(np.isinf(x), self.overflow, np.where(x < 0, below, above))
-        return np.where(np.isnan(x) | np.isnan(size), np.nan, np.copysign(size, x))
+        return np.where(np.isinf(x), self.overflow, np.where(x < 0, below, above))
 
     def _overflow_in(self, mode: RoundingMode, *, is_negative: bool) -> float:
         """The magnitude of what a finite number becomes if it rounds past the largest value."""

@@ -1,6 +1,7 @@
 """The names of formats: what a user may type or pass, and the layout that it stands for."""
 
 import re
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -93,6 +94,7 @@ def _printed_name(dtype: object) -> str:
     raise BadInput(f"a format is a name or a dtype, not an object of type {type(dtype).__name__}")
 
 
+@lru_cache(maxsize=1024)
 def read_name(name: str) -> tuple[Layout, bool]:
     """The layout that a name stands for, and whether the name asks for saturation."""
     text = name.strip().lower()

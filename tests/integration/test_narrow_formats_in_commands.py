@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from fpcheck.conformance.trials import families
+from fpcheck.reference import get_activation
+
 COMMANDS = [
     "build t.csv --activation relu -o net.safetensors",
     "depths",
@@ -52,5 +55,9 @@ def test_the_suites_option(pytester):
         refused.stderr.fnmatch_lines([f"*{cause}*"])
 
 
-def test_no_trial_holds_the_nan_that_fp4_lacks(fpcheck):
-    assert fpcheck("baseline reference before.json --record --format fp4")[0] == 0
+def test_no_trial_holds_the_nan_that_fp4_lacks():
+    relu = get_activation("relu", "fp4")
+    trials = list(families.overflow([relu], np.random.default_rng(0)))
+    assert trials
+    assert all(relu.format.contains(trial.x).all() for trial in trials)
+    assert all(relu.format.contains(trial.upstream).all() for trial in trials)

@@ -169,10 +169,14 @@ def test_operations_against_mpfr(fmt, mode):
             assert_bits([on_numbers(fmt, *row, mode) for row in rows], expected)
 
 
-def test_the_dtypes_of_torch():
+def test_the_dtypes_and_tensors_of_torch():
     torch = pytest.importorskip("torch")
     for name in ["float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2fnuz"]:
-        assert get_format(getattr(torch, name)).name == name
+        fmt = get_format(getattr(torch, name))
+        assert fmt.name == name
+        tensor = torch.tensor([1.5], requires_grad=True).to(getattr(torch, name))
+        assert fmt.ordinal(tensor).tolist() == [fmt.ordinal(1.5)]
+        assert get_format("e8m0").round(tensor, "down").tolist() == [1]
 
 
 def test_the_scalar_types_of_jax():

@@ -6,7 +6,7 @@ import numpy as np
 
 from fpcheck.reference.accumulation.bounds import MARGIN, Bounds
 from fpcheck.reference.accumulation.factors import Factors
-from fpcheck.reference.accumulation.trees import Trees, exact_products
+from fpcheck.reference.accumulation.trees import Trees, product_bounds
 from fpcheck.reference.arrays import Floats, Integers, Mask
 
 MOST_TERMS = 4
@@ -67,12 +67,14 @@ def _by_trees(
 ) -> Bounds:
     roundings = left.roundings
     at_left, at_right = (places.left, columns), (places.right, columns)
-    terms = exact_products(
-        roundings.operands,
+    has_bias = bool(bias.low.any() or bias.high.any())
+    terms = product_bounds(
+        roundings,
         Bounds(left.finite.low[at_left], left.finite.high[at_left]),
         Bounds(right.finite.low[at_right], right.finite.high[at_right]),
+        is_last=len(columns) == 1 and not has_bias,
     )
-    if bias.low.any() or bias.high.any():
+    if has_bias:
         terms = Bounds(np.vstack([terms.low, bias.low]), np.vstack([terms.high, bias.high]))
     largest_product = (left.sizes[at_left] * right.sizes[at_right]).max(axis=0, initial=0.0)
     positive, negative = np.maximum(terms.high, 0), np.maximum(-terms.low, 0)

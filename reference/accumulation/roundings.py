@@ -89,6 +89,11 @@ class Roundings:
         """Whether a cut can make a negative term larger. Other cuts are toward zero."""
         return self.rules.late_join_bits is not None
 
+    @property
+    def is_plain_float64(self) -> bool:
+        """Whether each operation is float64's own. No result is wider, so the last one rounds."""
+        return self.block is None and self.products.name == self.accumulator.name == "float64"
+
     def is_clipped(self, into: Format) -> bool:
         """Whether the declaration stops an IEEE rounding into that format at its largest value."""
         return self.rules.saturates and into in (self.format, self.output)

@@ -29,10 +29,12 @@ def trees_apply(roundings: Roundings) -> bool:
     )
 
 
-def exact_products(fmt: Format, a: Bounds, b: Bounds) -> Bounds:
-    """a·b for finite ranges of values of `fmt`. Each end is exact, or a float64 just outside."""
+def product_bounds(roundings: Roundings, a: Bounds, b: Bounds, *, is_last: bool) -> Bounds:
+    """a·b for finite ranges of operands. Each end is exact, or a float64 just outside."""
+    is_one_float64 = products_fit_float64(roundings.operands)
+    is_one_float64 |= is_last and roundings.is_plain_float64
     corners = [
-        _exact_product(fmt, a_end, b_end)
+        Bounds(a_end * b_end, a_end * b_end) if is_one_float64 else _around_product(a_end, b_end)
         for a_end in _distinct_ends(a)
         for b_end in _distinct_ends(b)
     ]
@@ -40,10 +42,8 @@ def exact_products(fmt: Format, a: Bounds, b: Bounds) -> Bounds:
     return Bounds(low, np.max([corner.high for corner in corners], axis=0))
 
 
-def _exact_product(fmt: Format, a: Floats, b: Floats) -> Bounds:
+def _around_product(a: Floats, b: Floats) -> Bounds:
     product = a * b
-    if products_fit_float64(fmt):
-        return Bounds(product, product)
     significand = np.abs(product) / (lowest_bit(a) * lowest_bit(b))
     is_exact = (a == 0) | (b == 0) | (significand < 2.0**53)
     around = Bounds(np.nextafter(product, -np.inf), np.nextafter(product, np.inf))
@@ -111,8 +111,7 @@ class Trees:
 
     def _added(self, firsts: Floats, seconds: Floats, *, is_last: bool) -> Bounds:
         """The least and greatest unrounded sum. The arrays are by split, by end, and by sum."""
-        is_plain_float64 = self.roundings.accumulator.name == "float64" and not self.roundings.block
-        if is_last and is_plain_float64:  # no result is wider, so this sum is surely rounded
+        if is_last and self.roundings.is_plain_float64:
             lows, highs = (firsts + seconds).swapaxes(0, 1)
         else:
             lows = _sum_toward(-np.inf, firsts[:, 0], seconds[:, 0])

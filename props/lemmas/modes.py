@@ -46,7 +46,7 @@ def _rounds_as_if_once(operation: Operation, a: Number, b: Number, spare_bits: i
     return odd.to(fmt).is_identical(operation(a, b, "nearest-even"))
 
 
-@lemma("round-to-odd", applies=lambda fmt: fmt.mantissa_bits <= 50)
+@lemma("round-to-odd", applies=lambda fmt: fmt.mantissa_bits <= 50, reach=23)
 def round_to_odd(a: Number, b: Number) -> Clauses:
     """Rounding to odd with two spare bits, and then to nearest, equals rounding to nearest once."""
     claims = {

@@ -49,7 +49,7 @@ class FloatTheory:
         return a, self.is_finite(a)
 
     def read(self, model: z3.ModelRef, fmt: Format, a: Term) -> float:
-        bits = model.eval(z3.fpToIEEEBV(a), model_completion=True).as_long()
+        bits: int = model.eval(z3.fpToIEEEBV(a), model_completion=True).as_long()
         negative, ordinal = divmod(bits, 1 << (fmt.bits - 1))
         return -fmt.from_ordinal(ordinal) if negative else fmt.from_ordinal(ordinal)
 

@@ -1,6 +1,6 @@
 """The six rounding modes, as ways to round a number of ulps to a whole number."""
 
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def rounding_mode(name: object) -> RoundingMode:
     if not isinstance(name, str) or name not in ROUNDING_MODES:
         known = ", ".join(ROUNDING_MODES)
         raise BadInput(f"unknown rounding mode {str(name)[:40]!r}: use one of {known}")
-    return cast(RoundingMode, name)
+    return name
 
 
 def stops_at_largest(mode: RoundingMode, *, is_negative: bool) -> bool:

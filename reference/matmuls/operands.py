@@ -20,7 +20,6 @@ from fpcheck.reference.matmuls.room import (
     Room,
     Sizes,
     bits_of_factors,
-    cancel_in_pairs,
     exact_terms,
     moved_to_both_ends,
     room_in,
@@ -196,7 +195,6 @@ def ordinary(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic) -> Op
     return draws.normal(fmt, rng, (rows, terms)), draws.normal(fmt, rng, (terms, columns), scale)
 
 
-@_on_the_longer_side
 def cancelling(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic) -> Operands:
     """Terms of many sizes that cancel in pairs. What is left is mostly the errors of rounding."""
     rows, terms, columns = sizes
@@ -204,11 +202,13 @@ def cancelling(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic) -> 
     top = max(min(room.factors.emax, room.sum_bits // 3, (room.top_exponent - 10) // 2), 0)
     bottom = max(room.factors.emin, top - 12)
     a = draws.in_binades(fmt, rng, rng.integers(bottom, top + 1, (rows, terms)))
-    b = draws.in_binades(fmt, rng, rng.integers(bottom, top + 1, (columns, terms)))
-    uncancelled = cancel_in_pairs(rng, b, a)
-    if len(uncancelled) < terms:  # these would hide the errors in a narrow output
-        a[:, uncancelled] = 0.0
-    return a, b.T
+    b = draws.in_binades(fmt, rng, rng.integers(bottom, top + 1, (terms, columns)))
+    if terms > 2:
+        shuffled, pairs = rng.permutation(terms), terms // 2
+        firsts, seconds = shuffled[: 2 * pairs].reshape(2, pairs)
+        a[:, seconds], b[seconds] = -a[:, firsts], b[firsts]
+        a[:, shuffled[2 * pairs :]] = 0.0  # an odd term would hide the errors in a narrow output
+    return a, b
 
 
 FILLINGS: dict[str, Filling] = {

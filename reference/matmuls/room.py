@@ -9,7 +9,7 @@ import numpy as np
 
 from fpcheck.reference.accumulation.declaration import Arithmetic, holds
 from fpcheck.reference.arithmetic.formats import Format, get_format
-from fpcheck.reference.arrays import Floats, Integers
+from fpcheck.reference.arrays import Floats
 from fpcheck.reference.matmuls import draws
 from fpcheck.reference.matmuls.draws import Generator
 
@@ -92,24 +92,16 @@ def bits_of_factors(room: Room, count_bits: int) -> tuple[int, int]:
     return value_bits, min(term_bits - value_bits, most_bits, factors.emax - room.unit_exponent)
 
 
-def cancel_in_pairs(
-    rng: Generator, values: Floats, weights: Floats, huge: float | None = None
-) -> Integers:
-    """In half of the weights' rows, make all but a few terms cancel, and one pair ±huge.
-
-    It returns the places of those few.
-    """
+def _cancel_in_pairs(rng: Generator, values: Floats, weights: Floats, huge: float) -> None:
+    """In half of the weights' rows, make all but a few terms cancel, and one pair ±huge."""
     units, terms = weights.shape
     pairs = max(terms - _UNCANCELLED_TERMS, 0) // 2
-    shuffled = rng.permutation(terms)
-    firsts, seconds = shuffled[: 2 * pairs].reshape(2, pairs)
+    firsts, seconds = rng.permutation(terms)[: 2 * pairs].reshape(2, pairs)
     values[:, seconds] = values[:, firsts]
     chosen_units = np.flatnonzero(rng.permutation(units) % 2 == rng.integers(2))[:, None]
     if pairs > 0:
-        if huge is not None:
-            weights[chosen_units, rng.choice(firsts, chosen_units.shape)] = huge
+        weights[chosen_units, rng.choice(firsts, chosen_units.shape)] = huge
         weights[chosen_units, seconds] = -weights[chosen_units, firsts]
-    return shuffled[2 * pairs :]
 
 
 def exact_terms(rng: Generator, sizes: Sizes, room: Room) -> Terms:
@@ -129,7 +121,7 @@ def exact_terms(rng: Generator, sizes: Sizes, room: Room) -> Terms:
     if count_bits < room.sum_bits:
         huge_product_bits = min(room.sum_bits - 2, room.product_bits)
         huge_bits = min(huge_product_bits - value_bits, room.factors.emax - room.unit_exponent)
-        cancel_in_pairs(rng, values, weights, huge=2.0**huge_bits)
+        _cancel_in_pairs(rng, values, weights, huge=2.0**huge_bits)
     else:  # even terms of ±1 would not all fit
         kept_terms = 2**room.sum_bits - 2
         weights = draws.scattered(rng, draws.signs(rng, (units, max(kept_terms, 1))), terms)

@@ -284,7 +284,7 @@ def narrow_partials_on_long_sums(a, b):
     return sum(parts).astype(a.dtype)
 
 
-@broken("narrow-sums", "float4_e2m1fn", "float32", shape=(8, 8192, 8))
+@broken("wrong-value", "float4_e2m1fn", "float32", shape=(8, 8192, 8))
 def float16_partials_of_fp4(a, b):
     return sum(part.astype(np.float16).astype(np.float32) for part in partial_sums(a, b, 2))
 

@@ -1,13 +1,25 @@
 """`fpcheck audit` as a Python call. The names in `__all__` are public.
 
-To read the code, start at `stages.audit`.
+To read the code, start at `operations`, and then at `stages` or `matmul.stages`.
 """
 
 from fpcheck.audit.baselines import Change
 from fpcheck.audit.faults import Fault
 from fpcheck.audit.findings import Audit
 from fpcheck.audit.kernel import KernelFailed
-from fpcheck.audit.output.terminal import summary
-from fpcheck.audit.stages import audit
+from fpcheck.audit.matmul.faults import MatmulFault
+from fpcheck.audit.matmul.findings import MatmulAudit
+from fpcheck.audit.matmul.stages import audit_matmul
+from fpcheck.audit.operations import audit, summary
 
-__all__ = ["Audit", "Change", "Fault", "KernelFailed", "audit", "summary"]
+__all__ = [
+    "Audit",
+    "Change",
+    "Fault",
+    "KernelFailed",
+    "MatmulAudit",
+    "MatmulFault",
+    "audit",
+    "audit_matmul",
+    "summary",
+]

@@ -14,10 +14,10 @@ import numpy as np
 from fpcheck.audit.faults import Fault, Kind, kind_of, order_of
 from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.observations import DERIVATIVE
+from fpcheck.audit.program_parts import dtype_expression, import_lines, kernel_expression, literal
 from fpcheck.audit.replays import DEFINE_UNPACK, packed, place_of
 from fpcheck.reference import Format, FpcheckError
 from fpcheck.reference.arrays import Floats, same_bits
-from fpcheck.targets.devices import lines_that_choose
 from fpcheck.targets.functions import KernelFacts
 from fpcheck.targets.kernels import SHORT_RUN, CallMode
 from fpcheck.targets.memory_layouts import ALIGNMENT, Layout
@@ -128,7 +128,7 @@ class Reproducers:
             usual = _replayed(fault.x, self.survey)
         upstream = signs[:size].tolist() if (signs < 0).any() else 1.0
         return preamble + (
-            f"x = {_literal(fault.x)}\n"
+            f"x = {literal(fault.x)}\n"
             f"inputs = np.resize({inputs}, {layout.shape})\n"
             f"upstream = {upstream}\n"
             "got = run(inputs, True, upstream)[inputs == x]\n"
@@ -157,14 +157,14 @@ class Reproducers:
     def _define_survey(self, fault: Fault) -> str:
         return DEFINE_UNPACK + (
             f"survey = {packed(self.survey)}\n"
-            f"x, place = {_literal(fault.x)}, {place_of(fault.x, self.survey)}\n"
+            f"x, place = {literal(fault.x)}, {place_of(fault.x, self.survey)}\n"
         )
 
     def _assert_repeatable(self, fault: Fault) -> str:
         copies = [fault.x] * len(self.survey)
         first, second = self._results(fault, copies), self._results(fault, copies)
         if len(first) == len(second) and not same_bits(first, second).all():
-            start, inputs = f"x = {_literal(fault.x)}\n", f"[x] * {len(copies)}"
+            start, inputs = f"x = {literal(fault.x)}\n", f"[x] * {len(copies)}"
             results = "each of {np.unique(got)}"
         else:
             start, inputs = self._define_survey(fault), "survey"
@@ -179,7 +179,7 @@ class Reproducers:
         copies = [fault.x] * COPIES
         plus, minus = self._results(fault, copies), self._results(fault, copies, "negated")
         if len(plus) == len(minus) and not np.array_equal(plus, minus, equal_nan=True):
-            start, result = f"x = {_literal(fault.x)}\n", f"run([x] * {COPIES}, upstream=sign)"
+            start, result = f"x = {literal(fault.x)}\n", f"run([x] * {COPIES}, upstream=sign)"
         else:
             start, result = self._define_survey(fault), "run(survey, upstream=sign)[place]"
         return start + (
@@ -195,7 +195,7 @@ class Reproducers:
         tried = [self._results(fault, [fault.x] * n, way) for n in lengths for way in ways]
         if _vary(*tried):
             calls = (
-                f"x = {_literal(fault.x)}\n"
+                f"x = {literal(fault.x)}\n"
                 f"lengths = {', '.join(map(str, lengths))}\n"
                 "got = [run([x] * n, way) for n in lengths for way in (False, True)]\n"
             )
@@ -219,7 +219,7 @@ class Reproducers:
             start, results = DEFINE_UNPACK, self._replayed_pair(x_before, fault.x)
         right_order = ">=" if fault.got > got_before else "<="
         return start + (
-            f"x = [{x_before!r}, {_literal(fault.x)}]\n"
+            f"x = [{x_before!r}, {literal(fault.x)}]\n"
             f"got = {results}\n"
             f"assert got[0] {right_order} got[1], "
             'f"values at {x}: got {got}, but the function goes the other way"\n'
@@ -238,9 +238,9 @@ class Reproducers:
         if all(low <= y <= high for y in self._results(fault, [fault.x] * COPIES)):
             start, results = DEFINE_UNPACK, _replayed(fault.x, self.call_with(fault.x))
         return start + (
-            f"x, expected = {_literal(fault.x)}, {_literal(fault.expected)}\n"
+            f"x, expected = {literal(fault.x)}, {literal(fault.expected)}\n"
             f"got = np.unique({results})\n"
-            f"assert all({_literal(low)} <= y <= {_literal(high)} for y in got), "
+            f"assert all({literal(low)} <= y <= {literal(high)} for y in got), "
             f'f"{fault.of} at {{x}}: got {{got}}, expected {{expected}}"\n'
         )
 
@@ -265,49 +265,12 @@ def _replayed(x: float, inputs: Floats) -> str:
     return f"run({packed(inputs)})[{place_of(x, inputs)}]"
 
 
-def _literal(number: float) -> str:
-    return repr(number) if np.isfinite(number) else f"float('{number}')"
-
-
 def _preamble(facts: KernelFacts, order: int, layout: Layout | None) -> str:
     """The program up to its assertion."""
     functions = _define_laid_out(facts["framework"], layout) + _define_run(facts, order)
-    return "\n".join([*_imports(facts), f"kernel = {_kernel_expression(facts)}", "", functions, ""])
-
-
-def _imports(facts: KernelFacts) -> list[str]:
-    framework, dtype = facts["framework"], facts["dtype"]
-    libraries = []
-    if framework != "numpy":
-        libraries.append(framework)
-    if framework != "torch" and not hasattr(np, dtype):
-        libraries.append("ml_dtypes")
-    lines = [*(f"import {library}" for library in libraries), "import numpy as np", ""]
-    if framework == "jax" and dtype == "float64":
-        lines.append('jax.config.update("jax_enable_x64", True)')
-    lines += lines_that_choose(framework, facts["device"])
-
-    folder, module = _folder_and_module(facts)
-    if module in libraries:
-        return lines
-    return ["import sys", "", *lines, f"sys.path.insert(0, {folder!r})", f"import {module}", ""]
-
-
-def _folder_and_module(facts: KernelFacts) -> tuple[str, str]:
-    """A kernel's module may be named by the path of its file."""
-    folder, _, module = facts["module"].removesuffix(".py").rpartition("/")
-    return folder or ".", module
-
-
-def _kernel_expression(facts: KernelFacts) -> str:
-    _, module = _folder_and_module(facts)
-    name = ".".join([module, *facts["attributes"]])
-    options = ", ".join(f"{key}={value}" for key, value in facts["options"].items())
-    if facts["is_class"]:
-        return f"{name}({options})"
-    if options:
-        return f"lambda x: {name}(x, {options})"
-    return name
+    return "\n".join(
+        [*import_lines(facts), f"kernel = {kernel_expression(facts, 'x')}", "", functions, ""]
+    )
 
 
 def _define_laid_out(framework: str, layout: Layout | None) -> str:
@@ -330,7 +293,7 @@ def _define_run(facts: KernelFacts, order: int) -> str:
         to_device = "" if facts["device"] is None else ".to(device)"
         backward = _TORCH_BACKWARD.format(to_device=to_device) if is_derivative else ""
         return _TORCH_RUN.format(dtype=dtype, to_device=to_device, backward=backward)
-    numpy_dtype = f"np.{dtype}" if hasattr(np, dtype) else f"ml_dtypes.{dtype}"
+    numpy_dtype = dtype_expression(facts)
     if framework == "jax":
         returned = "result * upstream" if is_derivative else "result"
         return _JAX_RUN.format(dtype=numpy_dtype, order=order, returned=returned)

@@ -1,4 +1,4 @@
-"""One audit from start to finish, in six stages.
+"""One audit of an activation from start to finish, in six stages.
 
 1. Check the request, so that nothing is refused after the work.     request.py, baseline_files.py
 2. Study the function itself, and choose the inputs to survey.       function.py
@@ -23,6 +23,7 @@ from fpcheck.audit.comparison import compare_kernel
 from fpcheck.audit.findings import Audit
 from fpcheck.audit.function import FunctionStudy, study_function
 from fpcheck.audit.kernel import KernelUnderTest
+from fpcheck.audit.output.activation_files import write_files
 from fpcheck.audit.output.files import OutputFiles
 from fpcheck.audit.request import Request, checked_request
 from fpcheck.audit.theory import TheoryOutcome, check_theory
@@ -30,7 +31,7 @@ from fpcheck.reference import BadInput, Format
 from fpcheck.targets.names import AnyPath, find_activation
 
 
-def audit(
+def audit_activation(
     activation: str | Callable[[Any], Any],
     format: str | Format,
     *,
@@ -62,15 +63,11 @@ def audit(
     )
     if device is not None and implementation is None:
         raise BadInput("--device needs an --implementation to run there")
-    baseline_file = _path(baseline)
-    earlier = None if baseline_file is None else read_baseline(baseline_file, request.conditions)
-    outputs = OutputFiles(
-        json_file=_path(json_file),
-        html_file=_path(html_file),
-        table_file=_path(table_file),
-        reproducer_folder=_path(reproducers),
+    earlier = None if baseline is None else read_baseline(Path(baseline), request.conditions)
+    outputs = OutputFiles.at(
+        json_file=json_file, html_file=html_file, table_file=table_file, reproducers=reproducers
     )
-    outputs.require_writable(baseline_file)
+    outputs.require_writable(baseline)
 
     with ExitStack() as stack, np.errstate(all="ignore"):  # ∞ and NaN are results like any other
         kernel = None
@@ -82,7 +79,7 @@ def audit(
         study = study_function(request.activation)
         findings = _findings(request, study, kernel, earlier)
 
-    outputs.write(findings, study)
+    write_files(outputs, findings, study)
     return findings
 
 
@@ -118,7 +115,3 @@ def _findings(
         comparison=comparison,
         changes=changes,
     )
-
-
-def _path(name: AnyPath | None) -> Path | None:
-    return None if name is None else Path(name)

@@ -1,4 +1,11 @@
-"""The subcommand audit."""
+"""The subcommand audit.
+
+An option that is for some operations only has no default here. So it reaches the audit only if it
+was given, and can be refused where it does not apply.
+"""
+
+from argparse import SUPPRESS, ArgumentParser
+from functools import partial
 
 from fpcheck.cli import arguments
 from fpcheck.cli.parsing import Commands, Options, as_keywords
@@ -9,12 +16,13 @@ def declare(commands: Commands) -> None:
     parser = commands.add(
         "audit",
         _audit,
-        summary="check a kernel of an activation, and whether the theorems hold for the activation",
+        summary="check a kernel of an activation or of matmul, and name each kind of fault",
         description="Compare an activation's kernel with the correctly rounded values and "
         "derivatives, and name each kind of fault. Also see whether Theorem 3.1 holds for the "
-        "activation: that a network of it can have any values and, independently, any gradients.",
+        "activation: that a network of it can have any values and, independently, any gradients. "
+        "With matmul as OP, hold a function f(a, b) to all that its arithmetic allows for a @ b.",
     )
-    parser.add_argument("activation", metavar="A", help=arguments.ACTIVATION_HELP)
+    parser.add_argument("op", metavar="OP", help=f"matmul, or {arguments.ACTIVATION_HELP}")
     arguments.add_format(parser)
     parser.add_argument(
         "--implementation",
@@ -22,25 +30,6 @@ def declare(commands: Commands) -> None:
         help="the kernel to check: torch:dotted.name, jax:dotted.name, or module:function for "
         "NumPy code",
     )
-    parser.add_argument(
-        "--max-ulps",
-        metavar="N",
-        type=float,
-        default=1,
-        help="the error allowed, in steps from the correctly rounded result (default: 1)",
-    )
-    parser.add_argument(
-        "--sweep",
-        metavar="I/N",
-        type=arguments.shard,
-        nargs="?",
-        const=(1, 1),
-        help="try every input of a format of up to 32 bits, or part I of N of them",
-    )
-    parser.add_argument(
-        "--no-theorems", dest="theorems", action="store_false", help="check the kernel alone"
-    )
-    parser.add_argument("--vectors-only", action="store_true", help="give the kernel no matrices")
     arguments.add_device(parser)
     arguments.add_timeout(parser, of="one call of the kernel", default=30.0)
     parser.add_argument(
@@ -49,21 +38,83 @@ def declare(commands: Commands) -> None:
         help="the --json file of an earlier audit: fail only on what is new or worse",
     )
     arguments.add_json(parser)
-    parser.add_argument("--html", dest="html_file", metavar="FILE", help="write a page with plots")
+    parser.add_argument("--html", dest="html_file", metavar="FILE", help="write a page")
     parser.add_argument(
+        "--reproducers", metavar="DIR", help="write a stand-alone program that shows each fault"
+    )
+    _declare_for_activations(parser)
+    _declare_for_matmul(parser)
+
+
+def _declare_for_activations(parser: ArgumentParser) -> None:
+    add = partial(parser.add_argument_group("for an activation").add_argument, default=SUPPRESS)
+    add(
+        "--max-ulps",
+        metavar="N",
+        type=float,
+        help="the error allowed, in steps from the correctly rounded result (default: 1)",
+    )
+    add(
+        "--sweep",
+        metavar="I/N",
+        type=arguments.shard,
+        nargs="?",
+        const=(1, 1),
+        help="try every input of a format of up to 32 bits, or part I of N of them",
+    )
+    add("--no-theorems", dest="theorems", action="store_false", help="check the kernel alone")
+    add("--vectors-only", action="store_true", help="give the kernel no matrices")
+    add(
         "--table",
         dest="table_file",
         metavar="FILE.npz",
         help="write every input with its correctly rounded value and derivative (up to 16 bits)",
     )
-    parser.add_argument(
-        "--reproducers", metavar="DIR", help="write a stand-alone program that shows each fault"
+
+
+def _declare_for_matmul(parser: ArgumentParser) -> None:
+    add = partial(parser.add_argument_group("for matmul").add_argument, default=SUPPRESS)
+    add("--output", metavar="F", help="the format of the results (default: that of the inputs)")
+    add(
+        "--accumulator",
+        metavar="F",
+        help="the format of the sums (default: float32, or the format if that is wider)",
     )
+    add(
+        "--arithmetic",
+        metavar="NAME_OR_FILE",
+        help="a card such as h100, a declaration as JSON text or a file, or a file from "
+        "probe --json (default: any order, with or without FMA)",
+    )
+    add(
+        "--shape",
+        dest="shapes",
+        metavar="M,K,N",
+        action="extend",
+        nargs="+",
+        help="also try every filling on an M×K matrix times a K×N one; may be repeated",
+    )
+    add("--only-shapes", action="store_true", help="try no shapes but those of --shape")
+    add(
+        "--require",
+        metavar="WHAT",
+        action="append",
+        help="fail unless the kernel has batch-invariance, or repeatability; may be repeated",
+    )
+    add(
+        "--effort",
+        metavar="X",
+        type=float,
+        help="below 1, make that share of the trials; above, spend X times as long (default: 1)",
+    )
+    add("--seed", metavar="N", type=arguments.whole, help="draw other numbers (default: 0)")
+    add("--fail-fast", action="store_true", help="stop at the first fault")
 
 
 def _audit(options: Options) -> int:
-    from fpcheck.audit import audit, summary
+    from fpcheck.audit.operations import run_audit, summary
 
-    findings = audit(**as_keywords(options))
+    keywords = as_keywords(options)
+    findings = run_audit(keywords.pop("op"), keywords.pop("format"), keywords)
     print_lines(summary(findings))
     return findings.status

@@ -68,7 +68,7 @@ def _is_bare_function(target: Any) -> bool:
     return True
 
 
-def _facts_of(engine: Any, **more: Any) -> Message:
+def facts_of(engine: Any, **more: Any) -> Message:
     stated = {name: getattr(engine, name, None) for name in _ATTRIBUTES}
     return json.loads(json.dumps(stated | more, default=_as_json)), []
 
@@ -82,7 +82,7 @@ class LoadedMatmul:
 
     def describe(self) -> Message:
         function = self._kernel.function
-        return _facts_of(
+        return facts_of(
             function.call if inspect.isclass(function.target) else function.target,
             has_backward=True,
             is_function=True,
@@ -105,7 +105,7 @@ class LoadedEngine:
 
     def describe(self) -> Message:
         has_backward = callable(getattr(self.engine, "backward", None))
-        return _facts_of(self.engine, has_backward=has_backward, is_function=False)
+        return facts_of(self.engine, has_backward=has_backward, is_function=False)
 
     def run(self, *arrays: Floats, direction: str, activation: str, format: str) -> Message:
         """`arrays` are x, the upstream gradient, and each layer's dense weights and bias.

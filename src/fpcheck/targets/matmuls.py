@@ -71,10 +71,10 @@ class MatmulKernel:
         self._device.wait_for(answer)
         seconds = time.perf_counter() - started
 
-        product, result_dtype = _fetch_product(answer, (a.shape[0], b.shape[1]))
+        product, result_dtype = fetch_product(answer, (a.shape[0], b.shape[1]))
         if self.name.framework != "jax":  # whose arrays cannot be changed
-            require_unchanged("operand a", a + 0.0, _fetch(left) + 0.0)  # a dtype may have no -0
-            require_unchanged("operand b", b + 0.0, _fetch(right) + 0.0)
+            require_unchanged("operand a", a + 0.0, fetch(left) + 0.0)  # a dtype may have no -0
+            require_unchanged("operand b", b + 0.0, fetch(right) + 0.0)
         return {"dtype": result_dtype, "seconds": seconds}, [product]
 
     def _limit_compiled_code(self, shapes: object) -> None:
@@ -109,11 +109,11 @@ def _is_tensor(array: Any) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
-def _fetch(array: Any) -> Floats:
+def fetch(array: Any) -> Floats:
     return fetch_tensor(array) if _is_tensor(array) else np.asarray(array).astype(np.float64)
 
 
-def _fetch_product(answer: Any, shape: tuple[int, int]) -> tuple[Floats, str]:
+def fetch_product(answer: Any, shape: tuple[int, int]) -> tuple[Floats, str]:
     """The answer as float64 and the name of its dtype, if it is floats of that shape."""
     if not (hasattr(answer, "dtype") and hasattr(answer, "shape")):
         returned = "None" if answer is None else f"a {type(answer).__name__}"
@@ -124,4 +124,4 @@ def _fetch_product(answer: Any, shape: tuple[int, int]) -> tuple[Floats, str]:
     if tuple(answer.shape) != shape:
         message = f"returned shape {tuple(answer.shape)} in place of {shape}"
         raise UserCodeFailed("misshapen", message)
-    return _fetch(answer), dtype
+    return fetch(answer), dtype

@@ -1,70 +1,56 @@
-"""The files that an audit writes."""
+"""The files that any audit writes."""
 
-import io
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fpcheck.audit.faults import Fault
-from fpcheck.audit.findings import Audit
-from fpcheck.audit.function import FunctionStudy
-from fpcheck.audit.observations import DERIVATIVE, VALUE
 from fpcheck.harness.documents import write_document
 from fpcheck.reference import BadInput
 from fpcheck.reference.files import require_writable, write_atomically
+from fpcheck.targets.names import AnyPath
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutputFiles:
     """Where each output goes, or None if it is not wanted."""
 
-    json_file: Path | None
-    html_file: Path | None
-    table_file: Path | None
-    reproducer_folder: Path | None
+    json_file: Path | None = None
+    html_file: Path | None = None
+    table_file: Path | None = None
+    reproducers: Path | None = None
 
-    def require_writable(self, baseline_file: Path | None) -> None:
-        """Refuse before the work what could not be saved after it."""
+    @classmethod
+    def at(cls, **names: AnyPath | None) -> "OutputFiles":
+        return cls(**{output: Path(name) for output, name in names.items() if name is not None})
+
+    def require_writable(self, *given: object) -> None:
+        """Refuse before the work what could not be saved after it, or would replace an input."""
+        names = [name for name in given if isinstance(name, str | os.PathLike)]
+        inputs = [Path(name) for name in names if os.path.exists(name)]
         files = [path for path in (self.json_file, self.html_file, self.table_file) if path]
-        inputs = [baseline_file] if baseline_file else []
         for path in files:
             require_writable(path, *inputs)
         if len({path.resolve() for path in files}) < len(files):
             raise BadInput("two outputs name the same file")
-        if self.reproducer_folder and self.reproducer_folder.is_file():
-            raise BadInput(f"{self.reproducer_folder}: is a file; name a folder")
+        if self.reproducers and self.reproducers.is_file():
+            raise BadInput(f"{self.reproducers}: is a file; name a folder")
 
-    def write(self, audit: Audit, study: FunctionStudy) -> None:
+    def write(
+        self,
+        *,
+        document: Callable[[], dict[str, Any]],
+        page: Callable[[], str],
+        programs: Mapping[str, str],
+    ) -> None:
+        """All but the table. `programs` are by the name of their fault."""
         if self.json_file:
-            write_document(self.json_file, audit.as_json())
-        if self.table_file:
-            _write_table(self.table_file, study)
+            write_document(self.json_file, document())
         if self.html_file:
-            from fpcheck.audit.output.page import page  # only this needs Jinja
-
-            write_atomically(self.html_file, page(audit, study).encode())
-        if self.reproducer_folder:
-            _write_reproducers(self.reproducer_folder, audit.faults)
-
-
-def _write_table(path: Path, study: FunctionStudy) -> None:
-    arrays: dict[str, Any] = {
-        "x": study.x,
-        "value": study.expected[VALUE],
-        "derivative": study.expected[DERIVATIVE],
-    }
-    if study.is_unknown.any():
-        arrays["unknown"] = study.is_unknown
-    content = io.BytesIO()
-    np.savez(content, **arrays)
-    write_atomically(path, content.getvalue())
-
-
-def _write_reproducers(folder: Path, faults: list[Fault]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for fault in faults:
-        assert fault.reproducer is not None
-        name = f"{fault.of}_{fault.kind}.py".replace("-", "_")
-        write_atomically(folder / name, fault.reproducer.encode())
+            write_atomically(self.html_file, page().encode())
+        if self.reproducers:
+            self.reproducers.mkdir(parents=True, exist_ok=True)
+            for name, program in programs.items():
+                file = self.reproducers / f"{name}.py".replace("-", "_")
+                write_atomically(file, program.encode())

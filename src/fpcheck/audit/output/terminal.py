@@ -14,15 +14,15 @@ _WIDTH = 100
 _MOST_LINES_OF_A_SENTENCE = 4
 
 
-def summary(audit: Audit) -> list[str]:
+def summarise_activation(audit: Audit) -> list[str]:
     """The lines for a terminal."""
-    lines = _wrapped([_title(audit), wording.SYMBOL_LEGEND, *wording.function_notes(audit)])
+    lines = wrapped([_title(audit), wording.SYMBOL_LEGEND, *wording.function_notes(audit)])
     if audit.theory:
         lines += ["", *_theory_lines(audit)]
     if audit.comparison is not None:
         lines += ["", *_kernel_lines(audit)]
     if audit.changes is not None:
-        lines += ["", *_wrapped(wording.baseline_notes(audit))]
+        lines += ["", *wrapped(wording.baseline_notes(audit))]
     return lines
 
 
@@ -35,10 +35,10 @@ def _title(audit: Audit) -> str:
 
 
 def _theory_lines(audit: Audit) -> list[str]:
-    lines = _wrapped([wording.theorem_outcome(audit), wording.theory_legend(audit)])
+    lines = wrapped([wording.theorem_outcome(audit), wording.theory_legend(audit)])
     for result in audit.theory:
-        lines += _wrapped([f"  {result.statement}: {wording.claim(result.statement)}"], indent=6)
-        lines += _wrapped([f"    {result.verdict}: {result.note}"], indent=6)
+        lines += wrapped([f"  {result.statement}: {wording.claim(result.statement)}"], indent=6)
+        lines += wrapped([f"    {result.verdict}: {result.note}"], indent=6)
     return lines
 
 
@@ -51,9 +51,9 @@ def _kernel_lines(audit: Audit) -> list[str]:
         *wording.coverage_notes(audit),
     ]
     return [
-        *_wrapped([wording.kernel_outcome(audit)]),
+        *wrapped([wording.kernel_outcome(audit)]),
         *_fault_table(fmt, audit.faults),
-        *_wrapped(notes),
+        *wrapped(notes),
     ]
 
 
@@ -74,7 +74,7 @@ def _fault_note(fmt: Format, fault: Fault) -> str:
     return f"{fault.note}."
 
 
-def _wrapped(sentences: Sequence[str], indent: int = 2) -> list[str]:
+def wrapped(sentences: Sequence[str], indent: int = 2) -> list[str]:
     wrapper = textwrap.TextWrapper(
         width=_WIDTH,
         subsequent_indent=" " * indent,

@@ -1,0 +1,1 @@
+"""`fpcheck audit matmul`. To read the code, start at `stages.audit_matmul`."""

@@ -1,0 +1,132 @@
+"""The operations that can be audited, and the call that hands each to its own audit.
+
+To add one, write a package with a function like `audit_matmul`, and list it in `_OPERATIONS`. The
+keywords of that function are the options that apply to it.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, overload
+
+from fpcheck.audit.findings import Audit
+from fpcheck.audit.matmul.findings import MatmulAudit
+from fpcheck.audit.matmul.output import summarise_matmul
+from fpcheck.audit.matmul.stages import audit_matmul
+from fpcheck.audit.output.terminal import summarise_activation
+from fpcheck.audit.stages import audit_activation
+from fpcheck.reference import BadInput, Format
+from fpcheck.targets.names import AnyPath
+
+AnyOperation = str | Callable[[Any], Any]
+
+# The keywords whose flags are not just their names.
+_FLAGS = {"shapes": "--shape", "theorems": "--no-theorems", "table_file": "--table"}
+
+
+class Findings(Protocol):
+    """What every audit returns. It also has `results`, `faults` and `changes`."""
+
+    @property
+    def status(self) -> int: ...
+
+    def as_json(self) -> dict[str, Any]: ...
+
+
+class _Operation(NamedTuple):
+    """`run` takes `format` and the options, and OP too if it has a parameter for that."""
+
+    title: str
+    recognises: Callable[[AnyOperation], bool]
+    run: Callable[..., Findings]
+    findings: type
+    summarise: Callable[[Any], list[str]]
+    parameter_for_op: str | None = None
+
+    @property
+    def keywords(self) -> set[str]:
+        return set(inspect.signature(self.run).parameters)
+
+
+def _is_named(*names: str) -> Callable[[AnyOperation], bool]:
+    return lambda op: isinstance(op, str) and op.strip().lower() in names
+
+
+# The first that recognises OP gets it. Whatever else it may be is taken for an activation.
+_OPERATIONS = (
+    _Operation("matmul", _is_named("matmul"), audit_matmul, MatmulAudit, summarise_matmul),
+    _Operation(
+        "an activation",
+        lambda op: True,
+        audit_activation,
+        Audit,
+        summarise_activation,
+        parameter_for_op="activation",
+    ),
+)
+
+
+def run_audit(op: AnyOperation, format: str | Format, options: Mapping[str, Any]) -> Findings:
+    """`options` are those that the user gave. One that is for another operation is refused."""
+    operation = next(operation for operation in _OPERATIONS if operation.recognises(op))
+    for keyword in sorted(options.keys() - operation.keywords):
+        owners = [other.title for other in _OPERATIONS if keyword in other.keywords]
+        if not owners:
+            raise TypeError(f"audit() got an unexpected keyword argument {keyword!r}")
+        flag = _FLAGS.get(keyword, f"--{keyword.replace('_', '-')}")
+        raise BadInput(f"{flag} is for an audit of {' or '.join(owners)}, not of {operation.title}")
+    if operation.parameter_for_op is not None:
+        options = {operation.parameter_for_op: op, **options}
+    return operation.run(format=format, **options)
+
+
+@overload
+def audit(  # type: ignore[overload-overlap]
+    activation: Literal["matmul"], format: str | Format, **options: Any
+) -> MatmulAudit: ...
+@overload
+def audit(activation: AnyOperation, format: str | Format, **options: Any) -> Audit: ...
+def audit(
+    activation: AnyOperation,
+    format: str | Format,
+    *,
+    implementation: str | Callable[..., Any] | None = None,
+    max_ulps: float = 1,
+    sweep: tuple[int, int] | None = None,
+    theorems: bool = True,
+    seconds: float = 30,
+    baseline: AnyPath | None = None,
+    json_file: AnyPath | None = None,
+    html_file: AnyPath | None = None,
+    table_file: AnyPath | None = None,
+    reproducers: AnyPath | None = None,
+    vectors_only: bool = False,
+    device: str | None = None,
+    **options: Any,
+) -> Findings:
+    """Audit an activation (docs/audit.md), or another operation such as "matmul" (docs/matmul.md).
+
+    `options` are the keywords of that operation's own function, such as `audit_matmul`.
+    """
+    named = {
+        "implementation": implementation,
+        "max_ulps": max_ulps,
+        "sweep": sweep,
+        "theorems": theorems,
+        "seconds": seconds,
+        "baseline": baseline,
+        "json_file": json_file,
+        "html_file": html_file,
+        "table_file": table_file,
+        "reproducers": reproducers,
+        "vectors_only": vectors_only,
+        "device": device,
+    }
+    parameters = inspect.signature(audit).parameters
+    given = {name: value for name, value in named.items() if value != parameters[name].default}
+    return run_audit(activation, format, given | options)
+
+
+def summary(audit: Findings) -> list[str]:
+    """The lines for a terminal."""
+    operation = next(known for known in _OPERATIONS if isinstance(audit, known.findings))
+    return operation.summarise(audit)

@@ -11,18 +11,24 @@ def declare(commands: Commands) -> None:
         _probe,
         summary="find out how an engine, such as torch or jax, sums and rounds",
         description=f"{arguments.ENGINE_DEFINITION} Infer from experiments how it sums and "
-        "rounds, check the result, and print it as a declaration that the test suite can hold the "
+        "rounds: its operands, order, split-K, fused blocks and output. Name the cards that do the "
+        "same, check the result, and print it as a declaration that the test suite can hold the "
         "engine to.",
     )
     arguments.add_engine(parser)
     arguments.add_format(parser)
+    parser.add_argument(
+        "--output",
+        metavar="F",
+        help="the format of the results (default: the narrowest that holds all that were seen)",
+    )
     parser.add_argument(
         "--activation",
         dest="activations",
         metavar="A",
         action="append",
         default=[],
-        help="measure the error of this activation; may be repeated "
+        help="measure the error of this activation, unless ENGINE is a function; may be repeated "
         "(default: relu, elu, gelu, swish, sigmoid and tanh)",
     )
     arguments.add_json(parser)

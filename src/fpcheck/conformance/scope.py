@@ -72,7 +72,7 @@ class EngineScope:
         if declared is None:
             accumulator = "float64" if "float64" in (fmt.name, output.name) else "float32"
             declared = {"accumulator": accumulator, "order": "unspecified", "fma": "unspecified"}
-        return _with_bias_after_rounding(read_declaration(declared, fmt, output=output))
+        return with_bias_after_rounding(read_declaration(declared, fmt, output=output))
 
     def assumptions(self, fmt: Format) -> list[str]:
         """Sentences on what the engine is held to, where it has not said so itself."""
@@ -161,7 +161,7 @@ def _stated(declared: Any, key: str) -> Any:
     return declared.get(key) if isinstance(declared, Mapping) else None
 
 
-def _with_bias_after_rounding(arithmetic: Arithmetic) -> Arithmetic:
+def with_bias_after_rounding(arithmetic: Arithmetic) -> Arithmetic:
     """That is when fpcheck adds it to a bare function's product."""
     entries = [
         {key: value for key, value in entry.items() if key != "bias"} for entry in arithmetic.when

@@ -37,25 +37,45 @@ _LAYOUTS = (
 
 
 class SumExperiments:
-    """Runs chosen sums through one layer of an engine, in one direction."""
+    """Runs chosen sums through one layer of an engine, in one direction.
+
+    The numbers are values of `format`, which is narrower than the activation's where the engine
+    does not keep its operands or its results whole. `operands` is what it multiplies.
+    """
 
     def __init__(
-        self, engine: EngineUnderTest, activation: RoundedActivation, direction: Direction
+        self,
+        engine: EngineUnderTest,
+        activation: RoundedActivation,
+        direction: Direction,
+        *,
+        format: Format | None = None,
+        operands: Format | None = None,
+        has_bias: bool = True,
     ) -> None:
         self.engine = engine
         self.activation = activation
         self.direction = direction
-        self.format = activation.format
+        self.format = format or activation.format
+        self.operands = operands or activation.format
+        self.has_bias = has_bias and direction == "forward"
         self.rng = np.random.default_rng(0)
 
     def trial(self, weights: Floats, values: Floats, bias: Floats | float = 0.0) -> Trial:
         """From (units, terms) weights and (batch, terms) values. A backward sum has no bias."""
         units, terms = weights.shape
         unused = np.zeros((len(values), units))
+        if self.operands != self.activation.format:
+            weights, values = self._as_operands(weights), self._as_operands(values)
+        if not self.has_bias:
+            bias = 0.0
         if self.direction == "forward":
             layer = weights, np.broadcast_to(bias, units)
             return Trial.of(self.activation, [layer], x=values, upstream=unused)
         return Trial.of(self.activation, [(weights.T, np.zeros(terms))], x=unused, upstream=values)
+
+    def _as_operands(self, numbers: Floats) -> Floats:
+        return self.operands.round(np.clip(numbers, -self.operands.largest, self.operands.largest))
 
     def run(self, trial: Trial) -> Floats:
         return require_answer(self.engine, trial, self.direction)
@@ -83,12 +103,13 @@ class SumExperiments:
             return bool(flushes_inputs[0])
         return "inputs" if flushes_inputs[0] else "outputs"
 
-    def saturates(self) -> bool:
+    def saturates(self, output: Format) -> bool:
         """Whether overflow gives the largest value, in a format whose own rounding does not."""
-        if self.format.saturates:
+        if output.saturates:
             return False
-        largest = self.format.largest
-        return bool((self._sum([(largest, 2)]) == largest).all())
+        largest = self.operands.largest
+        factor = 2.0 if largest >= output.largest else largest
+        return bool((self._sum([(largest, factor)]) == output.largest).all())
 
     def accumulators(self) -> list[str]:
         """The formats that the engine may sum in, from the narrowest.
@@ -96,7 +117,7 @@ class SumExperiments:
         C + small - C loses `small` in a format that is too narrow for C + small. There are several
         answers if no product of this format is large enough to tell them apart.
         """
-        candidates = _formats_that_hold(self.format)
+        candidates = _formats_that_hold(self.operands)
         while len(candidates) > 1:
             terms = _sum_too_long_for(candidates[0], self.format)
             if terms is None:

@@ -8,17 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from fpcheck.conformance import portability
+from fpcheck.conformance.bare_functions import DIVISION_OF_WORK
 from fpcheck.conformance.checks import noting_passes
 from fpcheck.conformance.coverage import FORWARD_ONLY, LEGEND
 from fpcheck.conformance.engine_under_test import DEFAULT_SECONDS, Engine
 from fpcheck.conformance.probe.inference import Inference, infer
+from fpcheck.conformance.probe.products.findings import usual_name
 from fpcheck.conformance.probe.schemes import UNKNOWN
 from fpcheck.conformance.probe.size_ranges import SizeRange
 from fpcheck.conformance.scope import EngineScope
 from fpcheck.harness.documents import document, write_document
 from fpcheck.harness.exit_status import status_of
 from fpcheck.harness.results import Result
-from fpcheck.reference import Arithmetic, Format
+from fpcheck.reference import Arithmetic, Format, get_activation
+from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.files import require_writable
 from fpcheck.support.columns import aligned
 from fpcheck.targets.names import AnyPath
@@ -35,6 +38,7 @@ class Probe:
     inference: Inference
     survival: list[Result]
     has_backward: bool = True
+    remarks: Sequence[str] = ()
 
     @property
     def arithmetic(self) -> Arithmetic:
@@ -60,28 +64,31 @@ class Probe:
             "fma": self.inference.fma,
             "flushes_subnormals": bool(arithmetic.flushes_subnormals),
             "order": forward_orders.pop() if len(forward_orders) == 1 else arithmetic.order,
-            "declaration": {self.format.name: arithmetic.as_dict()},
+            "declaration": {self.format.name: _as_declared(arithmetic)},
             "shapes": [_range_as_json(size_range) for size_range in ranges],
             "unexplained": self.unexplained,
+            **self.inference.products.as_json(),
         }
 
     def summary(self) -> list[str]:
         """The lines for a terminal. All but the declaration are comments, so all can be pasted."""
         comments = [f"{self.engine} in {self.format}"]
-        comments += [f"  {row}" for row in _table_of_schemes(self.inference.shapes)]
+        if self.inference.shapes:
+            comments += [f"  {row}" for row in _table_of_schemes(self.inference.shapes)]
         for note in self._notes():
             comments += textwrap.wrap(note, _LINE_WIDTH - len("# "), subsequent_indent="  ")
         return [f"# {comment}" for comment in comments] + self._declaration_lines()
 
     def _notes(self) -> list[str]:
-        notes = [f"Not explained: {finding}." for finding in self.unexplained]
+        notes = self.inference.products.sentences()
+        notes += [f"Not explained: {finding}." for finding in self.unexplained]
         if not self.has_backward:
             notes.append(f"Checked: the {FORWARD_ONLY}.")
         if self.inference.is_declarable:
             trials = sum(result.cases for result in self.inference.results)
             notes.append(f"The declaration holds on {trials:,} fresh trials.")
             notes += self._coverage_notes()
-        notes += self._portability_notes()
+        notes += [*self.remarks, *self._portability_notes()]
         if not self.inference.is_declarable:
             notes.append(
                 "NO DECLARATION FITS. The engine fails the one below, which comes nearest."
@@ -107,10 +114,21 @@ class Probe:
 
     def _declaration_lines(self) -> list[str]:
         start = "arithmetic = "
-        declared = {self.format.name: self.arithmetic.as_dict()}
+        declared = {self.format.name: _as_declared(self.arithmetic)}
         text = pprint.pformat(declared, width=_LINE_WIDTH - len(start), sort_dicts=False)
         first, *others = text.splitlines()
         return [start + first] + [" " * len(start) + line for line in others]
+
+
+def _as_declared(arithmetic: Arithmetic) -> dict[str, Any]:
+    """The fields that differ from the defaults, with tf32 under that name."""
+    declared = arithmetic.as_dict()
+    if arithmetic.when:
+        declared["when"] = [dict(entry) for entry in arithmetic.when]
+    for fields in (declared, *declared.get("when", ())):
+        for key in fields.keys() & {"operands", "partials"}:
+            fields[key] = usual_name(get_format(fields[key]))
+    return declared
 
 
 def _range_as_json(size_range: SizeRange) -> dict[str, Any]:
@@ -129,7 +147,7 @@ def _describe_scheme(size_range: SizeRange) -> str:
     parts = [scheme.order]
     if scheme.fma:
         parts.append("FMA")
-    if size_range.direction == "forward":
+    if size_range.search.has_bias:
         parts.append(f"bias {scheme.bias}")
     return ", ".join(parts)
 
@@ -147,6 +165,13 @@ def _table_of_schemes(ranges: Sequence[SizeRange]) -> list[str]:
     return aligned(rows)
 
 
+def _remarks(engine: Engine) -> list[str]:
+    remarks = [remark for remark in engine.remarks if remark != DIVISION_OF_WORK]
+    if engine.is_function:
+        remarks.append("A bare function has no bias or activation, so only products were probed.")
+    return remarks
+
+
 def probe(
     engine: Any,
     format: str | Format,
@@ -156,22 +181,34 @@ def probe(
     seconds: float = DEFAULT_SECONDS,
     json_file: AnyPath | None = None,
     device: str | None = None,
+    output: str | Format | None = None,
 ) -> Probe:
-    """Infer an engine's arithmetic. What the engine itself declares is ignored."""
+    """Infer an engine's arithmetic. What the engine itself declares is ignored.
+
+    `output` is the format of the results. By default it is read off their values.
+    """
+    output = None if output is None else get_format(output).require_signed("a matmul")
     if json_file is not None:
         require_writable(Path(json_file))
     with Engine(engine, seconds, device=device, formats=[format]) as under_test:
         scope = EngineScope(under_test.facts | {"arithmetic": None}, [format], activations)
         (fmt,) = scope.formats
         chosen = scope.activations(fmt)
-        inference = infer(under_test, chosen, seed)
-        results = [noting_passes(under_test, result) for result in inference.results]
+        if under_test.is_function:
+            chosen = [get_activation("relu", fmt)]  # which fpcheck applies between the products
+            under_test.directions = ("forward",)  # a backward pass would call the same function
+        inference = infer(under_test, chosen, seed, output)
+        results, survival = inference.results, []
+        if not under_test.is_function:
+            results = [noting_passes(under_test, result) for result in results]
+            survival = list(portability.check_portability(under_test, chosen, seed))
         findings = Probe(
             engine=under_test.name,
             format=fmt,
             inference=inference._replace(results=results),
-            survival=list(portability.check_portability(under_test, chosen, seed)),
-            has_backward="backward" in under_test.directions,
+            survival=survival,
+            has_backward=under_test.facts["has_backward"],
+            remarks=_remarks(under_test),
         )
     if json_file is not None:
         write_document(Path(json_file), findings.as_json())

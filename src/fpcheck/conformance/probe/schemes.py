@@ -117,6 +117,7 @@ class SchemeSearch:
     base: Arithmetic
     direction: Direction
     engine_fuses: bool
+    has_bias: bool = True
 
     def explains(self, scheme: Scheme, observations: Sequence[Observation]) -> bool:
         if scheme == UNKNOWN:
@@ -134,7 +135,7 @@ class SchemeSearch:
 
     def _schemes_with(self, order: str) -> list[Scheme]:
         bias_places = ["last"]
-        if self.direction == "forward":
+        if self.direction == "forward" and self.has_bias:
             bias_places += ["first", "after-rounding"]
             if order in _BLOCK_ORDERS:
                 bias_places.append("after-first-block")

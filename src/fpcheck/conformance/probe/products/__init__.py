@@ -1,0 +1,1 @@
+"""Experiments on raw products a @ b: operands, the output, split sums and fused blocks."""

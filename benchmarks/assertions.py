@@ -20,12 +20,7 @@ from fpcheck.reference.foreign_arrays import as_framework
 from fpcheck.testing import assert_matmul, sharp_operands
 
 KERNELS = Path(__file__).parents[1] / "tests" / "helpers" / "broken_matmuls.py"
-
-
-def keywords_of(kernel):
-    if isinstance(kernel.declared, str):
-        return {"output": kernel.output, "arithmetic": kernel.declared}
-    return {"output": kernel.output, **(kernel.declared or {})}
+keywords_of = runpy.run_path(str(KERNELS))["keywords_of"]
 
 
 def sharp_pairs(kernel):

@@ -50,8 +50,8 @@ def matmul_operands(
 ) -> st.SearchStrategy[Operands]:
     """Pairs (a, b) whose product has few right results. The arguments are `sharp_operands`'s.
 
-    `shape` may also be a strategy. A failing pair shrinks toward the one row, column and run of
-    terms that it needs. The rest becomes 0, and is cut off unless a shape was given.
+    `shape` may also be a strategy. A failing pair shrinks toward a small shape, and toward the one
+    row, column and run of terms that it needs. The rest becomes 0.
     """
     supply = Supply.of(fmt, kinds=kinds, framework=framework, keywords=declared)
     if shape is None:
@@ -61,7 +61,7 @@ def matmul_operands(
     else:
         shapes = st.just(checked_sizes(shape))
     layouts = st.sampled_from(LAYOUTS if strided else LAYOUTS[:1])
-    return _operands(supply, shapes, layouts, may_cut_off=shape is None)
+    return _operands(supply, shapes, layouts)
 
 
 @st.composite
@@ -70,8 +70,6 @@ def _operands(
     supply: Supply,
     shapes: st.SearchStrategy[Sizes],
     layouts: st.SearchStrategy[str],
-    *,
-    may_cut_off: bool,
 ) -> Operands:
     # A large matrix has more values than Hypothesis can draw, so they come from a drawn seed.
     sizes = draw(shapes)
@@ -82,8 +80,6 @@ def _operands(
     a, b = _zero_outside(a, rows, terms), _zero_outside(b, terms, columns)
     if not draw(mostly_all_of(1)):
         a, b = _without_idle_factors(a, b)
-    if may_cut_off and not draw(mostly_all_of(1)):
-        a, b = a[rows, terms], b[terms, columns]
     return supply.operands(a, b, (draw(layouts), draw(layouts)))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.accumulation.few_terms import MOST_TERMS
 from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.arithmetic.operations import storable
 from fpcheck.reference.arrays import Floats, Mask
 from fpcheck.reference.matmuls import draws
 from fpcheck.reference.matmuls.draws import Generator
@@ -151,6 +152,7 @@ def non_finite(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic) -> 
         for values, weights in ((exact.values, exact.weights), (exact.weights, exact.values)):
             turns = (rng.integers(8) + np.arange(len(values))) % 8
             draws.plant_non_finite(fmt, rng, values, weights, turns)
+            values[turns == 3, -1] = storable(fmt, np.array(np.inf))  # which padding may repeat
     return exact.values, exact.weights.T
 
 

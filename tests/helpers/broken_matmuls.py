@@ -40,6 +40,13 @@ def broken(kind, *formats, **facts):
     return _entry(BROKEN, kind, *formats, **facts)
 
 
+def keywords_of(kernel):
+    """What `assert_matmul` and `sharp_operands` are told about it."""
+    if isinstance(kernel.declared, str):
+        return {"output": kernel.output, "arithmetic": kernel.declared}
+    return {"output": kernel.output, **(kernel.declared or {})}
+
+
 def wide(a, b):
     return a.astype(np.float32) @ b.astype(np.float32)
 

@@ -25,6 +25,7 @@ _CARDS = ("h100", "a100", "ada", "v100")  # one of each model
 _FIRST_SIDE = 16  # of the square of results on which a hint is tried first
 _MOST_PRODUCTS = 2**30  # in a matmul that is judged again as a whole
 _FEW_RESULTS = 64  # among so few, the wrong ones may lie together by chance
+_FEW_WRONG = 2
 _MOST_SHARE_OF_RESULTS = 1 / 8  # a larger error looks more like a wrong term than like rounding
 
 
@@ -38,7 +39,8 @@ def hints(product: Product, declared: Declared, judgement: Judgement, worst: Wor
 
     for keywords in _other_roundings(declared, judgement):
         if passing := _what_passes(product, declared, keywords, worst):
-            return [*notes, f"Hint: {passing} would pass with {_as_arguments(keywords)}."]
+            doubt = ", perhaps by chance" if judgement.wrong <= _FEW_WRONG else ""
+            return [*notes, f"Hint: {passing} would pass with {_as_arguments(keywords)}{doubt}."]
     # A wide allowance would also hide a fault in one tile, so it explains only scattered errors.
     if not is_local:
         for keywords in _wider_allowances(product, declared, judgement, worst):

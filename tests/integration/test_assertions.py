@@ -75,7 +75,7 @@ def test_a_card_counts_a_subnormal_at_the_least_exponent_of_its_own_format():
 
 def test_a_sample_and_an_unchecked_model_are_told(monkeypatch):
     got = matmul(A, B, arithmetic="mi100").astype(np.float16)
-    monkeypatch.setattr(allowed, "_MOST_FUSED_PRODUCTS", 4 * 64)
+    monkeypatch.setattr(allowed, "_affordable_products", lambda *_: 4 * 64)
     with pytest.warns(PartlyChecked) as caught:
         assert_matmul(got, A, B, arithmetic="mi100")
     sample, model = (str(warning.message) for warning in caught)

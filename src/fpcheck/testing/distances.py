@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.reference import BadInput, Format, get_format
-from fpcheck.reference.arrays import Floats, as_floats
+from fpcheck.reference import BadInput, Format
+from fpcheck.reference.arithmetic.formats import get_format
+from fpcheck.reference.arrays import AnyArray, Floats, as_floats
 from fpcheck.reference.foreign_arrays import read_array
 from fpcheck.testing.failures import ends_in_the_caller
 
 # Further than any two floats are: -∞ and ∞ of float64 are 2^64 - 2^53 steps apart.
 NAN_DISTANCE = np.uint64(2**64 - 1)
+_VALUES_AT_A_TIME = 2**15
 
 
 @ends_in_the_caller
@@ -23,26 +25,27 @@ def ulp_distance(a: Any, b: Any, *, format: Any = None) -> Any:
 
     Arrays of two dtypes need `format`. Both are then rounded into it, to nearest.
     """
-    a_values, a_format = _values_and_format(a, "a")
-    b_values, b_format = _values_and_format(b, "b")
+    a_stored, a_format = _stored_and_format(a, "a")
+    b_stored, b_format = _stored_and_format(b, "b")
     try:
-        np.broadcast_shapes(a_values.shape, b_values.shape)
+        a_stored, b_stored = np.broadcast_arrays(a_stored, b_stored)
     except ValueError:
-        raise BadInput(f"a has the shape {a_values.shape}, and b has {b_values.shape}") from None
+        raise BadInput(f"a has the shape {a_stored.shape}, and b has {b_stored.shape}") from None
     fmt = _shared_format(a_format, b_format) if format is None else get_format(format)
-    if a_format != fmt:
-        a_values = fmt.round(a_values)
-    if b_format != fmt:
-        b_values = fmt.round(b_values)
-    return steps_between(fmt, a_values, b_values)[()]
+
+    distances = np.empty(a_stored.size, np.uint64)
+    for start in range(0, distances.size, _VALUES_AT_A_TIME):
+        run = slice(start, start + _VALUES_AT_A_TIME)
+        a_values, b_values = fmt.round(a_stored.flat[run]), fmt.round(b_stored.flat[run])
+        distances[run] = steps_between(fmt, a_values, b_values)
+    return distances.reshape(a_stored.shape)[()]
 
 
-def _values_and_format(array: object, name: str) -> tuple[Floats, Format | None]:
+def _stored_and_format(array: Any, name: str) -> tuple[AnyArray, Format | None]:
     """A Python number has no format of its own."""
     if type(array) in (int, float):
-        return as_floats(array), None  # type: ignore[arg-type]
-    read = read_array(array, name)
-    return read.floats(), read.format
+        return as_floats(array), None
+    return read_array(array, name)
 
 
 def _shared_format(a_format: Format | None, b_format: Format | None) -> Format:

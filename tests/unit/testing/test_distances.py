@@ -39,6 +39,11 @@ def test_float64_is_exact_over_its_whole_range():
     assert ulp_distance(np.array(values)[:, None], values).tolist() == expected
 
 
+def test_a_long_transposed_array_keeps_its_order():
+    places = np.arange(3 * 2**14, dtype=np.uint32).reshape(3, -1)
+    assert (ulp_distance(places.view(np.float32).T, -0.0) == places.T).all()
+
+
 def test_nan_is_next_to_nan_and_furthest_from_any_number():
     others = np.array([np.nan, -np.nan, 0.0, 6e-8, np.inf], np.float16)
     assert ulp_distance(np.float16("nan"), others).tolist() == [0, 0, *[FURTHEST] * 3]

@@ -60,6 +60,24 @@ def centred(network: Network) -> Network:
     return Network(network.activation, [*hidden, Layer.from_dense(weights, bias)])
 
 
+def on_tensor_cores(model: Path, inputs: Path) -> None:
+    for fmt, accumulator in (
+        ("float32", None),
+        ("float16", "float32"),
+        ("bfloat16", None),
+        ("float16", None),
+    ):
+        options = {"eps": EPS, "format": fmt, "accumulator": accumulator}
+        started = time.perf_counter()
+        named = certify(model, inputs, arithmetic="h100", **options).certificate
+        seconds = time.perf_counter() - started
+        real = named.certified_real.sum()
+        print(
+            f"{fmt} on h100, sums in {accumulator or 'any of its accumulators'}: we keep "
+            f"{named.certified.sum() / real:.2%} in {seconds:.1f} s"
+        )
+
+
 def main(folder: Path) -> None:
     model, inputs = folder / "digits.onnx", folder / "digits.npy"
     network = load_model(model).network
@@ -83,6 +101,7 @@ def main(folder: Path) -> None:
             f"{ours / real:.2%} in {seconds:.1f} s ({share:.2%} with centred logits), "
             f"and the published bound {theirs / real:.2%}"
         )
+    on_tensor_cores(model, inputs)
     matrices = [layer.dense() for layer in network.layers]
     matrices += [np.abs(matrix) for matrix in matrices]
     excess = max(spectral_norm(matrix) / np.linalg.norm(matrix, 2) - 1 for matrix in matrices)

@@ -80,7 +80,7 @@ def one_sided_cases(draw: st.DrawFn, fmt: Format, rules: Arithmetic) -> dict[str
     """
     weights, x = draw(_lossy_sums(fmt, rules) | _lossy_operands(fmt))
     share = draw(st.sampled_from([0.25, 0.5, 0.75, 1 - 2**-9, 1 - 2**-11]))
-    threshold = float(fmt.round(min(weights @ x * share, fmt.largest)))
+    threshold = float(fmt.round(min(float(weights @ x) * share, fmt.largest)))
     if draw(st.booleans()):
         hidden = Layer.from_dense([weights], [0.0])
         layers = [hidden, Layer.from_dense([[1.0], [0.0]], [0.0, threshold])]

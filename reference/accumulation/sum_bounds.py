@@ -13,7 +13,7 @@ import numpy as np
 
 from fpcheck.reference.accumulation.bounds import MARGIN, Bounds, lowest_bit
 from fpcheck.reference.accumulation.factors import Factors, loaded_bias
-from fpcheck.reference.accumulation.few_terms import MOST_TERMS, tightened_by_trees
+from fpcheck.reference.accumulation.few_terms import MOST_TERMS, FewTerms
 from fpcheck.reference.accumulation.non_finite import with_non_finite_terms
 from fpcheck.reference.accumulation.overflows import Overflows
 from fpcheck.reference.accumulation.roundings import unit_roundoff
@@ -26,14 +26,13 @@ _FLOAT32_COUNTS_UP_TO = 2**24
 
 
 class _Terms(NamedTuple):
-    """What is known of the terms of each sum, its bias among them. All but `middle` are bounds."""
+    """What is known of the terms of each sum. All but `middle` are upper bounds."""
 
     middle: Floats  # their sum, with each factor at the middle of its range
     radius: Floats  # how far the ranges of the factors can move that sum
-    count: Floats  # of those that are not 0
+    nonzero: Floats  # how many of them are not 0
     magnitude: Floats  # Σ|term|
     largest: Floats  # the size of one term
-    bulk: Floats  # as above, and no less than the size at which any term is aligned
 
 
 class SumBounds:
@@ -57,24 +56,25 @@ class SumBounds:
     def _of_finite_terms(self, bias: Floats) -> Bounds:
         biases = loaded_bias(self.roundings, bias)
         terms = self._terms(biases)
-        is_exact = self._is_exact(terms, biases)
+        bulk = self._bulk(terms)
+        is_exact = self._is_exact(terms, bulk, biases)
         if is_exact.all():
             return Bounds(terms.middle, terms.middle)
-        error = self._rounding_error(terms)
-        distance = (terms.radius + error + self._float64_error(terms)) * self._margin
+        error = self._rounding_error(terms, bulk)
+        distance = (terms.radius + error + self._float64_error(terms, bulk)) * self._margin
         sums = Bounds(terms.middle - distance, terms.middle + distance)
         overflows = Overflows(self.left, self.right, biases, largest_term=terms.largest)
-        if overflows.are_possible(terms.bulk + distance).any():
-            sums = overflows.added_to(sums, count=terms.count, error=error)
-        has_few_terms = (terms.count <= MOST_TERMS) & ~is_exact
+        if overflows.are_possible(bulk + distance).any():
+            sums = overflows.added_to(sums, count=terms.nonzero, error=error)
+        has_few_terms = (terms.nonzero <= MOST_TERMS) & ~is_exact
         if has_few_terms.any() and trees_apply(self.roundings):
-            counts = np.where(has_few_terms, self._products.count, np.nan)
-            sums = tightened_by_trees(sums, counts, self.left, self.right, biases)
+            few = FewTerms(left=self.left, right=self.right, biases=biases)
+            sums = few.tightened(sums, where=has_few_terms, products=self._products.nonzero)
         return sums.exactly_where(is_exact, terms.middle)
 
     @cached_property
     def _products(self) -> _Terms:
-        """The terms without the bias. `_terms` works out their bulk."""
+        """The terms without the bias."""
         left, right = self.left, self.right
         magnitude = left.sizes @ right.sizes.T
         radius = np.zeros((1, 1))
@@ -85,10 +85,9 @@ class SumBounds:
         return _Terms(
             middle=left.middles @ right.middles.T,
             radius=radius,
-            count=self._product_counts(),
+            nonzero=self._product_counts(),
             magnitude=magnitude,
             largest=np.minimum(np.outer(left.largest_sizes, right.largest_sizes), magnitude),
-            bulk=magnitude,
         )
 
     def _product_counts(self) -> Floats:
@@ -102,52 +101,50 @@ class SumBounds:
         return np.asarray(counts, dtype=np.float64)
 
     def _terms(self, biases: Bounds) -> _Terms:
+        """The products and the bias."""
         products = self._products
         bias = np.where(biases.low < 0, biases.low, biases.high)  # the other end is this or 0
         bias_size = np.abs(bias)
-        middle = products.middle + bias
-        radius = products.radius + (biases.high - biases.low)
-        magnitude = products.magnitude + bias_size
-        largest = np.maximum(products.largest, bias_size) * self._margin
-        bulk = (magnitude / 2 + np.abs(middle) / 2 + radius / 2) * self._margin
-        if self.roundings.cut:
-            bulk = np.maximum(bulk, largest)
         return _Terms(
-            middle=middle,
-            radius=radius,
-            count=products.count + (bias != 0),
-            magnitude=magnitude,
-            largest=largest,
-            bulk=bulk,
+            middle=products.middle + bias,
+            radius=products.radius + (biases.high - biases.low),
+            nonzero=products.nonzero + (bias != 0),
+            magnitude=products.magnitude + bias_size,
+            largest=np.maximum(products.largest, bias_size) * self._margin,
         )
 
-    def _is_exact(self, terms: _Terms, biases: Bounds) -> Mask:
+    def _bulk(self, terms: _Terms) -> Floats:
+        """At least the bulk, and the size at which a fused step aligns any term."""
+        bulk = (terms.magnitude / 2 + np.abs(terms.middle) / 2 + terms.radius / 2) * self._margin
+        return np.maximum(bulk, terms.largest) if self.roundings.cut else bulk
+
+    def _is_exact(self, terms: _Terms, bulk: Floats, biases: Bounds) -> Mask:
         """Where no term and no partial sum is rounded, cut, flushed or too large."""
         left, right, roundings = self.left, self.right, self.roundings
         step = np.minimum(np.outer(left.divisors, right.divisors), lowest_bit(biases.low))
         is_exact = np.outer(left.is_row_known, right.is_row_known) & (biases.low == biases.high)
         is_exact &= step >= roundings.least_kept
-        is_exact &= terms.bulk < step * roundings.exact_span
-        is_exact &= terms.bulk < min(fmt.largest for fmt in roundings.sum_formats)
+        is_exact &= bulk < step * roundings.exact_span
+        is_exact &= bulk < min(fmt.largest for fmt in roundings.sum_formats)
         if roundings.products != roundings.accumulator:
             is_exact &= terms.largest < step / unit_roundoff(roundings.products)
             is_exact &= terms.largest < roundings.products.largest
-        return np.asarray(is_exact | (terms.count == 0))
+        return np.asarray(is_exact | (terms.nonzero == 0))
 
-    def _rounding_error(self, terms: _Terms) -> Floats:
+    def _rounding_error(self, terms: _Terms, bulk: Floats) -> Floats:
         """The most that the declared roundings, cuts and underflows change each sum."""
         roundings = self.roundings
-        additions = np.maximum(terms.count - 1, 0)
+        additions = np.maximum(terms.nonzero - 1, 0)
         growth = np.expm1(additions * np.log1p(roundings.error_of_addition))
         error = terms.magnitude * roundings.error_of_term
-        error += terms.count * roundings.underflow_of_term
-        error += (terms.bulk + error) * growth
+        error += terms.nonzero * roundings.underflow_of_term
+        error += (bulk + error) * growth
         if roundings.partials is not None:  # each term is in one partial sum
             error += (terms.magnitude + error) * roundings.error_of_partial * (1 + growth)
         return np.asarray(error)
 
-    def _float64_error(self, terms: _Terms) -> Floats:
+    def _float64_error(self, terms: _Terms, bulk: Floats) -> Floats:
         """Our own error in `middle`, which is such a sum too, and in the two ends around it."""
-        relative = (terms.count + 4) * _FLOAT64_ROUNDOFF
-        underflows = terms.count.max() * 4 * _FLOAT64_SMALLEST
-        return np.asarray(terms.bulk * relative + underflows)
+        relative = (terms.nonzero + 4) * _FLOAT64_ROUNDOFF
+        underflows = terms.nonzero.max() * 4 * _FLOAT64_SMALLEST
+        return np.asarray(bulk * relative + underflows)

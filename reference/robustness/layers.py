@@ -98,7 +98,8 @@ def flushable_products(
 
 
 def _largest_input(centre: Measured, spread: Bound) -> Bound:
-    return spread + np.abs(centre.inputs).max(axis=1, keepdims=True)
+    largest_at_centre: Floats = np.abs(centre.inputs).max(axis=1, keepdims=True)
+    return spread + largest_at_centre
 
 
 class _Norms(NamedTuple):

@@ -51,7 +51,7 @@ def leaves_no_room_for_fma(patch):
 
 
 def finds_no_exact_sum(patch):
-    patch.setattr(sum_bounds.SumBounds, "_is_exact", lambda _, terms, biases: terms.count == 0)
+    patch.setattr(sum_bounds.SumBounds, "_is_exact", lambda _, terms, *__: terms.nonzero == 0)
 
 
 FAULTS = [

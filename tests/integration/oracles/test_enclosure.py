@@ -4,11 +4,14 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fpcheck.conformance.probe.schemes import ORDERS
 from fpcheck.conformance.trials import families, fillings
 from fpcheck.conformance.trials.shapes import Shape
-from fpcheck.reference import Arithmetic, DeclaredEngine, get_activation
+from fpcheck.props.test_matmuls import fixed_declarations, loosenings
+from fpcheck.reference import Arithmetic, DeclaredEngine, get_activation, get_format
 from fpcheck.reference.accumulation.declaration import BIAS_PLACES, DIRECTIONS
 from fpcheck.reference.networks.enclosure import enclosure
 
@@ -61,3 +64,18 @@ def test_the_enclosure_holds_every_reading_of_a_declaration(fmt, wide, family):
             assert bounds.allows(got).all(), (engine.arithmetic, trial)
             bounded += bounds.is_finite.sum()
     assert bounded > 100
+
+
+@pytest.mark.parametrize("fmt", ["e4m3fn", "fp16", "fp32"])
+@settings(max_examples=8)
+@given(data=st.data(), seed=st.integers(0, 2**32))
+def test_a_network_on_matrix_kernels_is_enclosed(fmt, data, seed):
+    """With formats for the operands and the output, split sums and fused blocks."""
+    fixed = data.draw(fixed_declarations(get_format(fmt)))
+    loose, engine = data.draw(loosenings(fixed)), DeclaredEngine(fixed)
+    family = data.draw(st.sampled_from(["random", "ties", "subnormals", "overflow"]))
+    trials = families.FAMILIES[family]([get_activation("relu", fmt)], np.random.default_rng(seed))
+    for network, x, upstream in itertools.islice(trials, 2):
+        assert enclosure(network, loose, x).allows(engine.forward(network, x)).all()
+        gradients = engine.backward(network, x, upstream)
+        assert enclosure(network, loose, x, upstream).allows(gradients).all()

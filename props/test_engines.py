@@ -43,6 +43,11 @@ def test_large(runner: Runner, subject: tuple[Format, str]) -> None:
     suite.require_large_products(runner, suite.engine_in(runner.scope, fmt), plan)
 
 
+@check(over=suite.formats_of_a_function, kind=JobKind.FUZZ, of_engine=True)
+def test_operands(runner: Runner, fmt: Format) -> None:
+    suite.require_operand_forms(runner, fmt)
+
+
 @st.composite
 def trials_of(draw: st.DrawFn, activations: Activations) -> Trial:
     network = draw(strategies.networks(st.sampled_from(activations)))

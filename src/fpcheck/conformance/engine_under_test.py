@@ -20,7 +20,7 @@ from fpcheck.reference.arrays import Floats
 from fpcheck.targets.engines import BUILT_IN, load_engine
 from fpcheck.targets.functions import name_of, why_not_loaded
 from fpcheck.targets.isolation import InProcess, Message, UserCodeFailed, Worker, WorkerProcess
-from fpcheck.targets.matmuls import dtype_for
+from fpcheck.targets.matmuls import OperandLayout, dtype_for
 
 DEFAULT_SECONDS = 20.0
 _LEAST_SECONDS_AFTER_A_HANG = 2.0
@@ -123,15 +123,20 @@ class Engine:
         except UserCodeFailed as error:
             return TimedAnswer(answer=_no_answer(error), seconds=time.monotonic() - started)
 
-    def product(self, a: Floats, b: Floats, fmt: Format) -> Floats | NoAnswer:
-        """`a @ b` as it comes. An engine of networks runs one layer, so `b` must be finite."""
+    def product(
+        self, a: Floats, b: Floats, fmt: Format, **layouts: OperandLayout
+    ) -> Floats | NoAnswer:
+        """`a @ b` as it comes. `a_layout` and `b_layout` are for a bare function.
+
+        An engine of networks runs one layer, so there `b` must be finite.
+        """
         if not self.is_function:
             units = b.shape[1]
             layer, unused = (b.T, np.zeros(units)), np.zeros((len(a), units))
             trial = Trial.of(get_activation("relu", fmt), [layer], x=a, upstream=unused)
             return self.run(trial, "forward")
         try:
-            _, (product,) = self._call("multiply", a, b, dtype=dtype_for(fmt))
+            _, (product,) = self._call("multiply", a, b, dtype=dtype_for(fmt), **layouts)
         except UserCodeFailed as error:
             return _no_answer(error)
         return product

@@ -21,6 +21,7 @@ _MOST_TERMS = 1500
 _SAMPLED_PRODUCTS = 2**16
 _SAMPLED_WIDE_FMAS = 2**13
 _LEAST_ROWS = 3
+_MOST_FUSED_PRODUCTS = 2**24  # which take a few ns each
 
 
 class Expectation(NamedTuple):
@@ -37,7 +38,7 @@ def expect(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> Expect
     """
     shape = trial.result_shape(direction)
     has_one_answer = is_fixed(arithmetic, trial, direction)
-    if has_one_answer and _is_quick_to_run(trial, direction):
+    if has_one_answer and _is_quick_to_run(arithmetic, trial, direction):
         results = run_engine(DeclaredEngine(arithmetic), trial, direction)
         return Expectation(bounds=Bounds.exactly(results), is_bits=np.ones(shape, bool))
 
@@ -91,8 +92,12 @@ def _rules_of_sums(arithmetic: Arithmetic, trial: Trial, direction: Direction) -
     return forward[:-1] + [arithmetic.for_sum("backward", layer.outputs, batch) for layer in layers]
 
 
-def _is_quick_to_run(trial: Trial, direction: Direction) -> bool:
+def _is_quick_to_run(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> bool:
     batch, units = trial.result_shape(direction)
+    all_rules = _rules_of_sums(arithmetic, trial, direction)
+    is_compiled = all(_has_compiled_blocks(rules, trial.network.format) for rules in all_rules)
+    if is_compiled and batch * trial.weights <= _MOST_FUSED_PRODUCTS:
+        return True
     has_few_products = batch * trial.weights <= _MOST_PRODUCTS
     if trial.network.depth > 1:
         return has_few_products or batch <= _LEAST_ROWS
@@ -109,6 +114,10 @@ def _enclose(arithmetic: Arithmetic, trial: Trial, direction: Direction) -> Boun
     # Idle BLAS threads spin, and would take the cores from the engine and from other workers.
     with _thread_pools().limit(limits=1, user_api="blas"):
         return enclosure(trial.network, arithmetic, trial.x, upstream)
+
+
+def _has_compiled_blocks(rules: Arithmetic, fmt: Format) -> bool:
+    return rules.block_size is not None and products_fit_float64(rules.accumulator_for(fmt))
 
 
 def _has_wide_fma(rules: Arithmetic, fmt: Format) -> bool:

@@ -16,6 +16,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.accumulation.declaration import holds, part_for_format, read_declaration
 from fpcheck.reference.accumulation.units import hardware_note
+from fpcheck.reference.matmuls.allowed import usual_arithmetic
 from fpcheck.targets.declarations import formats_named_in, read_name_or_file
 
 DEFAULT_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
@@ -70,8 +71,7 @@ class EngineScope:
             return read_declaration(self._declared, fmt)
         declared, output = part_for_format(self._declared, fmt), self._output_of_function(fmt)
         if declared is None:
-            accumulator = "float64" if "float64" in (fmt.name, output.name) else "float32"
-            declared = {"accumulator": accumulator, "order": "unspecified", "fma": "unspecified"}
+            return with_bias_after_rounding(usual_arithmetic(fmt, output=output))
         return with_bias_after_rounding(read_declaration(declared, fmt, output=output))
 
     def assumptions(self, fmt: Format) -> list[str]:

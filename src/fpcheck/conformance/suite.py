@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from fpcheck.conformance import running
+from fpcheck.conformance import operand_forms, running
 from fpcheck.conformance.checks import noting_passes
 from fpcheck.conformance.engine_under_test import Engine
 from fpcheck.conformance.large import FormatPosition, LargeRun, seconds_for_plan
@@ -103,6 +103,12 @@ def formats_of_a_named_engine(scope: Scope) -> list[Cell]:
     return [Cell(label=fmt.name, subject=fmt) for fmt in _formats(scope)]
 
 
+def formats_of_a_function(scope: Scope) -> list[Cell]:
+    if not scope.engine.facts.get("is_function"):
+        return []
+    return [_cell(fmt.name, fmt, operand_forms.NAME) for fmt in _formats(scope)]
+
+
 def formats_left_out(scope: Scope) -> list[Cell]:
     """Each is listed as not run."""
     return [
@@ -137,6 +143,14 @@ def require_conformance(
     runner: Runner, tested: EngineInFormat, family: str, trials: Iterable[Trial]
 ) -> None:
     _report(runner, tested, running.run_trials(tested, family, trials))
+
+
+def require_operand_forms(runner: Runner, fmt: Format) -> None:
+    tested, seed = engine_in(runner.scope, fmt), runner.seed_for(operand_forms.NAME, fmt)
+    outcome = operand_forms.check_forms(_engine_of(runner.scope), tested.arithmetic, fmt, seed)
+    runner.expect(replace(outcome.result, assumed=tested.assumed))
+    if outcome.not_run:
+        runner.detail({"not_run": outcome.not_run})
 
 
 def replay(runner: Runner, saved: SavedTrials) -> None:

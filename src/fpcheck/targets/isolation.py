@@ -2,6 +2,8 @@
 
 The worker holds one object, and the parent calls its methods. A request or an answer is a line of
 JSON followed by raw float64 arrays. What the worker prints goes to a scratch file.
+
+A worker is a fresh interpreter, never a fork of this one, so it may use CUDA whatever this one did.
 """
 
 import json
@@ -112,7 +114,7 @@ class WorkerProcess:
     """A worker in a child process, which holds `factory(*arguments)`.
 
     `factory` is written `module:object`. Each call has `seconds` to answer, and loading has twice
-    that. After a crash or a hang, the next call starts a fresh process.
+    that. After a crash, a hang or an error that spoils CUDA, the next call starts a fresh process.
     """
 
     def __init__(self, factory: str, arguments: Sequence[Any], seconds: float) -> None:
@@ -128,6 +130,8 @@ class WorkerProcess:
             # A crash, a hang or an interrupt. A late answer would be taken for the next call's.
             self.close()
             raise
+        if header.get("is_spoilt"):
+            self.close()
         _raise_if_failed(header)
         return header, results
 
@@ -257,10 +261,23 @@ def _read_requests_then_exit(from_parent: IO[bytes], requests: _Inbox) -> None:
     os._exit(0)  # the parent is gone; this works even if the user's code is stuck
 
 
+def _has_lost_cuda() -> bool:
+    """After an illegal memory access, every CUDA call of the process fails."""
+    torch = sys.modules.get("torch")
+    try:
+        if torch is not None and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except Exception:
+        return True
+    return False
+
+
 def serve() -> None:
     """The worker process's main function. `sys.argv` holds the factory and its arguments."""
     factory, arguments = sys.argv[1:]
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, and is no crash
+    # Several workers may share a GPU, and jax would take most of its memory for the first.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     from_parent, to_parent = _take_standard_streams()
     requests = _Inbox()
     reader = threading.Thread(
@@ -280,5 +297,5 @@ def serve() -> None:
         try:
             header, results = worker.call(request["method"], *arrays, **request["options"])
         except UserCodeFailed as failure:
-            header, results = {"failure": failure.as_json()}, []
+            header, results = {"failure": failure.as_json(), "is_spoilt": _has_lost_cuda()}, []
         _write_message(to_parent, header, results)

@@ -146,3 +146,24 @@ def test_a_bad_engine_is_a_usage_error(suite, engine, option, words):
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert "Traceback" not in result.stderr.str()
     assert words in result.stderr.str()
+
+
+def test_a_bare_function_is_told_how_it_was_judged_and_what_did_not_run(suite, pytester):
+    pytester.makepyfile(
+        mine="""
+        def matmul(a, b):
+            assert a.itemsize == 2 and b.flags.c_contiguous, "no kernel for this"
+            return a.astype("float32") @ b.astype("float32")
+        """
+    )
+    result = suite("mine:matmul", "-k", "test_format or test_operands")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines_random(
+        [
+            "*In fp16 bf16: The function gave each product*fpcheck added the bias*",
+            "*In fp16 bf16: With no declaration, it is held to sums in float32*",
+            "*In fp16 bf16: Its results are judged in float32.",
+            "Not run, the function does not take float32: it raised AssertionError*",
+            "Not run, when b is transposed in memory, the function raised*",
+        ]
+    )

@@ -18,6 +18,7 @@ from fpcheck.reference.accumulation.declaration import Direction
 from fpcheck.reference.arrays import Floats, Integers, Mask, same_bits, spread
 
 _ENLARGED_SIZE = 16  # rows and units, so as to meet a fault that few sums show
+_TERMS_OF_SEVERAL_BLOCKS = 80
 # Up to these sizes, every result of a trial is compared with the known faults.
 _MOST_RESULTS = 2**8
 _MOST_PRODUCTS = 2**13
@@ -27,6 +28,7 @@ class Observation(NamedTuple):
     """What the engine gave on a trial. Known faults are compared on `rows` and `columns` of it."""
 
     trial: Trial
+    direction: Direction
     got: Floats
     is_wrong: Mask
     is_special: Mask  # where ∞ or NaN was given, or allowed
@@ -50,6 +52,7 @@ def observe(
         columns = _telling_rows(is_wrong[rows].T)
     return Observation(
         trial=trial,
+        direction=direction,
         got=got,
         is_wrong=is_wrong,
         is_special=~(np.isfinite(got) & expected.bounds.is_finite),
@@ -102,6 +105,21 @@ def trials_of_other_shapes(
             yield other
 
 
+def trials_that_show_the_sums(arithmetic: Arithmetic, shrunk: Failure) -> Iterator[Trial]:
+    """One layer whose results depend on every detail of its sums. The first has no bias."""
+    batch, terms, units = Shape.of(shrunk.trial, shrunk.direction)
+    shape = Shape(batch=batch, terms=max(terms, _TERMS_OF_SEVERAL_BLOCKS), units=units)
+    layer = LayerPass(
+        activation=shrunk.trial.network.activation,
+        arithmetic=arithmetic,
+        direction=shrunk.direction,
+        shape=shape.with_results_of_at_least(_ENLARGED_SIZE // 2),
+    )
+    rng = np.random.default_rng(7)
+    for filling in (fillings.sharp("cancelling"), fillings.ordinary, fillings.few_terms):
+        yield filling(layer, rng)
+
+
 def _trials_shaped_like(
     failure: Failure, arithmetic: Arithmetic, seed: int, least_size: int = 1
 ) -> Iterator[Trial]:
@@ -130,6 +148,8 @@ def _fillings(has_one_answer: bool) -> list[Filling]:
         fillings.extreme_biases,
         fillings.exact_sums,
         fillings.non_finite,
+        fillings.sharp("ties"),
+        fillings.sharp("absorbed-terms"),
     ]
     if has_one_answer:
         return [fillings.few_terms, *any_order, fillings.ordinary]

@@ -23,7 +23,8 @@ class Faultless(DeclaredEngine):
         is_sequential = rules.order in ("left-to-right", "right-to-left")
         if rules.is_split or rules.block_size is not None:
             is_sequential = False  # the place of a term decides its run or its block
-        if is_sequential and rules.bias != "after-first-block" and layer.inputs > 16:
+        is_one_chain = is_sequential and not rules.is_split and rules.block_size is None
+        if is_one_chain and rules.bias != "after-first-block" and layer.inputs > 16:
             weights = layer.dense()
             has_product = weights.any(axis=0) & values.any(axis=1)
             kept = np.asarray(has_product | ~np.isfinite(values).all(axis=1))

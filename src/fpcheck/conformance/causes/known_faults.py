@@ -1,18 +1,26 @@
 """The known faults, each in words. Where several fit a failure, the earlier one is named."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fpcheck.conformance.causes import faulty
+from fpcheck.conformance.causes.declarable import (
+    OPERAND_MODES,
+    Fields,
+    any_split,
+    narrower_operands,
+    operand_cause,
+)
 from fpcheck.conformance.causes.faulty import Change, Cuts
 from fpcheck.reference import Arithmetic, DeclaredEngine, Format, get_format
 from fpcheck.reference.accumulation.declaration import Direction
+from fpcheck.reference.accumulation.orders import UNSPECIFIED
 from fpcheck.reference.arithmetic.operations import flushed
 
 _USUAL_TYPES = ("bfloat16", "float16", "tf32", "float32")
@@ -24,36 +32,57 @@ _READ_AND_FLUSHED = "subnormal inputs and results are flushed to zero"
 _SATURATES = "overflow saturates at the largest value"
 _ROUNDED_TWICE = "a result is rounded twice, first to a wider type and then to the format"
 
-Fields = dict[str, Any]  # of a declaration
+_OUTPUT_MODES = {
+    "nearest-away": "ties round away from zero, not to even",
+    "toward-zero": "results are truncated toward zero, not rounded to nearest",
+    "nearest-even": "results are rounded to nearest, with ties to even",
+    "up": "results are rounded up",
+    "down": "results are rounded down",
+    "to-odd": "results are rounded to odd",
+}
+
+_SOME_FLUSHING = [{"flushes_subnormals": "sometimes"}]
+_DECLARABLE: dict[str, list[Fields]] = {
+    _READ_AS_ZERO: _SOME_FLUSHING,
+    _FLUSHED: _SOME_FLUSHING,
+    _READ_AND_FLUSHED: _SOME_FLUSHING,
+}
 
 
 class KnownFault(NamedTuple):
-    """`engine` adds the fault to a declaration that fixes every sum."""
+    """`engine` adds the fault to a declaration that fixes every sum.
+
+    If the fault may be meant, `declarable` has fields that would allow it, the strictest first.
+    """
 
     cause: str
     engine: Callable[[Arithmetic], DeclaredEngine]
+    declarable: Sequence[Fields] = ()
 
 
 def known_faults(
-    fmt: Format, accumulator: Format, direction: Direction, open_fields: set[str]
+    fmt: Format, rules: Arithmetic, direction: Direction, open_fields: set[str]
 ) -> list[KnownFault]:
-    """`open_fields` are those that the declaration leaves open, in which no choice is a fault."""
+    """`open_fields` are those that the `rules` leave open, in which no choice is a fault."""
+    accumulator, output = rules.accumulator_for(fmt), rules.output_for(fmt)
     return [
         *_other_summation(fmt, direction, open_fields),
         *_other_range_handling(),
-        *_flushing_on_load_or_store(fmt),
-        *_wrong_roundings(fmt),
+        *_flushing_on_load_or_store(fmt, output),
+        *_other_output(fmt, output),
+        *_wrong_roundings(output),
         *_shortened_operands(fmt),
         *_wrong_activations(),
-        *_lost_specials(fmt),
+        *_lost_specials(fmt, output),
         *_wrong_bias(),
         *_lost_terms(direction),
-        *_narrow_partial_sums(fmt, accumulator, direction),
+        *_narrow_partial_sums(output, accumulator, direction),
     ]
 
 
 def _tampering(cause: str, **changes: Change) -> KnownFault:
-    return KnownFault(cause, lambda arithmetic: faulty.Tampering(arithmetic, **changes))
+    engine = partial(faulty.Tampering, **changes)
+    return KnownFault(cause, engine, declarable=_DECLARABLE.get(cause, ()))
 
 
 # Engines that are right for another declaration.
@@ -112,27 +141,27 @@ def _other_range_handling() -> Iterator[KnownFault]:
         "overflow does not saturate": {"saturates": False},
     }
     for cause, fields in changes.items():
-        yield KnownFault(cause, partial(_with_fields, fields))
+        yield KnownFault(cause, partial(_with_fields, fields), _DECLARABLE.get(cause, [fields]))
 
 
 # Rounding.
 
 
-def _flushing_on_load_or_store(fmt: Format) -> Iterator[KnownFault]:
+def _flushing_on_load_or_store(fmt: Format, output: Format) -> Iterator[KnownFault]:
     """A declaration flushes in every operation. A kernel may do so as it loads or stores alone."""
-    flush = partial(flushed, fmt)
+    flush, flush_output = partial(flushed, fmt), partial(flushed, output)
     yield _tampering(_READ_AS_ZERO, values=flush, weights=flush)
     yield _tampering(_READ_AS_ZERO, values=flush, weights=flush, bias=flush)
     yield _tampering(_READ_AS_ZERO, values=flush)
     yield _tampering("subnormal weights are read as zero", weights=flush)
-    yield _tampering(_FLUSHED, results=flush)
-    yield _tampering(_READ_AND_FLUSHED, values=flush, weights=flush, results=flush)
+    yield _tampering(_FLUSHED, results=flush_output)
+    yield _tampering(_READ_AND_FLUSHED, values=flush, weights=flush, results=flush_output)
 
 
 def _wrong_roundings(fmt: Format) -> Iterator[KnownFault]:
     roundings: list[tuple[str, faulty.Rounding]] = [
-        ("ties round away from zero, not to even", faulty.with_ties_away),
-        ("results are truncated toward zero, not rounded to nearest", faulty.truncated),
+        (_OUTPUT_MODES["nearest-away"], faulty.with_ties_away),
+        (_OUTPUT_MODES["toward-zero"], faulty.truncated),
     ]
     for name in _USUAL_TYPES:
         roundings.append((_ROUNDED_TWICE, partial(faulty.rounded_twice, get_format(name))))
@@ -142,15 +171,28 @@ def _wrong_roundings(fmt: Format) -> Iterator[KnownFault]:
     yield KnownFault(_ROUNDED_TWICE, faulty.FusingInFloat64)
 
 
+def _other_output(fmt: Format, output: Format) -> Iterator[KnownFault]:
+    """The last rounding alone, in another mode or into a narrower format than the declared one."""
+    for mode, cause in _OUTPUT_MODES.items():
+        fields = {"output_rounding": mode}
+        yield KnownFault(cause, partial(_with_fields, fields), declarable=[fields])
+    for narrow in dict.fromkeys([fmt, get_format("float16"), get_format("bfloat16")]):
+        if narrow.mantissa_bits < output.mantissa_bits:
+            fields = {"output": narrow.name}
+            cause = f"results are rounded to {narrow}, where {output} is expected"
+            yield KnownFault(cause, partial(_with_fields, fields), declarable=[fields])
+            yield KnownFault(cause, partial(faulty.Tampering, results=narrow.round), [fields])
+
+
 def _shortened_operands(fmt: Format) -> Iterator[KnownFault]:
-    for name in _USUAL_TYPES:
-        narrow = get_format(name)
-        if narrow.mantissa_bits < fmt.mantissa_bits:
-            cause = f"the operands of each product are cut to {name}"
-            truncate = partial(faulty.truncated, narrow)
-            round_ties_away = partial(faulty.with_ties_away, narrow)
-            for shorten in (narrow.round, truncate, round_ties_away):
-                yield _tampering(cause, values=shorten, weights=shorten)
+    for name in narrower_operands(fmt):
+        for mode in OPERAND_MODES:
+            cause, fields = operand_cause(name, mode), {"operands": name, "operand_rounding": mode}
+            on_some_shapes = fields | {"operand_rounding": UNSPECIFIED}
+            shorten = partial(get_format(name).round, mode=mode)
+            engine = partial(faulty.Tampering, values=shorten, weights=shorten)
+            yield KnownFault(cause, engine, declarable=[fields, on_some_shapes])
+        yield _tampering(f"the weights are rounded to {name}", weights=get_format(name).round)
 
 
 # Activations, ∞ and NaN.
@@ -175,10 +217,11 @@ def _replacing(nan: float = np.nan, posinf: float = np.inf, neginf: float = -np.
     return partial(np.nan_to_num, nan=nan, posinf=posinf, neginf=neginf)
 
 
-def _lost_specials(fmt: Format) -> Iterator[KnownFault]:
+def _lost_specials(fmt: Format, output: Format) -> Iterator[KnownFault]:
     nan_to_zero = _replacing(nan=0)
     all_to_zero = _replacing(nan=0, posinf=0, neginf=0)
     all_to_finite = _replacing(nan=0, posinf=fmt.largest, neginf=-fmt.largest)
+    saturated = {"posinf": output.largest, "neginf": -output.largest}
     on_inputs = {
         "NaN and ∞ inputs are read as 0": all_to_zero,
         "NaN inputs are read as 0": nan_to_zero,
@@ -188,8 +231,8 @@ def _lost_specials(fmt: Format) -> Iterator[KnownFault]:
     on_results = {
         "NaN results are turned into 0": nan_to_zero,
         "NaN and infinite results are turned into 0": all_to_zero,
-        "NaN results are turned into 0, and overflow saturates": all_to_finite,
-        _SATURATES: _replacing(posinf=fmt.largest, neginf=-fmt.largest),
+        "NaN results are turned into 0, and overflow saturates": _replacing(nan=0, **saturated),
+        _SATURATES: _replacing(**saturated),
         "infinite results have the wrong sign": _replacing(posinf=-np.inf, neginf=np.inf),
         "infinite results are all +∞": _replacing(neginf=np.inf),
         "infinite results are turned into NaN": _replacing(posinf=np.nan, neginf=np.nan),
@@ -266,4 +309,4 @@ def _narrow_partial_sums(
         types = [(narrow, None), (None, narrow), (narrow, narrow)]
         for cuts, (part_type, total_type) in product(splits, types):
             engine = partial(faulty.RoundingParts, cuts, part_type, total_type)
-            yield KnownFault(cause, engine)
+            yield KnownFault(cause, engine, declarable=[any_split(narrow.name)])

@@ -6,14 +6,15 @@ shape, and on every other fresh trial that the engine fails; and if there is suc
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from fpcheck.conformance.causes import evidence
+from fpcheck.conformance.causes import declarable, evidence
+from fpcheck.conformance.causes.declarable import Proposal
 from fpcheck.conformance.causes.evidence import Observation
 from fpcheck.conformance.causes.known_faults import KnownFault, known_faults
 from fpcheck.conformance.checks import EngineUnderTest, Failure, judge
@@ -21,7 +22,8 @@ from fpcheck.conformance.expectations import is_fixed, run_part
 from fpcheck.conformance.shrinking import Shrunk
 from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.conformance.trials.trial import Trial
-from fpcheck.reference import Arithmetic, FpcheckError, get_format
+from fpcheck.reference import Arithmetic, FpcheckError
+from fpcheck.reference.accumulation.declaration import BIAS_PLACES, Direction
 from fpcheck.reference.accumulation.orders import UNSPECIFIED
 from fpcheck.reference.arrays import same_bits
 
@@ -37,6 +39,8 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "fma": (False, True),
     "bias": ("last", "first", "after-rounding"),
     "flushes_subnormals": (False, True),
+    "operand_rounding": ("toward-zero", "nearest-even"),
+    "split_k": (1, 2),
 }
 # A long sum is slow to follow term by term, and exact in the trials that an open order allows.
 _LONG_SUM = 300
@@ -81,6 +85,7 @@ class _FaultSearch:
         self._arithmetic = arithmetic
         self._shrunk = shrunk
         self._direction = shrunk.direction
+        self._format = shrunk.trial.network.format
         self._deadline = deadline
         # Results with ∞ or NaN count as evidence only if the failure itself is about those.
         self._is_about_specials = not np.isfinite([shrunk.got, shrunk.low, shrunk.high]).all()
@@ -95,31 +100,43 @@ class _FaultSearch:
         return observations[0]
 
     def cause(self, repeated: Observation, original: Failure) -> str:
-        """A known fault; else a looser declaration that fits; else what was seen."""
+        """A tensor core; else a known fault; else a looser declaration; else what was seen."""
         arithmetic, shrunk = self._arithmetic, self._shrunk
         same_shape = self._observe(evidence.trials_of_same_shape(arithmetic, shrunk))
         other_shapes = self._observe(evidence.trials_of_other_shapes(arithmetic, shrunk, original))
-        fresh_failures = list(filter(self._shows_failure, same_shape + other_shapes))
-        if not fresh_failures:
-            return _symptom(shrunk, fresh_failures) + "; no fresh trial fails"
-        if is_fixed(arithmetic, original.trial, original.direction):
-            other_shapes += self._observe([original.trial])
+        of_sums = self._observe(evidence.trials_that_show_the_sums(arithmetic, shrunk))
+        everything = [*of_sums, repeated, *same_shape, *other_shapes]
+        if of_sums and (tensor_core := self._tensor_core(everything)):
+            return str(tensor_core)
 
-        must_fit = [repeated, *same_shape, *filter(self._shows_failure, other_shapes)]
-        cause = self._likeliest_fault(must_fit, tie_breakers=other_shapes)
-        if cause is None and shrunk.trial.network.depth == 1:
-            cause = self._looser_declaration([repeated, *same_shape, *other_shapes])
-        return cause or _symptom(shrunk, fresh_failures)
+        fresh_failures = list(filter(self._shows_failure, same_shape + other_shapes))
+        if fresh_failures:
+            if is_fixed(arithmetic, original.trial, original.direction):
+                other_shapes += self._observe([original.trial])
+            must_fit = [repeated, *same_shape, *filter(self._shows_failure, other_shapes)]
+            if fault := self._likeliest_fault(must_fit, tie_breakers=other_shapes):
+                return self._with_declaration(fault, everything)
+
+        # Through hidden layers the bounds are wide, and a fault of the activation might fit them.
+        failures = [*fresh_failures, *filter(self._shows_failure, of_sums)]
+        has_wrong_sums = any(failure.trial.network.depth == 1 for failure in failures)
+        if has_wrong_sums and (looser := self._looser_declaration([repeated, *everything])):
+            return str(looser)
+        symptom = _symptom(shrunk, arithmetic, fresh_failures, has_wrong_sums=has_wrong_sums)
+        return symptom if failures else f"{symptom}; no fresh trial fails"
 
     def _check_deadline(self) -> None:
         if time.monotonic() > self._deadline:
             raise _OutOfTime
 
-    def _observe(self, trials: Iterable[Trial]) -> list[Observation]:
-        observations = []
+    def _observe(
+        self, trials: Iterable[Trial], direction: Direction | None = None
+    ) -> list[Observation]:
+        """By default in the direction of the failure."""
+        observations, direction = [], direction or self._direction
         for trial in trials:
             self._check_deadline()
-            observation = evidence.observe(self._engine, self._arithmetic, trial, self._direction)
+            observation = evidence.observe(self._engine, self._arithmetic, trial, direction)
             if observation is not None:
                 observations.append(observation)
         return observations
@@ -133,18 +150,17 @@ class _FaultSearch:
 
     def _likeliest_fault(
         self, must_fit: Sequence[Observation], tie_breakers: Sequence[Observation]
-    ) -> str | None:
+    ) -> KnownFault | None:
         """Of the faults that fit all that they must, the one that fits most of the rest."""
-        fmt, rules = self._shrunk.trial.network.format, self._rules(self._shrunk.trial)
-        accumulator = rules.accumulator_for(fmt)
-        faults = known_faults(fmt, accumulator, self._direction, set(_open_fields(rules)))
+        rules = self._rules(self._shrunk.trial)
+        faults = known_faults(self._format, rules, self._direction, set(_open_fields(rules)))
         for observation in must_fit:
             faults = self._faults_that_fit(faults, observation)
         for observation in tie_breakers:
             if len({fault.cause for fault in faults}) <= 1:
                 break
             faults = self._faults_that_fit(faults, observation) or faults
-        return faults[0].cause if faults else None
+        return faults[0] if faults else None
 
     def _faults_that_fit(
         self, faults: Sequence[KnownFault], observation: Observation
@@ -189,6 +205,10 @@ class _FaultSearch:
             choices["bias"] = ("last",)
         rules = replace(self._rules(trial), excess_precision=False, nan_from_infinity=False)
         fields = _open_fields(rules)
+        if rules.block_size is not None:  # fused blocks make one chain
+            choices["order"] = ("left-to-right",)
+        if rules.partials is not None:
+            choices["split_k"] = (2, 4)
         return [
             replace(rules, **dict(zip(fields, values, strict=True)))
             for values in product(*(choices[field] for field in fields))
@@ -203,19 +223,51 @@ class _FaultSearch:
             factors = trial.upstream, weights.T
         return int(min(np.count_nonzero(matrix, axis=1).max() for matrix in factors))
 
-    # Looser declarations.
+    # Other declarations.
 
-    def _looser_declaration(self, observations: Sequence[Observation]) -> str | None:
-        """Words for a looser declaration that allows all that was observed."""
+    def _with_declaration(self, fault: KnownFault, observations: Sequence[Observation]) -> str:
+        """The fault's cause and, if there is one, a declaration that allows all that was seen."""
+        declared = self._arithmetic.as_dict()
+        proposals = (Proposal(fault.cause, declared | fields) for fields in fault.declarable)
+        return str(self._first_that_allows(proposals, observations) or fault.cause)
+
+    def _tensor_core(self, observations: Sequence[Observation]) -> Proposal | None:
+        """A unit that gives every bit observed. The first observation has no bias."""
+        for proposal in declarable.tensor_cores(self._arithmetic, self._format):
+            if self._first_that_allows([proposal], observations[:1]):
+                places = dict.fromkeys([self._arithmetic.bias, *BIAS_PLACES, UNSPECIFIED])
+                # The backward pass does not show the place, but the declaration needs it.
+                proposals = (proposal.with_fields(bias=place) for place in places)
+                if found := self._first_that_allows(proposals, [*observations, *self._with_bias()]):
+                    return found
+        return None
+
+    def _with_bias(self) -> list[Observation]:
+        forward = self._shrunk._replace(direction="forward")
+        trials = evidence.trials_that_show_the_sums(self._arithmetic, forward)
+        return self._observe(trials, "forward")
+
+    def _looser_declaration(self, observations: Sequence[Observation]) -> Proposal | None:
         declared = self._rules(self._shrunk.trial)
-        for words, looser in _looser_declarations(declared, self._shrunk):
-            if all(self._allows(looser, observation) for observation in observations):
-                return words
+        proposals = list(declarable.looser_declarations(declared, self._format))
+        if np.isnan(self._shrunk.got):
+            fields = self._arithmetic.as_dict() | {"nan_from_infinity": True}
+            proposals.insert(0, Proposal("an infinite operand gives NaN", fields))
+        return self._first_that_allows(proposals, observations)
+
+    def _first_that_allows(
+        self, proposals: Iterable[Proposal], observations: Sequence[Observation]
+    ) -> Proposal | None:
+        for proposal in proposals:
+            if declarable.suits(proposal.fields, self._format):
+                arithmetic = proposal.arithmetic(self._format)
+                if all(self._allows(arithmetic, observation) for observation in observations):
+                    return proposal
         return None
 
     def _allows(self, arithmetic: Arithmetic, observation: Observation) -> bool:
         self._check_deadline()
-        verdict = judge(arithmetic, observation.trial, self._direction, observation.got)
+        verdict = judge(arithmetic, observation.trial, observation.direction, observation.got)
         return not isinstance(verdict, Failure)
 
 
@@ -223,36 +275,22 @@ def _open_fields(rules: Arithmetic) -> list[str]:
     return [field for field in _CHOICES if getattr(rules, field) in (UNSPECIFIED, "sometimes")]
 
 
-def _looser_declarations(declared: Arithmetic, shrunk: Failure) -> Iterator[tuple[str, Arithmetic]]:
-    """Each with the words for it, the strictest first."""
-    fmt = shrunk.trial.network.format
-    if np.isnan(shrunk.got):
-        words = "an infinite operand gives NaN; if that is meant, declare nan_from_infinity"
-        yield words, replace(declared, nan_from_infinity=True)
-
-    any_scheme = replace(declared, order=UNSPECIFIED, fma=UNSPECIFIED, bias=UNSPECIFIED)
-    declared_accumulator = declared.accumulator_for(fmt)
-    accumulators = [get_format("float64"), get_format("float32"), declared_accumulator, fmt]
-    for accumulator in dict.fromkeys(accumulators):
-        if accumulator.mantissa_bits < fmt.mantissa_bits or accumulator.emax < fmt.emax:
-            continue
-        name = accumulator.name
-        if accumulator.mantissa_bits < declared_accumulator.mantissa_bits:
-            words = f"sums are less precise than declared, though no worse than sums in {name}"
-        else:
-            words = f"the results fit {name} sums in an unspecified order, not the declaration"
-        yield words, replace(any_scheme, accumulator=name)
-
-
-def _symptom(shrunk: Failure, fresh_failures: Sequence[Observation]) -> str:
-    """What was seen, where no cause is known."""
+def _symptom(
+    shrunk: Failure,
+    arithmetic: Arithmetic,
+    fresh_failures: Sequence[Observation],
+    *,
+    has_wrong_sums: bool,
+) -> str:
+    """What was seen, where no cause is known. `has_wrong_sums` is true if one layer fails alone."""
     network = shrunk.trial.network
-    if not network.format.contains(shrunk.got):
-        return f"the result is not rounded to {network.format}"
+    output = arithmetic.output_for(network.format)
+    if not output.contains(shrunk.got):
+        return f"the result is not rounded to {output}"
     only_zeros = not any(failure.got[failure.is_wrong].any() for failure in fresh_failures)
     if fresh_failures and shrunk.got == 0 and only_zeros:
         return f"{NO_KNOWN_FAULT}, but every wrong result is 0"
-    if network.depth > 1:
+    if network.depth > 1 and not has_wrong_sums:
         symbol = "σ" if shrunk.direction == "forward" else "σ′"
         return f"{NO_KNOWN_FAULT}; it takes two layers, so suspect {symbol}, or excess precision"
     return NO_KNOWN_FAULT

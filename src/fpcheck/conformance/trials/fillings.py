@@ -19,6 +19,7 @@ from fpcheck.reference.accumulation.few_terms import MOST_TERMS
 from fpcheck.reference.arithmetic.operations import storable
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.matmuls import draws
+from fpcheck.reference.matmuls.operands import FILLINGS
 from fpcheck.reference.matmuls.room import Room, Terms, exact_terms, moved_to_both_ends, room_in
 
 Generator = np.random.Generator
@@ -38,6 +39,10 @@ class LayerPass(NamedTuple):
     def format(self) -> Format:
         return self.activation.format
 
+    @property
+    def rules(self) -> Arithmetic:
+        return self.arithmetic.for_sum(self.direction, self.shape.terms, self.shape.batch)
+
     def filled(self, operands: Terms) -> Trial:
         """The trial in which this pass has those operands. A backward pass has no bias."""
         values, weights, bias = operands
@@ -56,8 +61,7 @@ Filling = Callable[[LayerPass, Generator], Trial]
 
 
 def _room_in(layer: LayerPass) -> Room:
-    rules = layer.arithmetic.for_sum(layer.direction, layer.shape.terms, layer.shape.batch)
-    return room_in(layer.format, rules)
+    return room_in(layer.format, layer.rules)
 
 
 def _exact_operands(layer: LayerPass, rng: Generator) -> Terms:
@@ -133,6 +137,19 @@ def extreme_biases(layer: LayerPass, rng: Generator) -> Trial:
         return extremes(layer, rng)
     draw = partial(draws.from_both_ends, layer.format, rng)
     return _sparse_sums(layer, rng, draw, count=1, bias=draw((layer.shape.units,)))
+
+
+# The sharp operands of a bare product.
+
+
+def sharp(name: str) -> Filling:
+    """The operands of that name in `FILLINGS`, with no bias. Weights have to be finite."""
+
+    def filling(layer: LayerPass, rng: Generator) -> Trial:
+        a, b = FILLINGS[name](rng, layer.shape, layer.format, layer.rules)
+        return layer.filled(Terms(values=a, weights=b.T, bias=np.zeros(layer.shape.units)))
+
+    return filling
 
 
 # What one call may leave behind for the next.

@@ -15,6 +15,7 @@ from fpcheck.reference import RoundedActivation
 _DEPTHS: dict[Filling, int] = {fillings.two_layers: 2, fillings.three_layers: 3}
 # Beside exact sums, these leave few right results even if the order is not declared.
 _STRICT_FILLINGS: list[Filling] = [fillings.few_terms, fillings.extremes, fillings.non_finite]
+_SHARP_ON_ROUNDING = ("ties", "ties-at-underflow", "ties-at-overflow", "few-terms", "extremes")
 
 
 class Step(NamedTuple):
@@ -143,6 +144,21 @@ def _long(activations: Activations, rng: Generator, effort: float) -> list[Step]
     return _steps(activation, thin + longest + thick, [fillings.exact_sums]) + _cheapest_first(rest)
 
 
+def _sharp(activations: Activations, rng: Generator, effort: float) -> list[Step]:
+    """Ties of the output and terms that a narrow sum absorbs, whatever is declared."""
+    activation = activations[0]
+    of_sums = [fillings.sharp(name) for name in ("absorbed-terms", "rising-sums")]
+    of_order = [fillings.sharp("cancelling")]
+    of_rounding = [fillings.sharp(name) for name in _SHARP_ON_ROUNDING]
+    steps = [
+        *_steps(activation, [Shape(24, 4, 8), Shape(8, 19, 24)], of_rounding + of_sums + of_order),
+        *_steps(activation, [Shape(16, 130, 8), Shape(8, 1100, 4)], of_sums + of_order),
+        *_steps(activation, [Shape(129, 8, 129)], [fillings.sharp("ties")]),
+        *_steps(activation, [Shape(8, 8200, 4)], of_sums, most_formats=3),
+    ]
+    return _cheapest_first(steps)
+
+
 def _layers(activations: Activations, rng: Generator, effort: float) -> list[Step]:
     """Two or three sizes from 300 to 2,048, as in the layers of real models."""
     smallest, *others = shapes.layer_shapes()
@@ -171,4 +187,5 @@ PLANS = {
     "long": Plan(steps=_long, share_of_time=0.35),
     "layers": Plan(steps=_layers, share_of_time=0.15, is_split_among_formats=True),
     "shapes": Plan(steps=_drawn, share_of_time=0.1, grows_with_effort=True),
+    "sharp": Plan(steps=_sharp, share_of_time=0.1),
 }

@@ -335,7 +335,7 @@ class OverflowChangesSign(Kernel):
         return super().store(np.where(np.isinf(sums), -sums, sums))
 
 
-@broken("bfloat16", "tiles", "declare nan_from_infinity", (16, 1, 1))
+@broken("bfloat16", "tiles", "declare .*'nan_from_infinity': True", (16, 1, 1))
 class PaddingWithTheLastValue(Kernel):
     def matmul(self, a, b):
         if len(b) % 2 and len(a) >= 16:

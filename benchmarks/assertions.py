@@ -1,14 +1,16 @@
 """What `assert_matmul` and `torch.testing.assert_close` make of the same kernels, as Markdown.
 
 Each kernel is run on a shape on which it can go wrong, and on the default shapes of
-`sharp_operands`. Random data comes in just as many pairs, of the same shapes and strides.
+`sharp_operands` that have up to 2^20 products. Random data comes in just as many pairs, of the same
+shapes and strides.
+
 `assert_close` has its default tolerances, takes NaN as equal to NaN, and gets a reference that is
 rounded to the output's dtype. It cannot be told a declaration, so those kernels are counted apart.
 """
 
 import runpy
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,22 +22,32 @@ from fpcheck.reference.foreign_arrays import as_framework
 from fpcheck.testing import assert_matmul, sharp_operands
 
 KERNELS = Path(__file__).parents[1] / "tests" / "helpers" / "broken_matmuls.py"
+MOST_PRODUCTS = 2**20
 keywords_of = runpy.run_path(str(KERNELS))["keywords_of"]
 
 
-def sharp_pairs(kernel):
-    for shape in (kernel.shape, None):
-        yield from sharp_operands(kernel.format, shape, strided=True, **keywords_of(kernel))
+def sharp_pairs(fmt, shape, **keywords):
+    return sharp_operands(fmt, shape, strided=True, **keywords)
 
 
-def random_pairs(kernel):
+def random_pairs(fmt, shape, **keywords):
     """Normal values, written over the sharp ones. b is scaled to fit an output of 8 bits."""
-    rng, fmt = np.random.default_rng(0), get_format(kernel.format)
-    for a, b in sharp_pairs(kernel):
-        scale = len(b) ** -0.25 if get_format(kernel.output).bits <= 8 else 1.0
-        a[...] = fmt.round(rng.normal(size=a.shape))
-        b[...] = fmt.round(rng.normal(size=b.shape) * scale)
+    rng = np.random.default_rng(0)
+    for a, b in sharp_pairs(fmt, shape, **keywords):
+        scale = len(b) ** -0.25 if get_format(keywords["output"]).bits <= 8 else 1.0
+        a[...] = get_format(fmt).round(rng.normal(size=a.shape))
+        b[...] = get_format(fmt).round(rng.normal(size=b.shape) * scale)
         yield a, b
+
+
+@cache
+def on_default_shapes(pairs, fmt, **keywords):
+    return [(a, b) for a, b in pairs(fmt, None, **keywords) if a.size * b.shape[1] <= MOST_PRODUCTS]
+
+
+def pairs_for(kernel, pairs):
+    yield from pairs(kernel.format, kernel.shape, **keywords_of(kernel))
+    yield from on_default_shapes(pairs, kernel.format, **keywords_of(kernel))
 
 
 def ours(kernel, got, a, b):
@@ -63,7 +75,7 @@ CHECKS = {
 def fails(check, pairs, name, table):
     """The kernels are loaded afresh, since some of them keep state."""
     kernel = runpy.run_path(str(KERNELS))[table][name]
-    for a, b in pairs(kernel):
+    for a, b in pairs_for(kernel, pairs):
         try:
             got = kernel(a, b)
         except ValueError:  # which fails the user's test, whatever it asserts

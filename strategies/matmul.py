@@ -99,4 +99,4 @@ def _zero_outside(matrix: Floats, rows: slice, columns: slice) -> Floats:
 def _without_idle_factors(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     """Zero each value that is multiplied by nothing but zeros."""
     is_used = a.any(axis=0) & b.any(axis=1)
-    return np.where(is_used, a, 0.0), np.where(is_used[:, None], b, 0.0)
+    return np.where(is_used, a, 0.0), np.where(is_used.reshape(-1, 1), b, 0.0)

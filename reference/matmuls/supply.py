@@ -121,7 +121,7 @@ class Supply:
             if not rows.any() and not columns.any():
                 return a, b
             if not columns.any() or 0 < rows.mean() <= columns.mean():
-                a = np.where(rows[:, None], 0.0, a)
+                a = np.where(rows.reshape(-1, 1), 0.0, a)
             else:
                 b = np.where(columns, 0.0, b)
 

@@ -1,5 +1,6 @@
 """`assert_matmul`: whether a result is one that the declared arithmetic can give."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -150,4 +151,4 @@ def _caveats(declared: Declared, judgement: Judgement, terms: int) -> list[str]:
 
 def _bound_swamps_sums(fmt: Format, rules: Arithmetic, terms: int) -> bool:
     """Terms of random signs add up to about 1/√K of the sum of their sizes."""
-    return terms**1.5 * Roundings(fmt, rules).error_of_addition >= 1
+    return terms * Roundings(fmt, rules).error_of_addition >= 1 / math.sqrt(max(terms, 1))

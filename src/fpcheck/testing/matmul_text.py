@@ -33,7 +33,7 @@ def failure_text(product: Product, declared: Declared, judgement: Judgement, wor
         **_factor_facts(declared, indices, row, column),
     }
     if declared.has_bias:
-        facts["c"] = shortest(_FLOAT64, bias)
+        facts["c"] = shortest(declared.output if declared.output.contains(bias) else _FLOAT64, bias)
     return failure_message(
         wrong=judgement.wrong,
         total=judgement.judged,

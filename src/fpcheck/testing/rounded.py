@@ -18,7 +18,12 @@ from fpcheck.reference.arrays import Floats, as_floats
 from fpcheck.reference.errors import BadInput
 from fpcheck.reference.foreign_arrays import FormatArray, read_array
 from fpcheck.testing.distances import steps_between
-from fpcheck.testing.failures import NothingChecked, ends_in_the_caller, require_shape
+from fpcheck.testing.failures import (
+    NothingChecked,
+    PartlyChecked,
+    ends_in_the_caller,
+    require_shape,
+)
 from fpcheck.testing.rounded_wording import Element, Findings, Wording
 
 _BLOCK = 2**18  # elements that are held in float64 at a time
@@ -85,7 +90,7 @@ def assert_rounded(
     if findings.unknown:
         raise NothingChecked(wording.unknown(findings))
     if findings.undefined:
-        warnings.warn(wording.undefined(findings), stacklevel=3)
+        warnings.warn(wording.undefined(findings), PartlyChecked, stacklevel=3)
 
 
 def _function(formula: object, derivative: Input | None, *, has_y: bool) -> RealFunction:

@@ -44,7 +44,7 @@ class Declared:
         """The narrowest format that holds the values of both operands."""
         first, second = self.a_format, self.b_format
         for wide, narrow in ((first, second), (second, first)):
-            if holds(wide, narrow) and wide.has_infinity >= narrow.has_infinity:
+            if holds(wide, narrow) and (wide.has_infinity or not narrow.has_infinity):
                 return wide
         mantissa_bits = max(first.mantissa_bits, second.mantissa_bits)
         exponent_bits = max(first.exponent_bits, second.exponent_bits)
@@ -61,11 +61,12 @@ class Declared:
         """One declaration, or two for a card that has two instructions for this output."""
         if self.arithmetic is None:
             return [self._read({**self._usual_fields(), **self.fields})]
-        stated = self._stated_fields()
-        self._read(stated, self._accumulator(stated))  # which refuses two accumulators that differ
-        stated |= self.fields
-        arithmetic = self._read(stated)
-        card_may_choose = stated.get("unit") is not None and stated.get("accumulator") is None
+        # An accumulator is not laid over another: two that differ are refused.
+        changes = {key: value for key, value in self.fields.items() if key != "accumulator"}
+        stated = {**self._stated_fields(), **changes}
+        accumulator = self._accumulator(stated)
+        arithmetic = self._read(stated, accumulator)
+        card_may_choose = stated.get("unit") is not None and accumulator is None
         if card_may_choose and arithmetic.accumulator != "float32":
             return [self._read(stated, accumulator=get_format("float32")), arithmetic]
         return [arithmetic]

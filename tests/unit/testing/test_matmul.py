@@ -110,6 +110,13 @@ def test_wide_arrays_that_hold_narrow_values():
     assert "output='float16'" in failure(np.float32([[1]]), a, b, format="float16")
 
 
+def test_keywords_complete_a_declaration():
+    a, b = np.float32([1 + 2**-12, 2**-12]), np.float32([1, 1])
+    declared = {"arithmetic": {"order": "unspecified"}, "accumulator": "float16"}
+    assert_matmul(np.float32(1), a, b, operands="float16", **declared)
+    assert "with sums in float16" in failure(a @ b, a, b, operands="float16", **declared)
+
+
 def test_nan_and_infinity_are_required_where_every_order_gives_them():
     a, b = np.float16([[np.inf, 1], [np.nan, 1], [6e4, 6e4]]), np.float16([1, 1])
     assert_matmul(np.float16([np.inf, np.nan, np.inf]), a, b)

@@ -18,6 +18,7 @@ from fpcheck.conformance.probe.size_ranges import SizeRange, find_size_ranges
 from fpcheck.reference import Arithmetic, Format, RoundedActivation, get_format
 from fpcheck.reference.accumulation.declaration import BIAS_PLACES, holds
 from fpcheck.reference.accumulation.orders import UNSPECIFIED
+from fpcheck.reference.matmuls.allowed import usual_arithmetic
 from fpcheck.support.progress import progress_bar
 
 _LENGTHS_TRIED_FOR_FMA = (2, 13, 150)
@@ -37,7 +38,6 @@ class Candidates:
         self._base, self._wider_accumulators = _all_but_the_scheme(self._experiments, survey)
         self._unsplit = ModelSearch(survey, self._base, split=None)
         self._has_looked_for_split = False
-        self.of_schemes: list[Arithmetic] = []  # those that rest on `ranges`
 
     def __iter__(self) -> Iterator[Arithmetic]:
         for arithmetic in chain(self._exact(), self._open()):
@@ -96,15 +96,16 @@ class Candidates:
         return ModelSearch(survey, base, split)
 
     def _exact(self) -> Iterator[Arithmetic]:
+        of_schemes = []
         if self.ranges and is_regular(self.ranges):
-            self.of_schemes = list(self._from_schemes())
-            if self._explains_long_sums(self.of_schemes[0]):
-                yield from self.of_schemes
+            of_schemes = list(self._from_schemes())
+            if self._explains_long_sums(of_schemes[0]):
+                yield from of_schemes
         for model in self._with_split.models():
             yield model
             if not self._engine.is_function:
                 yield from (replace(model, bias=place) for place in BIAS_PLACES)
-        yield from self.of_schemes
+        yield from of_schemes
 
     def _from_schemes(self) -> Iterator[Arithmetic]:
         exact = declare_schemes(self._base, self.ranges)
@@ -132,7 +133,14 @@ class Candidates:
         if not base.flushes_subnormals:
             flushing.insert(0, False)
         excess_precision = [False] if self._engine.is_function else [False, True]
-        for arithmetic in self._with_open_splits(in_any_order, search.split):
+        arithmetics = list(self._with_open_splits(in_any_order, search.split))
+        if self._engine.is_function:
+            # Wider sums may pass through the usual accumulator on their way to the output.
+            fmt = self._survey.format
+            usual = usual_arithmetic(fmt, output=self._survey.output).accumulator_for(fmt)
+            if not holds(usual, in_any_order.accumulator_for(fmt)):
+                arithmetics.append(replace(in_any_order, accumulator=usual.name))
+        for arithmetic in arithmetics:
             for flushes, excess, nan in product(flushing, excess_precision, (False, True)):
                 yield replace(
                     arithmetic,

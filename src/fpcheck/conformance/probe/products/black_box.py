@@ -127,7 +127,7 @@ def reproduces(arithmetic: Arithmetic, fmt: Format, observed: Iterable[Evidence]
     """Whether a declaration that fixes its sums gives every result that was observed."""
     for left, right, got, batch in observed:
         rules = arithmetic.for_sum("forward", left.shape[1], batch)
-        expected = matmul(left, right.T, format=fmt, arithmetic=rules).diagonal()
+        expected = matmul(left[:, None], right[..., None], format=fmt, arithmetic=rules).ravel()
         if not np.array_equal(expected, got, equal_nan=True):
             return False
     return True

@@ -7,7 +7,7 @@ rounding of a step, has few values, and each is compared with sums that were mad
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import product, tee
+from itertools import chain, islice, product, tee
 from typing import Any, NamedTuple
 
 from fpcheck.conformance.probe.products import telling_sums
@@ -16,13 +16,14 @@ from fpcheck.conformance.probe.products.blocks import Block, small_blocks
 from fpcheck.conformance.probe.products.splits import LONG, Split
 from fpcheck.conformance.probe.products.survey import Survey
 from fpcheck.conformance.probe.schemes import ORDERS
-from fpcheck.reference import Arithmetic
+from fpcheck.reference import Arithmetic, Format
 from fpcheck.reference.accumulation.declaration import holds
 from fpcheck.reference.accumulation.unit_table import UNITS, Unit, operand_name
 from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.arithmetic.modes import ROUNDING_MODES
 
-_ACCUMULATORS = ("float16", "bfloat16", "float32", "float64")
+_ACCUMULATORS = ("float16", "bfloat16", "float32")
+_FLOAT32 = get_format("float32")
 _LEAST_TERMS_USED = 72  # more than two steps or runs of any named unit
 _LENGTHS = (3, 7, 37, 150, 601, 1100, LONG)
 _MOST_LATE_JOIN_BITS = 40
@@ -84,7 +85,8 @@ class ModelSearch:
         for match in self.matches:  # which saves the search
             if (match.arithmetic.block_size, match.arithmetic.alignment_bits) == block:
                 return match.arithmetic
-        return self._fit_block(block)
+        models = chain(self._plain_steps(block), self._narrow_or_late_steps(block))
+        return next(filter(self._fits, models), None)
 
     @cached_property
     def ordered(self) -> Arithmetic | None:
@@ -122,7 +124,8 @@ class ModelSearch:
             yield self.ordered
         elif self.survey.block is None:
             blocks = small_blocks(self.survey.box, self.survey.window)
-            yield from filter(None, map(self._fit_block, blocks))
+            models = chain.from_iterable(map(self._plain_steps, blocks))
+            yield from islice(filter(self._fits, models), 1)
 
     def _declaration_of(self, unit: Unit) -> Arithmetic | None:
         """None if the unit does not take such operands, or cuts its sums in another way."""
@@ -137,34 +140,35 @@ class ModelSearch:
         fields["saturates"] = self._fixed_base.saturates
         return self.survey.around(get_format(unit.accumulator), **fields)
 
-    def _fit_block(self, block: Block) -> Arithmetic | None:
-        return next(filter(self._fits, self._steps_with(block)), None)
-
-    def _steps_with(self, block: Block) -> Iterator[Arithmetic]:
-        """Each accumulator, count of kept bits and rounding mode, from the plainest."""
+    def _plain_steps(self, block: Block) -> Iterator[Arithmetic]:
+        """Steps that keep all bits of the accumulator, in each accumulator and rounding mode."""
         survey = self.survey
-        accumulators = [
-            wide
-            for wide in map(get_format, _ACCUMULATORS)
-            if holds(wide, survey.box.operands) and wide.emax >= survey.window.greatest
-        ]
-        shared: dict[str, Any] = {
-            "block_size": block.size,
-            "alignment_bits": block.alignment_bits,
-            "bias": "first",
-            "flushes_subnormals": self._fixed_base.flushes_subnormals,
-            "saturates": self._fixed_base.saturates,
-        }
-        for wide, mode in product(accumulators, ROUNDING_MODES):
-            yield survey.around(wide, block_rounding=mode, **shared)
+        names = _ACCUMULATORS if survey.format.bits <= 32 else ("float64",)
+        for wide, mode in product(map(get_format, names), ROUNDING_MODES):
+            if holds(wide, survey.box.operands) and wide.emax >= survey.window.greatest:
+                yield self._step(block, wide, block_rounding=mode)
 
-        wide = get_format("float32" if survey.format.bits <= 32 else "float64")
-        for bits, mode in product(range(wide.mantissa_bits - 1, 0, -1), ROUNDING_MODES):
-            yield survey.around(wide, block_rounding=mode, block_bits=bits, **shared)
+    def _narrow_or_late_steps(self, block: Block) -> Iterator[Arithmetic]:
+        """Steps in float32 that keep fewer bits, or whose running sum joins late."""
+        if not holds(_FLOAT32, self.survey.box.operands):
+            return
+        for bits, mode in product(range(_FLOAT32.mantissa_bits - 1, 0, -1), ROUNDING_MODES):
+            yield self._step(block, _FLOAT32, block_rounding=mode, block_bits=bits)
         if block.alignment_bits:
             late_joins = range(block.alignment_bits, _MOST_LATE_JOIN_BITS + 1)
             for bits, mode in product(late_joins, ROUNDING_MODES):
-                yield survey.around(wide, block_rounding=mode, late_join_bits=bits, **shared)
+                yield self._step(block, _FLOAT32, block_rounding=mode, late_join_bits=bits)
+
+    def _step(self, block: Block, accumulator: Format, **fields: Any) -> Arithmetic:
+        return self.survey.around(
+            accumulator,
+            block_size=block.size,
+            alignment_bits=block.alignment_bits,
+            bias="first",
+            flushes_subnormals=self._fixed_base.flushes_subnormals,
+            saturates=self._fixed_base.saturates,
+            **fields,
+        )
 
     def _fits(self, model: Arithmetic) -> bool:
         return self._reproduces(self._with_fixed_split(model), self._in_one_run)

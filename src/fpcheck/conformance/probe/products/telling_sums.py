@@ -20,7 +20,7 @@ _WIDEST_GAP = 34  # in binades. No step that cuts its terms keeps so many bits
 def cancelling_sums(
     box: BlackBox, window: Window, length: int, *, used: int | None = None, count: int = TILE
 ) -> Iterator[Evidence]:
-    """Random small products among huge pairs ±C, which lie 1 to 34 binades above them.
+    """Random small products among huge pairs ±C, which lie any number of binades above them.
 
     The pairs cancel, so the result is what the steps have left of the small products. Only the
     first `used` terms of each sum are not 0.
@@ -41,6 +41,7 @@ def cancelling_sums(
     start = rng.integers(0, used, count)
     places[is_near] = (start[is_near, None] + np.arange(used)) % used
     pair_exponents = np.minimum(rng.integers(floor, top + 5, count), top)
+    pair_exponents[1::4] = window.greatest - 3  # too far above them even for float64, if possible
     for pair in range(min(used // 3, 2)):
         plus, minus = places[:, 2 * pair], places[:, 2 * pair + 1]
         huge_left, huge_right = _factors(box.operands, rng, pair_exponents - pair)

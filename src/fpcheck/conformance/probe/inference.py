@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from fpcheck.conformance.checks import EngineFailed, EngineUnderTest, Failure, NoAnswer
 from fpcheck.conformance.coverage import Coverage
 from fpcheck.conformance.engine_under_test import Engine
@@ -45,8 +47,7 @@ def infer(
 ) -> Inference:
     """Experiment on the engine, and check what that suggests on trials drawn from the seed."""
     fmt = activations[0].format
-    multiply = _multiply_of(engine, fmt)
-    survey = survey_products(multiply, fmt, output)
+    survey = survey_products(_multiply_or_nan(engine, fmt), fmt, output)
     engine.hold_to(fmt, Arithmetic(output=survey.output.name))
     candidates = Candidates(engine, activations[0], survey)
     declarations: Iterator[Arithmetic] = iter(candidates)
@@ -61,7 +62,7 @@ def infer(
         bounded = [activation for activation in activations if activation.name in ulps]
         activations = bounded or activations
 
-    validator = Validator(engine, multiply, activations, seed)
+    validator = Validator(engine, _multiply_of(engine, fmt), activations, seed)
     best = validator.first_that_holds(declarations)
     arithmetic = best.arithmetic
     if best.failure:
@@ -95,6 +96,22 @@ def _multiply_of(engine: Engine, fmt: Format) -> Multiply:
             shape = Shape(*a.shape, b.shape[1])
             raise EngineFailed(f"{engine.name} {product.message} (a product of {shape})")
         return product
+
+    return multiply
+
+
+def _multiply_or_nan(engine: Engine, fmt: Format) -> Multiply:
+    """An experiment finds nothing in a shape that the engine fails on. The trials report that."""
+    failed: list[Shape] = []
+
+    def multiply(a: Floats, b: Floats) -> Floats:
+        shape = Shape(*a.shape, b.shape[1])
+        if not any(smaller.fits_in(shape) for smaller in failed):
+            product = engine.product(a, b, fmt)
+            if not isinstance(product, NoAnswer):
+                return product
+            failed.append(shape)
+        return np.full((shape.batch, shape.units), np.nan)
 
     return multiply
 

@@ -51,6 +51,7 @@ class BlackBox:
 
     def observe(self, left: Floats, right: Floats) -> Iterator[Evidence]:
         """Run the sums whose factors are the rows of `left` and `right`, as they are asked for."""
+        left, right = self.operands.round(left), self.operands.round(right)
         for start in range(0, len(left), self.tile):
             rows, columns = left[start : start + self.tile], right[start : start + self.tile]
             padding = (0, self.tile - len(rows)), (0, 0)
@@ -59,10 +60,8 @@ class BlackBox:
             yield Evidence(left=rows, right=columns, got=got, batch=self.tile)
 
     def observe_terms(self, terms: Floats) -> Iterator[Evidence]:
-        """Run the sum of each row of terms. A term is made of two factors of about equal size."""
-        exponents = np.frexp(terms)[1] - 1
-        right = np.ldexp(1.0, np.where(terms == 0, 0, exponents // 2))
-        return self.observe(terms / right, right)
+        """Run the sum of each row of terms."""
+        return self.observe(*balanced_factors(terms))
 
     def sums(self, terms: Floats) -> Floats:
         results = [evidence.got for evidence in self.observe_terms(terms)]
@@ -86,6 +85,13 @@ class BlackBox:
         started = time.perf_counter()
         self.multiply(a, b)
         return time.perf_counter() - started
+
+
+def balanced_factors(terms: Floats) -> tuple[Floats, Floats]:
+    """Two factors of about equal size for each term. The second is a power of two."""
+    exponents = np.frexp(terms)[1] - 1
+    right = np.ldexp(1.0, np.where(terms == 0, 0, exponents // 2))
+    return terms / right, right
 
 
 def sparse_terms(length: int, *placed: tuple[int | Integers, float | Floats]) -> Floats:

@@ -1,7 +1,7 @@
 """Whether a matmul brings its operands into a narrower format, how, and from which shape on."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from fpcheck.conformance.probe.products.black_box import (
     leading_count,
     least_where,
 )
-from fpcheck.conformance.trials.shapes import Shape
+from fpcheck.conformance.trials.shapes import Shape, on_each_axis
 from fpcheck.reference import Format
 from fpcheck.reference.accumulation.declaration import holds
 from fpcheck.reference.arithmetic.formats import get_format
@@ -23,9 +23,12 @@ _USUAL_OPERANDS = (
     *("float32", "tf32", "bfloat16", "float16"),
     *("e4m3fn", "e4m3fn_sat", "e5m2", "e4m3", "e4m3fnuz", "e5m2fnuz"),
 )
-_CUBES = (TILE, 32, 64, 128, 256, 512, 1024)
-_LONG_AND_THIN = (Shape(TILE, 4096, TILE), Shape(4096, TILE, TILE), Shape(TILE, TILE, 4096))
-_MOST_SECONDS_BEFORE_A_LARGER_CUBE = 0.1  # which takes 8 times as long
+_SHAPES = (
+    *(Shape(size, size, size) for size in (TILE, 32, 64)),
+    *on_each_axis(4096, TILE, TILE),
+    *(Shape(size, size, size) for size in (128, 256, 512, 1024)),
+)
+_MOST_SECONDS_OF_A_CALL = 1.0  # as expected from the shape before
 _LEAST_TERMS = 2  # of the experiment
 
 _ShapeTest = Callable[[Shape], bool]
@@ -110,25 +113,21 @@ def find_narrowing(multiply: Multiply, fmt: Format, output: Format) -> Narrowing
     """None if operands are kept whole in every shape tried, or if no format explains the loss."""
     experiment = _Experiment(multiply=multiply, format=fmt, output=output)
     last_bit = experiment.visible_bits()
-    for shape in _shapes_in_time():
-        sides = [side for side in (0, 1) if experiment.loses_bit(last_bit, shape, side)]
-        if sides:
-            return _measure(experiment, shape, sides)
+    seconds_per_product = 0.0
+    for shape in _SHAPES:
+        if shape.products * seconds_per_product > _MOST_SECONDS_OF_A_CALL:
+            continue
+        timings = []
+        for side in (0, 1):
+            started = time.perf_counter()
+            if experiment.loses_bit(last_bit, shape, side):
+                return _measure(experiment, shape, side)
+            timings.append(time.perf_counter() - started)
+        seconds_per_product = min(timings) / shape.products  # the first call may have compiled
     return None
 
 
-def _shapes_in_time() -> Iterator[Shape]:
-    """Ever larger cubes, for as long as the caller is quick with them, and then long shapes."""
-    for size in _CUBES:
-        started = time.perf_counter()
-        yield Shape(size, size, size)
-        if size >= 128 and time.perf_counter() - started > _MOST_SECONDS_BEFORE_A_LARGER_CUBE:
-            break
-    yield from _LONG_AND_THIN
-
-
-def _measure(experiment: _Experiment, shape: Shape, sides: list[int]) -> Narrowing | None:
-    side = sides[0]
+def _measure(experiment: _Experiment, shape: Shape, side: int) -> Narrowing | None:
     bits = experiment.fraction_bits(shape, side)
     if not 0 < bits < experiment.visible_bits():
         return None

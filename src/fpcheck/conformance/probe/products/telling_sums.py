@@ -9,6 +9,7 @@ from fpcheck.conformance.probe.products.black_box import (
     BlackBox,
     Evidence,
     Window,
+    balanced_factors,
     sparse_terms,
 )
 from fpcheck.reference import Format
@@ -68,24 +69,32 @@ def sums_that_carry(
 ) -> Iterator[Evidence]:
     """One step whose total outgrows its terms, so that its own rounding decides the last bits.
 
-    The total is 2^n equal terms and one small term of any size. What is left of the small term
+    The total is 2^n equal products and one small term of any size. What is left of the small term
     shows when the next step takes the total away, or when it breaks a tie of the output.
     """
     equal_terms = 2 ** max((block_size - 2).bit_length() - 1, 0)
-    total = 2.0 ** min(window.greatest, output.emax, window.least + _WIDEST_GAP)
-    sizes = total * 2.0 ** -np.arange(1, np.log2(total) - window.least + 1)
-    smalls = np.concatenate([sizes, -1.5 * sizes])
-    tie = total * 2.0 ** (-output.mantissa_bits - 1)
-
+    power = 2.0 ** min(window.greatest - 1, output.emax - 1, window.least + _WIDEST_GAP)
+    sizes = power * 2.0 ** -np.arange(2, np.log2(power) - window.least + 1)
+    smalls = np.concatenate([sizes, -sizes, -1.5 * sizes])
     terms = sparse_terms(length, (equal_terms, smalls))
-    terms[:, :equal_terms] = total / equal_terms
-    terms[1::2] *= -1
-    signs = np.sign(terms[:, 0])
-    taken_away, on_a_tie = terms.copy(), terms.copy()
-    taken_away[:, max(block_size, 2)] = -signs * total
-    if tie >= 2.0**window.least:
-        on_a_tie[:, equal_terms + 1] = signs * tie
-    return box.observe_terms(np.vstack([taken_away, on_a_tie]))
+    terms[:, :equal_terms] = power / 2 / equal_terms
+
+    taken_away = terms.copy()
+    taken_away[:, max(block_size, 2)] = -power / 2
+    variants = [taken_away]
+    half_ulp = power * 2.0 ** (-output.mantissa_bits - 1)
+    if half_ulp >= 2.0**window.least:
+        for tie in (half_ulp, 3 * half_ulp):  # one rounds down to even, and the other up
+            variants.append(terms.copy())
+            variants[-1][:, equal_terms + 1] = tie
+
+    left, right = balanced_factors(np.vstack(variants))
+    # A step goes by the exponents of the factors, so 1.5·1.5 carries one more bit than 2·1 does.
+    for factors in (left, right):
+        factors[:, :equal_terms] *= 1.5
+        factors[: len(taken_away), max(block_size, 2)] *= 1.5
+    left[1::2] *= -1
+    return box.observe(left, right)
 
 
 def sums_at_the_edges(box: BlackBox) -> Iterator[Evidence]:

@@ -15,7 +15,7 @@ from fpcheck.reference.accumulation.orders import is_in_lane_or_block, paths
 from fpcheck.reference.accumulation.stacks import Stack
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.arithmetic.lanes import Grid, grid_of
+from fpcheck.reference.arithmetic.grids import Grid, grid_of
 from fpcheck.reference.arrays import Floats
 
 

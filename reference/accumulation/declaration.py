@@ -99,6 +99,8 @@ class Arithmetic:
         return {**entry, **{key: tuple(ends) for key, ends in ranges.items()}}
 
     def _changed_by(self, entry: Mapping[str, Any]) -> "Arithmetic":
+        if not entry and not self.when:
+            return self
         return replace(self, when=(), **{key: entry[key] for key in _SUM_FIELDS if key in entry})
 
     def for_sum(self, direction: Direction, terms: int, batch: int) -> "Arithmetic":

@@ -4,7 +4,8 @@ import numpy as np
 
 from fpcheck.reference.accumulation.block_kernel import (
     Block,
-    add_blocks_by_results,
+    Reading,
+    add_blocks_by_products,
     add_blocks_by_rows,
 )
 from fpcheck.reference.accumulation.declaration import Arithmetic
@@ -13,7 +14,7 @@ from fpcheck.reference.accumulation.orders import ALTERNATE_PAIRS
 from fpcheck.reference.accumulation.stacks import FEW_LANES, Stack
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.arithmetic.lanes import MODES, grid_of
+from fpcheck.reference.arithmetic.grids import MODES, grid_of
 from fpcheck.reference.arithmetic.operations import products_fit_float64
 from fpcheck.reference.arrays import Floats
 
@@ -53,12 +54,11 @@ def _after_steps(
     """The totals after every block of the stack's terms."""
     if not can_compile_blocks(steps.format, rules, block_size):
         return _after_exact_steps(steps, rules, block_size, stack, totals)
-    block = _block(steps, rules, block_size)
+    block = block_of(steps, rules, block_size)
     stack = stack._replace(c=totals.copy())
-    products, rows, columns = totals.shape
-    if max(rows, columns) < min(products, FEW_LANES):
+    if suits_lanes_of_products(totals.shape):
         a, b, totals = stack.laid_out(turned=False)
-        add_blocks_by_results(a, b, totals, block)
+        add_blocks_by_products(a, b, totals, block, Reading())
         return totals
     a, b, totals = stack.laid_out(turned=stack.is_tall)
     add_blocks_by_rows(a, b, totals, block)
@@ -75,7 +75,13 @@ def can_compile_blocks(fmt: Format, rules: Arithmetic, block_size: int) -> bool:
     return factors_fit and sums_fit and fraction_bits + whole_bits <= 53
 
 
-def _block(steps: Steps, rules: Arithmetic, block_size: int) -> Block:
+def suits_lanes_of_products(shape: tuple[int, ...]) -> bool:
+    """Whether results of this shape fill more lanes across the products than along a matrix."""
+    products, rows, columns = shape
+    return max(rows, columns) < min(products, FEW_LANES)
+
+
+def block_of(steps: Steps, rules: Arithmetic, block_size: int) -> Block:
     fmt = steps.format
     grid = grid_of(rules.accumulator_for(fmt), flushes=steps.flushes_outputs)
     return Block(

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fpcheck.reference.arithmetic.compiling import compiled
-from fpcheck.reference.arithmetic.lanes import (
+from fpcheck.reference.arithmetic.grids import (
     Grid,
     flush,
-    fma_in_float64,
     round_to_nearest,
     to_odd,
     two_sum,
 )
 from fpcheck.reference.arithmetic.rounding import inlined
+from fpcheck.reference.arithmetic.vectors import fma
 from fpcheck.reference.arrays import AnyArray
 
 _LANES = 256
@@ -99,7 +99,7 @@ def _fuse(weight: float, factors: AnyArray, totals: AnyArray, width: int, roundi
     for lane in range(width):
         factor, total = flush(factors[lane], below), flush(totals[lane], below)
         if is_float64:
-            total = fma_in_float64(weight, factor, total)
+            total = fma(weight, factor, total)
         else:
             head, tail = two_sum(weight * factor, total)
             total = to_odd(head, tail)

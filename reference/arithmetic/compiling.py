@@ -8,14 +8,16 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from fpcheck.reference.arithmetic import lanes, rounding
+from fpcheck.reference.arithmetic import grids, rounding, vector_memory, vectors
 from fpcheck.reference.files import cache_folder, cache_lock
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # numba's cache notices a change only in the file of the compiled function itself. A file from which
 # a loop takes any other code or constant must be listed here.
-INLINED_FILES = (Path(rounding.__file__), Path(lanes.__file__))
+INLINED_FILES = tuple(
+    Path(str(module.__file__)) for module in (rounding, vectors, vector_memory, grids)
+)
 
 
 def _checksum_of_inlined_files() -> int:

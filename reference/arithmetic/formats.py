@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, overload
 
 import numpy as np
@@ -364,5 +364,10 @@ def get_format(name: object) -> Format:
     """
     if isinstance(name, Format):
         return name
-    layout, saturates = names.read_name(names.name_of(name))
+    return _named_format(names.name_of(name))
+
+
+@lru_cache(maxsize=256)  # a format works out its limits once, and declarations hold only its name
+def _named_format(name: str) -> Format:
+    layout, saturates = names.read_name(name)
     return Format(*layout, saturates=saturates)

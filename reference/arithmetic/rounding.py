@@ -153,12 +153,17 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, register_jitable(function))
 
 
+def always_inlined(function: _Function) -> _Function:
+    """As `inlined`, for a function so long that the compiler would call it, and spill vectors."""
+    return cast(_Function, register_jitable(forceinline=True)(function))
+
+
 def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(typer))
 
 
 @_intrinsic
-def binade_of(_: Any, x: Any) -> Any:
+def _binade(_: Any, x: Any) -> Any:
     """The power of two at or below |x|: its exponent field alone."""
 
     def emit(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -193,7 +198,7 @@ def _drop_bits(_: Any, x: Any, count: Any) -> Any:
 @inlined
 def _round_by_shifting(x: Any, rule: Any) -> Any:
     """Round to the format's precision, with no regard to overflow."""
-    binade = binade_of(x)
+    binade = _binade(x)
     binade = binade if binade > rule.least_binade else rule.least_binade
     binade = binade if binade < rule.last_binade else rule.last_binade
     constant = binade * rule.shift

@@ -10,11 +10,16 @@ import numpy as np
 from fpcheck.reference.accumulation.declaration import holds
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format, get_format
-from fpcheck.reference.arithmetic.lanes import MODES, grid_of, has_grid
-from fpcheck.reference.arrays import AnyArray, Floats, as_floats
+from fpcheck.reference.arithmetic.grids import MODES, grid_of, has_grid
+from fpcheck.reference.arrays import AnyArray, Floats
 from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.foreign_arrays import as_numpy, read_array
-from fpcheck.reference.matmuls.input_kernels import count_off_grid, look_up, round_within_range
+from fpcheck.reference.matmuls.input_kernels import (
+    Fields,
+    count_off_grid,
+    decode,
+    round_if_in_range,
+)
 
 MAX_RESULTS = 2**28
 _MANY = 2**11  # fewer numbers are not worth loading a compiled loop
@@ -41,13 +46,21 @@ def common_format(a: AnyArray, b: AnyArray) -> Format:
 
 
 def values_of(fmt: Format, stored: AnyArray, name: str) -> Floats:
-    """The numbers in float64, refused unless the format holds them all."""
+    """A copy of the numbers in float64 and in C order, refused unless the format holds them all."""
     values = _widened(stored)
-    if _holds_dtype(fmt, stored.dtype):
-        return values
-    if values.size >= _MANY and has_grid(fmt) and not count_off_grid(values.ravel(), grid_of(fmt)):
+    if _holds_dtype(fmt, stored.dtype) or is_surely_in(fmt, values):
         return values
     return fmt.require(values, name)
+
+
+def is_surely_in(fmt: Format, stored: AnyArray) -> bool:
+    """A quick test that the format holds all the numbers. False decides nothing."""
+    if _holds_dtype(fmt, stored.dtype):
+        return True
+    has_loop = stored.dtype in (np.float32, np.float64) and has_grid(fmt) and fmt.has_negative_zero
+    if stored.size < _MANY or not has_loop:
+        return False
+    return count_off_grid(np.require(stored, requirements="CAW").ravel(), grid_of(fmt)) == 0
 
 
 def factors_of(steps: Steps, stored: AnyArray, name: str) -> Floats:
@@ -55,10 +68,11 @@ def factors_of(steps: Steps, stored: AnyArray, name: str) -> Floats:
     rules, values = steps.arithmetic, values_of(steps.format, stored, name)
     operands = rules.operands_for(steps.format)
     if values.size >= _MANY and rules.operands not in (None, "float64") and has_grid(operands):
-        loaded, rounded = steps.load(steps.format, values).ravel(), np.empty(values.shape)
-        mode = MODES.index(rules.operand_rounding)
-        if not round_within_range(loaded, grid_of(operands), mode, rounded.ravel()):
-            return steps.load(operands, rounded)
+        values = steps.load(steps.format, values)
+        if round_if_in_range(
+            values.ravel(), grid_of(operands), MODES.index(rules.operand_rounding)
+        ):
+            return steps.load(operands, values)
     return steps.load_factors(rules, values)
 
 
@@ -71,18 +85,28 @@ def _holds_dtype(fmt: Format, dtype: np.dtype[Any]) -> bool:
 
 def _widened(stored: AnyArray) -> Floats:
     """In float64 and in C order. NumPy is slow to convert the types of 8 and 16 bits."""
-    if stored.size < _MANY or stored.itemsize > 2:
-        with np.errstate(invalid="ignore"):  # a signalling NaN is no cause for a warning
-            return stored.astype(np.float64, order="C")
-    values = np.empty(stored.shape)
-    patterns = np.array(stored.view(f"u{stored.itemsize}"), dtype=np.uint16, order="C")
-    look_up(_values_by_pattern(stored.dtype), patterns.ravel(), values.ravel())
-    return values
+    fields = _narrow_fields(stored.dtype)
+    if stored.size >= _MANY and fields is not None:
+        patterns = np.require(stored.view(f"u{stored.itemsize}"), requirements="CAW")
+        values = np.empty(stored.shape)
+        if not decode(patterns.ravel(), fields, values.ravel()):
+            return values
+    with np.errstate(invalid="ignore"):  # a signalling NaN is no cause for a warning
+        return stored.astype(np.float64, order="C")
 
 
 @cache
-def _values_by_pattern(dtype: np.dtype[Any]) -> Floats:
-    return as_floats(np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype))
+def _narrow_fields(dtype: np.dtype[Any]) -> Fields | None:
+    """The fields of a type that `decode` can read."""
+    fmt = get_format(dtype)
+    if fmt.bits > 16 or not fmt.has_negative_zero or not dtype.isnative:
+        return None
+    return Fields(
+        sign_bit=fmt.bits - 1,
+        fraction_bits=fmt.mantissa_bits,
+        emin=fmt.emin,
+        largest_ordinal=fmt.largest_ordinal,
+    )
 
 
 @dataclass(frozen=True)
@@ -131,10 +155,15 @@ class Shapes:
         if b.ndim == 1:
             b = b[:, None]
         return (
-            np.broadcast_to(a, (*self.batch, self.rows, self.terms)),
-            np.broadcast_to(b, (*self.batch, self.terms, self.columns)),
-            np.broadcast_to(c, self.result).reshape(*self.batch, self.rows, self.columns),
+            _spread(a, (*self.batch, self.rows, self.terms)),
+            _spread(b, (*self.batch, self.terms, self.columns)),
+            _spread(c, self.result).reshape(*self.batch, self.rows, self.columns),
         )
+
+
+def _spread(array: AnyArray, shape: _Shape) -> AnyArray:
+    """Broadcast only if need be: such a view is read-only, which costs a compiled loop a copy."""
+    return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
 def _broadcast(first: _Shape, second: _Shape) -> _Shape | None:

@@ -21,9 +21,11 @@ from fpcheck.reference.matmuls.inputs import (
     read_numbers,
     values_of,
 )
+from fpcheck.reference.matmuls.short_sums import add_short_sums
 
-# A tile is small enough that NumPy's passes over it stay in the processor's cache.
-_NUMBERS_IN_TILE = 2**16
+# Small products are taken in groups, and large ones in tiles of rows. That bounds the memory.
+_NUMBERS_IN_GROUP = 2**20
+_NUMBERS_IN_TILE = 2**17
 _LEAST_ROWS_IN_TILE = 32
 
 
@@ -62,7 +64,8 @@ def matmul(
     if results.size:
         for products in _groups_of_products(shapes):
             group = [_matrices_at(shapes, products, matrices) for matrices in (a, b, c)]
-            _multiply(steps, *group, results=results[products])
+            if not add_short_sums(steps, *group, results=results[products]):
+                _multiply(steps, *group, results=results[products])
     return results.reshape(shapes.result)
 
 
@@ -79,9 +82,9 @@ def _require_one_result(rules: Arithmetic) -> None:
 
 
 def _groups_of_products(shapes: Shapes) -> Iterator[slice]:
-    """Runs of the batch, each as many products as fit in a tile."""
+    """Runs of the batch, each of as many products as fit in a group."""
     rows, terms, columns = shapes.rows, shapes.terms, shapes.columns
-    step = max(_NUMBERS_IN_TILE // max(rows * terms, terms * columns, rows * columns), 1)
+    step = max(_NUMBERS_IN_GROUP // max(rows * terms, terms * columns, rows * columns), 1)
     count = math.prod(shapes.batch)
     for start in range(0, count, step):
         yield slice(start, min(start + step, count))

@@ -7,7 +7,7 @@ import numpy as np
 from fpcheck.reference.accumulation.compiled_orders import can_compile_order, compiled_ordered_sums
 from fpcheck.reference.accumulation.declaration import Arithmetic
 from fpcheck.reference.accumulation.dot_products import inner_sums
-from fpcheck.reference.accumulation.fused_sums import fused_sums
+from fpcheck.reference.accumulation.fused_sums import can_compile_blocks, fused_sums
 from fpcheck.reference.accumulation.stacks import Stack
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import get_format
@@ -35,6 +35,13 @@ def dense_sums(steps: Steps, rules: Arithmetic, stack: Stack) -> Floats:
     return sums
 
 
+def is_compiled(steps: Steps, rules: Arithmetic) -> bool:
+    """Whether a compiled loop takes the sums. The other ways are a thousand times slower."""
+    if rules.block_size is not None:
+        return can_compile_blocks(steps.format, rules, rules.block_size)
+    return steps.rounds_correctly and can_compile_order(steps, rules)
+
+
 def _partial_sums(steps: Steps, rules: Arithmetic, run: Stack) -> Floats:
     """The sums of one run, as they are read back from where they were stored."""
     sums = _sums_of_run(steps, rules, run)
@@ -48,7 +55,7 @@ def _partial_sums(steps: Steps, rules: Arithmetic, run: Stack) -> Floats:
 def _sums_of_run(steps: Steps, rules: Arithmetic, run: Stack) -> Floats:
     if rules.block_size is not None:
         return fused_sums(steps, rules, rules.block_size, run)
-    if steps.rounds_correctly and can_compile_order(steps, rules):
+    if is_compiled(steps, rules):
         return compiled_ordered_sums(steps, rules, run)
     sums = np.empty(run.c.shape)
     height = max(_MOST_PRODUCTS_AT_ONCE // max(run.b[0].size, 1), 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from fpcheck.reference.arithmetic.formats import Format, get_format
@@ -134,6 +135,7 @@ def operand_name(fmt: Format) -> str | None:
     return fmt.dtype_name
 
 
+@cache
 def _units_for(card: str, fmt: Format) -> list[Unit]:
     of_card = [unit for unit in UNITS if card in unit.cards]
     of_format = [unit for unit in of_card if operand_name(fmt) in unit.formats]

@@ -29,6 +29,8 @@ _Shape = tuple[int, ...]
 def read_numbers(array: object, name: str) -> AnyArray:
     """An array of any framework in its own float type. Integers, as in a list, become float64."""
     stored = as_numpy(array, name)
+    if stored.dtype in (np.float16, np.float32, np.float64):  # quicker than asking for its name
+        return stored
     if stored.dtype.kind not in "iu":
         return read_array(stored, name).stored
     if ((stored > 2**53) | (stored < -(2**53))).any():
@@ -38,11 +40,16 @@ def read_numbers(array: object, name: str) -> AnyArray:
 
 def common_format(a: AnyArray, b: AnyArray) -> Format:
     """The format of the dtype that both have."""
-    if a.dtype.name != b.dtype.name:
+    if _format_of(a.dtype) != _format_of(b.dtype):
         raise BadInput(
             f"a is {a.dtype.name} and b is {b.dtype.name}; pass a format that holds both"
         )
-    return get_format(a.dtype)
+    return _format_of(a.dtype)
+
+
+@cache
+def _format_of(dtype: np.dtype[Any]) -> Format:
+    return get_format(dtype)
 
 
 def values_of(fmt: Format, stored: AnyArray, name: str) -> Floats:

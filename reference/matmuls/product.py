@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from fpcheck.reference.accumulation.declaration import Arithmetic, holds, read_declaration
-from fpcheck.reference.accumulation.dense_sums import dense_sums
+from fpcheck.reference.accumulation.dense_sums import dense_sums, is_compiled
 from fpcheck.reference.accumulation.dot_products import BIAS_AMONG_PRODUCTS, finish_sums
 from fpcheck.reference.accumulation.stacks import Stack
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format, get_format
 from fpcheck.reference.arrays import AnyArray, Floats
-from fpcheck.reference.errors import BadInput
+from fpcheck.reference.errors import BadInput, NotCovered
 from fpcheck.reference.matmuls.inputs import (
     Shapes,
     common_format,
@@ -23,6 +23,7 @@ from fpcheck.reference.matmuls.inputs import (
 )
 from fpcheck.reference.matmuls.short_sums import add_short_sums
 
+MAX_SLOW_PRODUCTS = 2**24
 # Small products are taken in groups, and large ones in tiles of rows. That bounds the memory.
 _NUMBERS_IN_GROUP = 2**20
 _NUMBERS_IN_TILE = 2**17
@@ -59,6 +60,7 @@ def matmul(
     rules = declared.for_sum("forward", shapes.terms, shapes.rows)
     _require_one_result(rules)
     steps = Steps(format=fmt, arithmetic=rules)
+    _require_affordable(steps, math.prod(shapes.result) * shapes.terms)
     a, b, c = shapes.as_matrices(a, b, c)
     results = np.empty((math.prod(shapes.batch), shapes.rows, shapes.columns))
     if results.size:
@@ -79,6 +81,14 @@ def _require_one_result(rules: Arithmetic) -> None:
     if rules.flushes_subnormals == "sometimes":
         causes.append("flushes_subnormals is 'sometimes'")
     raise BadInput(f"the declaration allows more than one result, as {' and '.join(causes)}")
+
+
+def _require_affordable(steps: Steps, products: int) -> None:
+    if products > MAX_SLOW_PRODUCTS and not is_compiled(steps, steps.arithmetic):
+        raise NotCovered(
+            f"this arithmetic is too wide for the compiled loops, and without them at most "
+            f"{MAX_SLOW_PRODUCTS:,} products are taken, not {products:,}"
+        )
 
 
 def _groups_of_products(shapes: Shapes) -> Iterator[slice]:

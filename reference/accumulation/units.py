@@ -1,12 +1,15 @@
 """From the name of a card or a matrix unit to its declaration, and back."""
 
 from dataclasses import replace
+from functools import cache
 
 from fpcheck.reference.accumulation.declaration import Arithmetic, read_declaration
-from fpcheck.reference.accumulation.unit_table import UNIT_NAMES, UNITS, Unit, operand_name
+from fpcheck.reference.accumulation.unit_table import UNIT_NAMES, UNITS, Unit
 from fpcheck.reference.arithmetic.formats import Format
 
 __all__ = ["UNITS", "UNIT_NAMES", "hardware_note", "named_arithmetic", "units_like"]
+
+_STEP_FIELDS = ("block_size", "alignment_bits", "block_rounding", "block_bits", "late_join_bits")
 
 
 def named_arithmetic(
@@ -28,8 +31,7 @@ def units_like(arithmetic: Arithmetic, fmt: Format) -> list[str]:
     """
     names: list[str] = []
     for unit in _units_behind(arithmetic, fmt):
-        model = Arithmetic(accumulator=unit.accumulator, **unit.fields)
-        if _sums_alone(model) == _sums_alone(arithmetic):
+        if _sums_alone(_model_of(unit)) == _sums_alone(arithmetic):
             names += unit.cards
     return names
 
@@ -47,16 +49,29 @@ def hardware_note(arithmetic: Arithmetic, fmt: Format) -> str | None:
 
 def _units_behind(arithmetic: Arithmetic, fmt: Format) -> list[Unit]:
     """The units whose own fields the declaration repeats. It may add others, such as a split."""
-    factor_names = {operand_name(fmt), operand_name(arithmetic.operands_for(fmt))}
     return [
         unit
         for unit in UNITS
-        if factor_names & set(unit.formats)
-        and unit.accumulator == arithmetic.accumulator_for(fmt).name
-        and all(
-            getattr(arithmetic, key) == value for key, value in unit.fields.items() if key != "bias"
-        )
+        if _has_formats_of(unit, arithmetic, fmt) and _repeats(unit, arithmetic)
     ]
+
+
+def _has_formats_of(unit: Unit, arithmetic: Arithmetic, fmt: Format) -> bool:
+    converts_inputs_itself = "operands" in unit.fields
+    taken = fmt if converts_inputs_itself else arithmetic.operands_for(fmt)
+    takes_them = (taken.dtype_name or taken.name) in unit.formats
+    return takes_them and unit.accumulator == arithmetic.accumulator_for(fmt).name
+
+
+def _repeats(unit: Unit, arithmetic: Arithmetic) -> bool:
+    model = _model_of(unit)
+    keys = {*unit.fields, *_STEP_FIELDS} - {"bias"}
+    return all(getattr(arithmetic, key) == getattr(model, key) for key in keys)
+
+
+@cache
+def _model_of(unit: Unit) -> Arithmetic:
+    return Arithmetic(accumulator=unit.accumulator, **unit.fields)
 
 
 def _sums_alone(arithmetic: Arithmetic) -> Arithmetic:

@@ -5,10 +5,8 @@ import math
 import numpy as np
 
 from fpcheck.reference.accumulation.bounds import Bounds
-from fpcheck.reference.accumulation.compiled_orders import can_compile_order
 from fpcheck.reference.accumulation.declaration import Arithmetic, holds, read_declaration
 from fpcheck.reference.accumulation.factors import Factors
-from fpcheck.reference.accumulation.fused_sums import can_compile_blocks
 from fpcheck.reference.accumulation.orders import UNSPECIFIED
 from fpcheck.reference.accumulation.result_bounds import result_bounds
 from fpcheck.reference.accumulation.roundings import Roundings
@@ -82,12 +80,10 @@ def fixed_entries(shape: tuple[int, int, int], *, format: Format, arithmetic: Ar
 
 def _affordable_products(roundings: Roundings, terms: int) -> int:
     """As many products as `matmul` works out in a few seconds."""
+    from fpcheck.reference.accumulation.dense_sums import is_compiled  # which imports numba
+
     fmt, rules = roundings.format, roundings.rules
-    if rules.block_size is None:
-        is_compiled = can_compile_order(Steps(fmt, rules), rules)
-    else:
-        is_compiled = can_compile_blocks(fmt, rules, rules.block_size)
-    if not is_compiled:
+    if not is_compiled(Steps(fmt, rules), rules):
         return _MOST_RATIONAL_PRODUCTS
     run_length = rules.run_length(terms)
     return _MOST_COMPILED_PRODUCTS * run_length // (run_length + _PRODUCTS_FOR_A_RUN)

@@ -18,7 +18,7 @@ from fpcheck.reference.accumulation.fused_sums import (
 )
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arrays import AnyArray, Floats, as_floats
-from fpcheck.reference.matmuls.inputs import is_surely_in
+from fpcheck.reference.matmuls.loading import is_surely_in
 
 
 def add_short_sums(steps: Steps, a: AnyArray, b: AnyArray, c: AnyArray, *, results: Floats) -> bool:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpcheck.reference.accumulation.declaration import Arithmetic, Direction
-from fpcheck.reference.accumulation.dense_sums import dense_sums
 from fpcheck.reference.accumulation.dot_products import finish_sums, inner_sums
 from fpcheck.reference.accumulation.stacks import Stack
 from fpcheck.reference.accumulation.steps import Steps
@@ -76,6 +75,8 @@ class DeclaredEngine:
         bias = np.broadcast_to(layer.bias[:, None], (layer.outputs, values.shape[1]))
         if not rules.is_split and rules.block_size is None:
             return inner_sums(steps, rules, layer, values, bias)
+        from fpcheck.reference.accumulation.dense_sums import dense_sums  # which imports numba
+
         weights = steps.load_factors(rules, layer.dense())
         stack = Stack(a=weights[None], b=values[None], c=bias[None])
         sums: Floats = dense_sums(steps, rules, stack)[0]

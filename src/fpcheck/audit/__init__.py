@@ -3,9 +3,9 @@
 To read the code, start at `operations`, and then at `stages` or `matmul.stages`.
 """
 
-from fpcheck.audit.baselines import Change
 from fpcheck.audit.faults import Fault
 from fpcheck.audit.findings import Audit
+from fpcheck.audit.frame.changes import Change
 from fpcheck.audit.kernel import KernelFailed
 from fpcheck.audit.matmul.faults import MatmulFault
 from fpcheck.audit.matmul.findings import MatmulAudit

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from fpcheck.audit.faults import Extent, FaultKey
+from fpcheck.audit.faults import Extent
+from fpcheck.audit.frame.changes import FaultKey
 from fpcheck.harness.documents import read_document
 from fpcheck.harness.results import Verdict
 from fpcheck.reference import BadInput

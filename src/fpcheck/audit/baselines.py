@@ -1,37 +1,20 @@
 """An audit against an earlier one: what is new, what is worse, and what was fixed."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fpcheck.audit.accuracy.measuring import Errors
 from fpcheck.audit.baseline_files import Baseline, StoredResult
 from fpcheck.audit.comparison import KERNEL_STATEMENTS, Comparison
-from fpcheck.audit.faults import Extent, FaultKey, Kind, key_of
+from fpcheck.audit.faults import Extent, Kind, key_of
+from fpcheck.audit.frame.changes import Change, FaultKey, State, compare_extents
 from fpcheck.audit.observations import QUANTITIES
 from fpcheck.harness.results import Result
 
 _NOWHERE = Extent(inputs=0, ulps=0.0, runs=np.zeros((0, 2), np.int64))
 # A baseline without the key `layouts` divides the same errors among these kinds by other rules.
 _INFERRED_KINDS = (Kind.LOST_TAIL, Kind.FLUSHED_SUBNORMAL, Kind.OUT_OF_RANGE, Kind.BEYOND_MAX_ULPS)
-
-State = Literal["new", "worse", "same", "better", "fixed"]
-
-
-class Change(NamedTuple):
-    """How something compares with the baseline.
-
-    `subject` is a fault, such as "nan in the value", a statement's id or a family of layouts.
-    """
-
-    subject: str
-    state: State
-    detail: str = ""
-
-    @property
-    def fails(self) -> bool:
-        return self.state in ("new", "worse")
 
 
 def changes_since(
@@ -74,19 +57,12 @@ def _fault_changes(baseline: Baseline, comparison: Comparison) -> dict[FaultKey,
 
 
 def _compare_extents(*, now: Extent, before: Extent) -> tuple[State, str]:
-    counts = f"{now.inputs:,} inputs, was {before.inputs:,}"
-    errors = f"up to {now.ulps:,.0f} ulps, was {before.ulps:,.0f}"
-    if now.inputs > before.inputs:
-        return "worse", counts
-    if now.ulps > before.ulps:
-        return "worse", errors
-    if not before.covers(now.runs[:, 0], now.runs[:, 1]).all():
-        return "worse", "on inputs that did not have it"
-    if now.inputs < before.inputs:
-        return "better", counts
-    if now.ulps < before.ulps:
-        return "better", errors
-    return "same", ""
+    return compare_extents(
+        counts=(now.inputs, before.inputs),
+        ulps=(now.ulps, before.ulps),
+        has_spread=not before.covers(now.runs[:, 0], now.runs[:, 1]).all(),
+        noun="input",
+    )
 
 
 def _allowing_for_other_rules(

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from fpcheck.audit.accuracy.measuring import Errors, measure_accuracy, non_finite_remarks
 from fpcheck.audit.consistency.checks import check_consistency
 from fpcheck.audit.consistency.families import Coverage
-from fpcheck.audit.faults import Fault, FaultKey, hex_example, kind_of
+from fpcheck.audit.faults import Fault, hex_example, kind_of
+from fpcheck.audit.frame.changes import FaultKey
 from fpcheck.audit.function import FunctionStudy
 from fpcheck.audit.inputs import WHOLE_SWEEP, is_exhaustible
 from fpcheck.audit.kernel import KernelUnderTest

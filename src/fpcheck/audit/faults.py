@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fpcheck.audit.frame.changes import FaultKey
 from fpcheck.audit.observations import QUANTITIES, VALUE, Observation
 from fpcheck.audit.ranges import Range, hex_ranges, merge_runs, ranges_of, runs_of
 from fpcheck.reference import Format
@@ -46,16 +47,6 @@ class Kind(IntEnum):
 # These are differences between two calls of the kernel, whatever the correct result is.
 INCONSISTENCIES = (Kind.NOT_REPEATABLE, Kind.DEPENDS_ON_UPSTREAM, Kind.DEPENDS_ON_LAYOUT)
 _KINDS_BY_LABEL = {kind.label: kind for kind in Kind}
-
-
-class FaultKey(NamedTuple):
-    """What identifies a fault from one audit to the next: its `Fault.kind` and `Fault.of`."""
-
-    kind: str
-    of: str
-
-    def __str__(self) -> str:
-        return f"{self.kind} in the {self.of}"
 
 
 class Extent(NamedTuple):

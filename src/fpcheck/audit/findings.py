@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fpcheck.audit.baselines import Change
 from fpcheck.audit.comparison import Comparison
 from fpcheck.audit.faults import Fault
+from fpcheck.audit.frame.changes import Change
 from fpcheck.audit.function import Gap
 from fpcheck.audit.observations import DERIVATIVE, VALUE
 from fpcheck.audit.ranges import Range, hex_ranges

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, Protocol, overload
 
 from fpcheck.audit.findings import Audit
+from fpcheck.audit.frame.findings import KernelAudit
+from fpcheck.audit.frame.output import summarise_kernel
 from fpcheck.audit.matmul.findings import MatmulAudit
 from fpcheck.audit.matmul.output import summarise_matmul
 from fpcheck.audit.matmul.stages import audit_matmul
@@ -38,8 +40,8 @@ class _Operation(NamedTuple):
     title: str
     recognises: Callable[[AnyOperation], bool]
     run: Callable[..., Findings]
-    findings: type
-    summarise: Callable[[Any], list[str]]
+    findings: type = KernelAudit
+    summarise: Callable[[Any], list[str]] = summarise_kernel
     parameter_for_op: str | None = None
 
     @property

@@ -21,10 +21,10 @@ from fpcheck.audit.baseline_files import Baseline, read_baseline
 from fpcheck.audit.baselines import changes_since
 from fpcheck.audit.comparison import compare_kernel
 from fpcheck.audit.findings import Audit
+from fpcheck.audit.frame.files import OutputFiles
 from fpcheck.audit.function import FunctionStudy, study_function
 from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.output.activation_files import write_files
-from fpcheck.audit.output.files import OutputFiles
 from fpcheck.audit.request import Request, checked_request
 from fpcheck.audit.theory import TheoryOutcome, check_theory
 from fpcheck.reference import BadInput, Format

@@ -42,8 +42,28 @@ def declare(commands: Commands) -> None:
     parser.add_argument(
         "--reproducers", metavar="DIR", help="write a stand-alone program that shows each fault"
     )
+    _declare_what_fails(parser)
     _declare_for_activations(parser)
     _declare_for_matmul(parser)
+
+
+def _declare_what_fails(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("what fails, for any OP but matmul")
+    add = partial(group.add_argument, default=SUPPRESS)
+    add("--range", metavar=("LO", "HI"), nargs=2, help="judge only the inputs from LO to HI")
+    add("--atol", metavar="A", help="accept any error up to A in size, but never a NaN or ∞")
+    add(
+        "--ignore",
+        metavar="KIND",
+        action="append",
+        help="accept a kind of fault, such as lost-tail; may be repeated, or have commas",
+    )
+    add(
+        "--fail-on",
+        metavar="KIND",
+        action="append",
+        help="fail on what is otherwise a remark, such as sign-of-zero or non-finite-input",
+    )
 
 
 def _declare_for_activations(parser: ArgumentParser) -> None:

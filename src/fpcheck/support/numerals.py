@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ MAX_CHARACTERS = 1200  # the exact decimal of any float64 fits
 ALL_DIGITS = 17  # significant ones: they tell any two values of float64 apart
 _FAR_EXPONENT = 10_000  # one beyond this overflows or underflows every format alike
 
+_INFINITY = ("inf", "infinity", "∞")
 _DECIMAL = re.compile(
     r"(?P<whole>[0-9]*)(?:[.,](?P<fraction>[0-9]*))?(?:e(?P<exponent>[+-]?[0-9]+))?"
 )
@@ -102,11 +104,21 @@ def read_argument(text: str, option: str = "") -> Fraction:
     return -numeral.size if numeral.negative else numeral.size
 
 
+def read_float(text: str, option: str = "") -> float:
+    """The float64 nearest to a number on a command line, which may be infinite."""
+    negative, digits = _split_sign(text)
+    size = math.inf
+    if digits not in _INFINITY:
+        with suppress(OverflowError):
+            size = float(argument_numeral(text, option).size)
+    return -size if negative else size
+
+
 def _read_numeral(text: str, mark: str | None, if_ambiguous: str) -> Numeral:
     if len(text) > MAX_CHARACTERS:
         raise BadInput(f"has more than {MAX_CHARACTERS:,} characters")
     negative, digits = _split_sign(text)
-    if digits in ("inf", "infinity", "∞"):
+    if digits in _INFINITY:
         raise BadInput("is not finite")
     ambiguous = _AMBIGUOUS.fullmatch(digits)
     if ambiguous and ambiguous["mark"] != mark:
@@ -160,4 +172,8 @@ def shortest(fmt: Format, value: float, most: int = ALL_DIGITS) -> str:
             text = f"{value:.{digits}g}"
             if fmt.round_exact(Fraction(text)) == value:
                 break
+    return tidy_exponent(text)
+
+
+def tidy_exponent(text: str) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", text)  # 1e+05 becomes 1e5, and 1e-05 becomes 1e-5

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from fpcheck.audit import inputs
 from fpcheck.audit.accuracy.classifier import Classifier, kinds_among
 from fpcheck.audit.accuracy.search import search
-from fpcheck.audit.faults import Fault, FaultKey, Kind, Tally, key_of, kind_of, order_of
+from fpcheck.audit.faults import Fault, Kind, Tally, key_of, kind_of, order_of
+from fpcheck.audit.frame.changes import FaultKey
 from fpcheck.audit.function import FunctionStudy
 from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.observations import QUANTITIES, VALUE, Observation

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from fpcheck.audit.baselines import Change
+from fpcheck.audit.frame.changes import Change
 from fpcheck.audit.matmul.faults import MatmulFault
 from fpcheck.harness.documents import read_document, validated
 from fpcheck.reference import BadInput

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fpcheck.audit.baselines import Change
+from fpcheck.audit.frame.changes import Change
 from fpcheck.audit.matmul.faults import MatmulFault
 from fpcheck.audit.matmul.running import Coverage
 from fpcheck.audit.matmul.trials import Trial

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
+from fpcheck.audit.frame.files import OutputFiles
+from fpcheck.audit.frame.wording import wrapped
 from fpcheck.audit.matmul import wording
 from fpcheck.audit.matmul.findings import MatmulAudit
-from fpcheck.audit.output.files import OutputFiles
-from fpcheck.audit.output.terminal import wrapped
 
 
 class FillingRow(NamedTuple):

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from fpcheck.audit.frame.files import OutputFiles
 from fpcheck.audit.matmul import relations
 from fpcheck.audit.matmul.baselines import changes_since, read_baseline, require_same_conditions
 from fpcheck.audit.matmul.declarations import declaration_for, read_given, settled
@@ -37,7 +38,6 @@ from fpcheck.audit.matmul.remedies import declared_fields, passing_declaration
 from fpcheck.audit.matmul.request import AnyShape, Request, checked_request
 from fpcheck.audit.matmul.running import REFUSED_LAYOUT, Run
 from fpcheck.audit.matmul.trials import Trial
-from fpcheck.audit.output.files import OutputFiles
 from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.harness.results import Result, Verdict
 from fpcheck.reference import BadInput, Format

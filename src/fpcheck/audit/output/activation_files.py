@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fpcheck.audit.findings import Audit
+from fpcheck.audit.frame.files import OutputFiles
 from fpcheck.audit.function import FunctionStudy
 from fpcheck.audit.observations import DERIVATIVE, VALUE
-from fpcheck.audit.output.files import OutputFiles
 from fpcheck.reference.files import write_atomically
 
 

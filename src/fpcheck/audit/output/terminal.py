@@ -1,17 +1,14 @@
 """An audit as lines for a terminal."""
 
-import textwrap
 from collections.abc import Sequence
 
 from fpcheck.audit.faults import INCONSISTENCIES, Fault, kind_of
 from fpcheck.audit.findings import Audit
+from fpcheck.audit.frame.wording import wrapped
 from fpcheck.audit.output import wording
 from fpcheck.reference import Format
 from fpcheck.support.columns import aligned
 from fpcheck.support.numerals import shortest
-
-_WIDTH = 100
-_MOST_LINES_OF_A_SENTENCE = 4
 
 
 def summarise_activation(audit: Audit) -> list[str]:
@@ -72,13 +69,3 @@ def _fault_note(fmt: Format, fault: Fault) -> str:
     if kind_of(fault) in INCONSISTENCIES:  # the note has the two results of the worst example
         return f"{wording.SYMBOLS[fault.of]}({shortest(fmt, fault.x)}) is {fault.note}."
     return f"{fault.note}."
-
-
-def wrapped(sentences: Sequence[str], indent: int = 2) -> list[str]:
-    wrapper = textwrap.TextWrapper(
-        width=_WIDTH,
-        subsequent_indent=" " * indent,
-        break_on_hyphens=False,
-        max_lines=_MOST_LINES_OF_A_SENTENCE,
-    )
-    return [line for sentence in sentences for line in wrapper.wrap(sentence)]

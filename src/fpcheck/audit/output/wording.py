@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fpcheck.audit.baselines import Change
 from fpcheck.audit.faults import Fault, Kind, key_of, kind_of
 from fpcheck.audit.findings import Audit
+from fpcheck.audit.frame.changes import Change
 from fpcheck.audit.observations import DERIVATIVE
 from fpcheck.audit.ranges import Range, ranges_of
 from fpcheck.harness.exit_status import ExitStatus

@@ -1,6 +1,7 @@
 """The files that any audit writes."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,5 +53,5 @@ class OutputFiles:
         if self.reproducers:
             self.reproducers.mkdir(parents=True, exist_ok=True)
             for name, program in programs.items():
-                file = self.reproducers / f"{name}.py".replace("-", "_")
+                file = self.reproducers / (re.sub(r"\W+", "_", name) + ".py")
                 write_atomically(file, program.encode())

@@ -135,4 +135,4 @@ def moved_to_both_ends(rng: Generator, values: Floats, factors: Format) -> Float
     """Rows of whole numbers, each scaled toward the bottom or the top of the format's range."""
     top = factors.emax - 1 - int(np.log2(np.abs(values).max()))
     exponents = rng.choice([factors.emin, factors.emin // 2, top // 2, top], (len(values), 1))
-    return np.ldexp(values, exponents)
+    return np.asarray(np.ldexp(values, exponents))

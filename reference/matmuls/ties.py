@@ -57,9 +57,9 @@ def _addends(rng: Generator, rows: int, room: Room, exponent: int, region: Regio
     step = 2.0**step_exponent
     lead_bits = min(room.factors.mantissa_bits, exponent - step_exponent)
     lead = np.ldexp(2.0**lead_bits + rng.integers(2**lead_bits, size=rows), exponent - lead_bits)
-    whole_step = np.zeros(rows)
+    whole_step: Floats = np.zeros(rows)
     if lead_bits < exponent - step_exponent:  # the lead cannot hold the last bit itself
-        whole_step = step * rng.integers(2, size=rows)
+        whole_step = rng.choice([0.0, step], rows)
     elif region == "overflow":
         lead = np.where(rng.random(rows) < 0.75, output.largest, np.minimum(lead, output.largest))
     lead_is_short = region == "overflow" and lead_bits < output.mantissa_bits

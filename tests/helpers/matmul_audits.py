@@ -11,3 +11,7 @@ def audit_of(function, **options):
         declared = USUAL | declared
     given = {"implementation": function, "output": function.output, "arithmetic": declared}
     return audit_matmul(function.format, **given | options)
+
+
+def on_shapes(*shapes):
+    return {"shapes": shapes, "only_shapes": True}

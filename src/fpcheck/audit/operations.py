@@ -82,9 +82,7 @@ def run_audit(op: AnyOperation, format: str | Format, options: Mapping[str, Any]
 
 
 @overload
-def audit(  # type: ignore[overload-overlap]
-    activation: Literal["matmul"], format: str | Format, **options: Any
-) -> MatmulAudit: ...
+def audit(activation: Literal["matmul"], format: str | Format, **options: Any) -> MatmulAudit: ...
 @overload
 def audit(activation: AnyOperation, format: str | Format, **options: Any) -> Audit: ...
 def audit(

@@ -77,8 +77,8 @@ class Inquiry:
         return (
             self._zeroed_result()
             or self._miscounted_term()
-            or self._first_that_holds(suspects.whole_models(self._judge))
             or self._first_that_holds(suspects.exact_suspects(self._judge))
+            or self._first_that_holds(suspects.whole_models(self._judge))
             or self._narrow_sums()
             or self._first_that_holds(suspects.other_orders(self._judge))
         )

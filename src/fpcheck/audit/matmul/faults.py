@@ -59,13 +59,16 @@ class MatmulFault:
             "got": _hex(self.got),
             "expected": _hex(self.expected),
             "allowed": self.allowed and [_hex(end) for end in self.allowed],
-            "terms": self.terms
-            and [{"k": k, "a": a.hex(), "b": b.hex()} for k, a, b in self.terms],
+            "terms": None if self.terms is None else [_term_as_json(*term) for term in self.terms],
             "trials": self.trials,
             "reproducer": self.reproducer,
         }
         always = ("got", "expected")
         return {key: value for key, value in stored.items() if value is not None or key in always}
+
+
+def _term_as_json(place: int, a: float, b: float) -> dict[str, Any]:
+    return {"k": place, "a": a.hex(), "b": b.hex()}
 
 
 def _hex(number: float | None) -> str | None:

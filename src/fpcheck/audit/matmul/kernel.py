@@ -1,6 +1,7 @@
 """The matmul under test, as the audit sees it: an answer to each case, or a failure."""
 
 import sys
+import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -36,6 +37,7 @@ class MatmulUnderTest:
         self.limit = limit
         self.name = implementation if isinstance(implementation, str) else name_of(implementation)
         self._implementation = implementation
+        self._correction = 0.0
         factory = "fpcheck.targets.matmul_calls:AuditedMatmul"
         try:
             self._worker = start_worker(
@@ -76,7 +78,21 @@ class MatmulUnderTest:
         found = getattr(sys.modules.get(module), attribute, None)
         return found is self._implementation and module != "__main__"
 
+    def clock(self) -> float:
+        """Seconds of this thread's own work, and of the kernel's calls.
+
+        Time spent waiting for a processor between calls is left out, so load matters less.
+        """
+        return time.thread_time() + self._correction
+
     def answer(self, case: Case) -> Answer | UserCodeFailed:
+        started, started_in_thread = time.monotonic(), time.thread_time()
+        answer = self._ask(case)
+        seconds = answer.seconds if isinstance(answer, Answer) else time.monotonic() - started
+        self._correction += seconds - (time.thread_time() - started_in_thread)
+        return answer
+
+    def _ask(self, case: Case) -> Answer | UserCodeFailed:
         call = case.call
         try:
             if case.before is None:

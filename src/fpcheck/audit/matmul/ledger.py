@@ -1,6 +1,5 @@
 """The failures of an audit, gathered into a few findings. The first of each is looked into."""
 
-import time
 from dataclasses import dataclass, field, replace
 
 from fpcheck.audit.matmul.calls import Call
@@ -77,16 +76,16 @@ class Ledger:
         if trial._replace(filling=EXACT_SUMS) in finding.failed:
             return True
         if finding.kind in (Kind.DEPENDS_ON_EARLIER_CALLS, Kind.INTERMITTENT):
-            return self._judge.miss(replace(miss.case, before=None)) is None
+            return True  # with such a fault, no other can be told from it
         if finding.cause is None:
             return miss.symptom in finding.symptoms
         return any(failed.filling == trial.filling for failed in finding.failed)
 
     def _look_into(self, trial: Trial, miss: Miss, previous: Call | None) -> Finding:
-        started = time.monotonic()
+        started = self._judge.kernel.clock()
         found = self._inquire(trial, miss, previous)
         self._inquiries += 1
-        self._seconds += time.monotonic() - started
+        self._seconds += self._judge.kernel.clock() - started
 
         finding = next((known for known in self.findings if known.kind == found.kind), found)
         if finding is found:
@@ -128,8 +127,8 @@ class Ledger:
 
 
 def _shrink(judge: Judge, miss: Miss) -> tuple[Miss, bool]:
-    deadline = time.monotonic() + _SECONDS_TO_SHRINK
-    shrinker = Shrinker(judge, miss, lambda: time.monotonic() > deadline)
+    deadline = judge.kernel.clock() + _SECONDS_TO_SHRINK
+    shrinker = Shrinker(judge, miss, lambda: judge.kernel.clock() > deadline)
     shrunk = shrinker.shrink()
     if shrunk.case.before is not None and shrunk is not miss:
         # What the tries left behind may have made the smaller case fail.

@@ -1,7 +1,6 @@
 """Running a plan, as far as the kernel has time."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -55,7 +54,7 @@ class Run:
         self._seed = seed
         self._fail_fast = fail_fast
         self._budget = SECONDS_OF_AN_AUDIT * max(effort, 1)
-        self._spent = 0.0
+        self._deadline = judge.kernel.clock() + self._budget
         self._timings = Timings()  # of the quickest call, since a shape's first may compile
         self._previous: Call | None = None
         self._crashes = 0
@@ -121,12 +120,12 @@ class Run:
             self._record(shape, 0.0)  # a trial will show this failure
 
     def _record(self, shape: Shape, seconds: float) -> None:
-        self._spent += seconds
         self._timings[shape] = min(seconds, self._timings.get(shape, math.inf))
 
     def _why_unaffordable(self, shape: Shape) -> str | None:
-        seconds = self._budget * _SHARE_OF_BUDGET
-        return None if self._spent < self._budget and self.has_time_for(shape, seconds) else NO_TIME
+        if self._judge.kernel.clock() >= self._deadline:
+            return NO_TIME
+        return None if self.has_time_for(shape, self._budget * _SHARE_OF_BUDGET) else NO_TIME
 
     def _ran_out(self, shape: Shape, failure: UserCodeFailed) -> bool:
         """Running out of time or memory is a fault only on a shape that should have been easy."""
@@ -138,9 +137,7 @@ class Run:
     # One trial.
 
     def _run_trial(self, trial: Trial) -> None:
-        started = time.thread_time()
         case = self._judge.draw(trial, self._seed)
-        self._spent += time.thread_time() - started
         answer = self._judge.kernel.answer(case)
         if isinstance(answer, Answer):
             self._record(trial.shape, answer.seconds)
@@ -152,17 +149,13 @@ class Run:
         else:
             self._timings.setdefault(trial.shape, min(self._timings.values(), default=0))
 
-        started = time.thread_time()
         _, miss, compared = self._judge.check(case, answer)
-        self._spent += time.thread_time() - started
         self.coverage.ran.append(trial)
         if isinstance(answer, Answer):
             self.coverage.compared += compared
             self.coverage.left_open += answer.product.size - compared
         if miss is not None:
-            started = time.thread_time()
             self.ledger.enter(trial, miss, self._previous)
-            self._spent += time.thread_time() - started
         self._previous = case.call
 
     def _excuse(self, trial: Trial, failure: UserCodeFailed) -> str | None:

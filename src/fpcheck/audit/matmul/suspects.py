@@ -184,7 +184,9 @@ def _ends_of_the_range(judge: Judge) -> Iterator[Suspect]:
 
 
 def _nan_from_infinity(judge: Judge, call: Call) -> Bounds:
-    has_infinity = np.isinf(call.rows).any(axis=1)[:, None] | np.isinf(call.columns).any(axis=0)
+    has_infinity = np.logical_or.outer(
+        np.isinf(call.rows).any(axis=1), np.isinf(call.columns).any(axis=0)
+    )
     return judge.allowed(call).nan_where(has_infinity)
 
 
@@ -215,7 +217,7 @@ def _rounded_twice(judge: Judge, first: Format, call: Call) -> Bounds:
 
 
 def whole_models(judge: Judge) -> Iterator[Suspect]:
-    """The models of cards, and plain orders: each gives every result to the bit."""
+    """The models of cards. Each gives every result to the bit."""
     fmt, seen = judge.format, set()
     for unit in UNITS:
         with suppress(BadInput):  # the card has no instruction for this format
@@ -238,7 +240,7 @@ def other_orders(judge: Judge) -> Iterator[Suspect]:
         return
     usual = usual_arithmetic(judge.format, output=judge.output).accumulator
     any_order = {"order": UNSPECIFIED, "fma": UNSPECIFIED}
-    changes = {
+    changes: dict[str, Fields] = {
         "its products are fused with their additions (FMA)": {"fma": True},
         "its products are rounded before they are added (no FMA)": {"fma": False},
         "it sums from right to left": {"order": "right-to-left"},

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -79,7 +80,7 @@ class MatmulUnderTest:
         return found is self._implementation and module != "__main__"
 
     def clock(self) -> float:
-        """Seconds of this thread's own work, and of the kernel's calls.
+        """Seconds of this thread's own work, and of the kernel's calls and restarts.
 
         Time spent waiting for a processor between calls is left out, so load matters less.
         """
@@ -111,7 +112,11 @@ class MatmulUnderTest:
     def forget(self, case: Case) -> None:
         """Undo what earlier calls left behind: by a fresh process, or else by calls on zeros."""
         if isinstance(self._implementation, str):
-            self._worker.close()  # the next call starts another
+            started = time.monotonic()
+            self._worker.close()
+            with suppress(UserCodeFailed):  # the next call will fail in the same way
+                self._worker.call("describe")
+            self._correction += time.monotonic() - started
             return
         for call in filter(None, (case.before, case.call)):
             zeros = np.zeros(call.shape.terms)

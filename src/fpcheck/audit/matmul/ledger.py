@@ -13,7 +13,7 @@ from fpcheck.audit.matmul.trials import EXACT_SUMS, Trial
 
 _SECONDS_TO_SHRINK = 6.0
 # Past these, a failure is looked into only if no finding has its symptom.
-_MOST_INQUIRIES = 6
+_MOST_INQUIRIES = 5
 _SECONDS_FOR_INQUIRIES = 6.0
 
 

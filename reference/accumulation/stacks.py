@@ -4,9 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.reference.arrays import Floats
+from fpcheck.reference.arrays import AnyArray, Floats
 
 FEW_LANES = 16  # with fewer sums side by side, a compiled loop gains little from vectors
+
+
+def for_loops(array: AnyArray) -> AnyArray:
+    """C-ordered, aligned and writable, copied only if need be. Loops are compiled for no other."""
+    return np.require(array, requirements=["C", "A", "W"])
 
 
 class Stack(NamedTuple):
@@ -27,11 +32,11 @@ class Stack(NamedTuple):
         return bool(columns < min(rows, FEW_LANES))
 
     def laid_out(self, *, turned: bool) -> "Stack":
-        """In the one layout for which loops are compiled. If `turned`, as bᵀ @ aᵀ + cᵀ."""
+        """Each array `for_loops`. If `turned`, as bᵀ @ aᵀ + cᵀ."""
         a, b, c = self
         if turned:
             a, b, c = b.swapaxes(1, 2), a.swapaxes(1, 2), c.swapaxes(1, 2)
-        return Stack(*(np.require(array, requirements="CAW") for array in (a, b, c)))
+        return Stack(*(for_loops(array) for array in (a, b, c)))
 
     def run(self, start: int, stop: int) -> "Stack":
         """With only these terms of each sum."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fpcheck.reference.accumulation.declaration import holds
+from fpcheck.reference.accumulation.stacks import for_loops
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arithmetic.formats import Format, get_format
 from fpcheck.reference.arithmetic.grids import MODES, grid_of, has_grid
@@ -35,7 +36,7 @@ def is_surely_in(fmt: Format, stored: AnyArray) -> bool:
     has_loop = stored.dtype in (np.float32, np.float64) and has_grid(fmt) and fmt.has_negative_zero
     if stored.size < _MANY or not has_loop:
         return False
-    return count_off_grid(np.require(stored, requirements="CAW").ravel(), grid_of(fmt)) == 0
+    return count_off_grid(for_loops(stored).ravel(), grid_of(fmt)) == 0
 
 
 def factors_of(steps: Steps, stored: AnyArray, name: str) -> Floats:
@@ -62,7 +63,7 @@ def _widened(stored: AnyArray) -> Floats:
     """In float64 and in C order. NumPy is slow to convert the types of 8 and 16 bits."""
     fields = _narrow_fields(stored.dtype)
     if stored.size >= _MANY and fields is not None:
-        patterns = np.require(stored.view(f"u{stored.itemsize}"), requirements="CAW")
+        patterns = for_loops(stored.view(f"u{stored.itemsize}"))
         values = np.empty(stored.shape)
         if not decode(patterns.ravel(), fields, values.ravel()):
             return values

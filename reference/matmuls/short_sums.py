@@ -16,6 +16,7 @@ from fpcheck.reference.accumulation.fused_sums import (
     can_compile_blocks,
     suits_lanes_of_products,
 )
+from fpcheck.reference.accumulation.stacks import for_loops
 from fpcheck.reference.accumulation.steps import Steps
 from fpcheck.reference.arrays import AnyArray, Floats, as_floats
 from fpcheck.reference.matmuls.loading import is_surely_in
@@ -69,7 +70,7 @@ def _as_read(stored: AnyArray) -> AnyArray:
     """float32 and float64 are read as they are, and narrower types as bit patterns."""
     if stored.itemsize <= 2:
         stored = stored.view(f"u{stored.itemsize}")
-    return np.require(stored, requirements="CAW")
+    return for_loops(stored)
 
 
 @cache

@@ -63,6 +63,12 @@ def test_operands_and_their_rounding(operands, mode):
     assert narrowing.is_everywhere
 
 
+def test_operands_that_lose_range_alone():
+    fmt = get_format("bfloat16")
+    narrowing = find_narrowing(black_box(fmt, accumulator="float32", operands="float16"), fmt, fmt)
+    assert (narrowing.format.name, narrowing.rounding) == ("float16", "nearest-even")
+
+
 def test_operands_that_are_narrowed_in_large_shapes_only():
     entry = {"terms": (50, None), "batch": (20, None), "operands": TF32.name}
     survey = survey_of("float32", when=[entry])
@@ -83,6 +89,13 @@ def test_split_sums(entry, expected):
     survey = survey_of("float16", output="float32", when=[entry])
     split = find_split(survey.box, survey.window)
     assert (split.count, split.size, split.first, split.partials.name) == expected
+
+
+def test_partial_sums_that_are_narrow_in_long_sums_only():
+    declared = {"split_k": 4, "when": [{"terms": (999, None), "split_k": 4, "partials": "float16"}]}
+    survey = survey_of("float32", **declared)
+    split = find_split(survey.box, survey.window)
+    assert split.applied_to(Arithmetic(), FLOAT32) == Arithmetic(**declared)
 
 
 @pytest.mark.parametrize("order", ["left-to-right", "right-to-left", "lanes(8, tree)"])
@@ -134,6 +147,16 @@ def test_an_activation_is_not_blamed_for_what_the_products_do(declared):
     relu, arithmetic = get_activation("relu", FLOAT32), Arithmetic(**declared)
     assert activation_error(Engine(RoundsToTf32), arithmetic, relu) == 0
     assert isinstance(activation_error(Engine(ReluOverflows), arithmetic, relu), UnboundedError)
+
+
+class InexactRelu(RoundsToTf32):
+    def activate(self, activation, pre):
+        return np.float64(np.nextafter(np.float32(activation.value(pre)), np.float32(0)))
+
+
+def test_an_error_of_one_ulp_shows_through_narrow_operands():
+    relu, arithmetic = get_activation("relu", FLOAT32), Arithmetic(operands="tf32")
+    assert activation_error(Engine(InexactRelu), arithmetic, relu) == 2  # doubled, as for a sample
 
 
 def test_a_fault_that_no_network_shows_is_found():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from fpcheck.reference.arrays import Floats, Mask
 
 _MOST_ROWS_PER_CALL = 8192
 _MOST_BITS_TRIED_IN_FULL = 16
+_INPUTS_ON_EDGES = 2048
+_PIECES = 3  # of 8 bits or more, which together hold a float32
 _IDENTITY = np.ones((1, 1)), np.zeros(1)  # a layer's weights and bias
 
 
@@ -36,11 +39,12 @@ def activation_error(
     is not held against it.
     """
     fmt, worst = activation.format, 0.0
-    for direction, trial in _trials(activation):
+    for direction, trial in chain(_trials(activation), _trials_on_edges(activation, arithmetic)):
         if direction not in engine.directions:
             continue
-        got = _run_in_pieces(engine, trial, direction)
-        if direction == "forward" and fmt.has_nan and not np.isnan(got[-1]):
+        got = _run_in_batches(engine, trial, direction)
+        ends_in_nan = fmt.has_nan and np.isnan(trial.x[-1, 0])
+        if direction == "forward" and ends_in_nan and not np.isnan(got[-1]):
             return UnboundedError(f"σ of {activation.name} is {got[-1]} at NaN")
 
         bounds = expect(arithmetic, trial, direction).bounds
@@ -53,7 +57,7 @@ def activation_error(
         not_finite = np.flatnonzero(~np.isfinite(got))
         if len(not_finite):
             symbol, first = "σ" if direction == "forward" else "σ′", not_finite[0]
-            where = f"at {len(not_finite):,} inputs, as at {trial.x[first, 0]}"
+            where = f"at {len(not_finite):,} inputs, as at {trial.x[first].sum()}"
             return UnboundedError(f"{symbol} of {activation.name} is {got[first]} {where}")
 
         if _keeps_a_lone_term(arithmetic, fmt):
@@ -86,16 +90,18 @@ def _products_are_as_declared(
     engine: EngineUnderTest, arithmetic: Arithmetic, trial: Trial, direction: Direction
 ) -> Mask:
     """For each input, whether a layer alone treats it, and σ or σ′ of it, as is declared."""
-    activation, x = trial.network.activation, trial.x
+    activation, fmt = trial.network.activation, trial.network.format
+    x, upstream = (
+        fmt.round(pieces.sum(axis=1, keepdims=True)) for pieces in (trial.x, trial.upstream)
+    )
     are_as_declared = np.ones(len(x), bool)
     if len(x) == 0:
         return are_as_declared
-    with np.errstate(all="ignore"):
-        after = activation.value(x) if direction == "forward" else activation.derivative(x)
-        after = after if direction == "forward" else after * trial.upstream
-    for values, way in ((x, "forward"), (after, direction)):
+    after = activation.value(x) if direction == "forward" else activation.derivative(x) * upstream
+    passes: list[tuple[Floats, Direction]] = [(x, "forward"), (after, direction)]
+    for values, way in passes:
         alone = Trial.of(activation, [_IDENTITY], x=values, upstream=values)
-        got = _run_in_pieces(engine, alone, way)[:, None]
+        got = _run_in_batches(engine, alone, way)[:, None]
         are_as_declared &= expect(arithmetic, alone, way).bounds.allows(got)[:, 0]
     return are_as_declared
 
@@ -111,7 +117,7 @@ def _ulps_that_explain(
     while len(got) and ulps < 2**trial.network.format.bits:
         ulps = max(2 * ulps, 1)
         bounds = expect(replace(arithmetic, activation_ulps=ulps), trial, direction).bounds
-        rows = np.flatnonzero(~bounds.allows(got[:, None]))
+        rows = np.flatnonzero(~bounds.allows(got[:, None])[:, 0])
         trial, got = trial.with_rows(rows), got[rows]
     return ulps
 
@@ -128,8 +134,45 @@ def _trials(activation: RoundedActivation) -> Iterator[tuple[Direction, Trial]]:
     yield "backward", trial._replace(upstream=upstream)
 
 
-def _run_in_pieces(engine: EngineUnderTest, trial: Trial, direction: Direction) -> Floats:
+def _trials_on_edges(
+    activation: RoundedActivation, arithmetic: Arithmetic
+) -> Iterator[tuple[Direction, Trial]]:
+    """Where operands are narrowed, inputs at which the least error changes the next operand.
+
+    They put σ, or σ′ times the gradient, on an edge between two roundings. That takes every bit of
+    the input and of the gradient, so each is the sum of several operands.
+    """
+    fmt = activation.format
+    operands = arithmetic.for_sum("forward", _PIECES, _INPUTS_ON_EDGES).operands_for(fmt)
+    if operands.mantissa_bits >= fmt.mantissa_bits:
+        return
+    edges = Format(fmt.exponent_bits, operands.mantissa_bits + 1)
+    x = fmt.round(np.random.default_rng(0).normal(0, 3, (_INPUTS_ON_EDGES, 1)))
+    on_edge = edges.round(activation.value(x))
+    with np.errstate(all="ignore"):
+        for _ in range(2):  # Newton's steps, where the activation is not too flat for them
+            step = (on_edge - activation.value(x)) / activation.derivative(x)
+            x = fmt.round(np.where(np.abs(step) < 0.1, x + step, x))
+        slopes = activation.derivative(x)
+        upstream = fmt.round(np.nan_to_num(edges.round(slopes) / slopes, nan=1))
+    layers = [(np.ones((1, _PIECES)), np.zeros(1)), (np.ones((_PIECES, 1)), np.zeros(_PIECES))]
+    x, upstream = _in_pieces(x, operands), _in_pieces(upstream, operands)
+    trial = Trial.of(activation, layers, x=x, upstream=upstream)
+    yield "forward", trial
+    yield "backward", trial
+
+
+def _in_pieces(column: Floats, operands: Format) -> Floats:
+    """Columns of operands that add up to it."""
+    pieces = []
+    for _ in range(_PIECES):
+        pieces.append(operands.round(column, "toward-zero"))
+        column = column - pieces[-1]
+    return np.hstack(pieces)
+
+
+def _run_in_batches(engine: EngineUnderTest, trial: Trial, direction: Direction) -> Floats:
     batch = len(trial.x)
-    pieces = np.array_split(np.arange(batch), 1 + batch // _MOST_ROWS_PER_CALL)
-    results = [require_answer(engine, trial.with_rows(rows), direction) for rows in pieces]
+    parts = np.array_split(np.arange(batch), 1 + batch // _MOST_ROWS_PER_CALL)
+    results = [require_answer(engine, trial.with_rows(rows), direction) for rows in parts]
     return np.vstack(results)[:, 0]

@@ -35,7 +35,9 @@ class Candidates:
         self._activation = activation
         self._survey = survey
         self._experiments = self._experiments_in(survey.output)
-        self._base, self._wider_accumulators = _all_but_the_scheme(self._experiments, survey)
+        self._base, self._other_accumulators = _all_but_the_scheme(
+            self._experiments, survey, is_function=engine.is_function
+        )
         self._unsplit = ModelSearch(survey, self._base, split=None)
         self._has_looked_for_split = False
 
@@ -92,7 +94,7 @@ class Candidates:
         if split.partials and not holds(split.partials, self._experiments[0].format):
             # What underflows in a narrow partial sum was taken for flushing.
             experiments = self._experiments_in(common_part(survey.output, split.partials))
-            base, _ = _all_but_the_scheme(experiments, survey)
+            base, _ = _all_but_the_scheme(experiments, survey, is_function=self._engine.is_function)
         return ModelSearch(survey, base, split)
 
     def _exact(self) -> Iterator[Arithmetic]:
@@ -110,7 +112,7 @@ class Candidates:
     def _from_schemes(self) -> Iterator[Arithmetic]:
         exact = declare_schemes(self._base, self.ranges)
         # These differ only where a product or a sum runs out of range.
-        for accumulator in (exact.accumulator, *self._wider_accumulators):
+        for accumulator in (exact.accumulator, *self._other_accumulators):
             yield replace(exact, accumulator=accumulator)
             yield replace(exact, accumulator=accumulator, fma=not exact.fma)
         if self._base.flushes_subnormals:
@@ -167,25 +169,27 @@ class Candidates:
 
 
 def _all_but_the_scheme(
-    experiments: Sequence[SumExperiments], survey: Survey
+    experiments: Sequence[SumExperiments], survey: Survey, *, is_function: bool
 ) -> tuple[Arithmetic, list[str]]:
-    """The arithmetic but for its summation scheme, and wider accumulators that fit as well."""
+    """The arithmetic but for its summation scheme, and other accumulators that fit as well."""
     forward = experiments[0]
     accumulators = [experiment.accumulators() for experiment in experiments]
-    narrowest, *wider = accumulators[0]
-    is_wide = narrowest != forward.operands.name and narrowest != survey.format.name
+    chosen, *others = accumulators[0]
+    if is_function and "float32" in others:  # as a bare function is usually held to
+        chosen, others = "float32", [name for name in accumulators[0] if name != "float32"]
+    is_wide = chosen not in (forward.operands.name, survey.format.name)
     exceptions = []
     if accumulators[-1] != accumulators[0]:
         exceptions.append({"direction": "backward", "accumulator": accumulators[-1][0]})
     flushing = {experiment.flushes_subnormals() for experiment in experiments}
     base = survey.around(
-        get_format(narrowest),
+        get_format(chosen),
         rounds_products=is_wide and forward.rounds_products(),
         flushes_subnormals=flushing.pop() if len(flushing) == 1 else "sometimes",
         saturates=forward.saturates(survey.output),
         when=exceptions,
     )
-    return base, wider
+    return base, others
 
 
 def _fuses(experiment: SumExperiments, batch: int) -> bool:

@@ -165,6 +165,8 @@ class ProductFindings:
         else:
             runs = f"runs whose length varies; it is {split.run:,} for {split.seen_at:,} terms"
         partials = usual_name(self.narrow_partials or self.accumulator)
+        if self.narrow_partials and split.partials_from > 1:
+            partials += f" from {split.partials_from:,} terms on"
         yield f"Split-K: {sums} is cut into {runs}. The partial sums are in {partials}."
 
     def _on_units(self) -> Iterator[str]:

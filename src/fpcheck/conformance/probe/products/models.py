@@ -210,8 +210,9 @@ class ModelSearch:
 
     def _sums_of_any_length(self) -> Iterator[Evidence]:
         box, lengths = self.survey.box, set(_LENGTHS)
-        if self.split and self.split.first > 1:
-            lengths |= {self.split.first - 1, self.split.first}
+        if self.split:
+            for first in {self.split.first, self.split.partials_from} - {1}:
+                lengths |= {first - 1, first}
         for length in sorted(lengths):
             yield from telling_sums.cancelling_sums(box, self.survey.window, length)
             yield from telling_sums.ordinary_sums(box, length)

@@ -124,6 +124,24 @@ def find_narrowing(multiply: Multiply, fmt: Format, output: Format) -> Narrowing
                 return _measure(experiment, shape, side)
             timings.append(time.perf_counter() - started)
         seconds_per_product = min(timings) / shape.products  # the first call may have compiled
+    return _narrowed_range(multiply, fmt, output)
+
+
+def _narrowed_range(multiply: Multiply, fmt: Format, output: Format) -> Narrowing | None:
+    """float16 keeps every bit of a bfloat16, but not its range."""
+    half, shape = get_format("float16"), Shape(TILE, TILE, TILE)
+    if fmt.emax <= half.emax or fmt.mantissa_bits > half.mantissa_bits:
+        return None
+    between_subnormals = np.array([1, 2, 3, 6, -1, -2, -3, -6]) * half.smallest / 4
+    x = fmt.round(np.append(between_subnormals, 2.0 ** (half.emax + 2)))
+    a = np.zeros((TILE, TILE))
+    a[: len(x), 0] = x
+    scales = np.where(np.abs(a[:, 0]) < 1, 2.0**half.emax, 2.0**half.emin)
+    got = multiply(a, np.outer(np.eye(TILE)[0], scales)).diagonal()[: len(x)]
+    for mode in ROUNDING_MODES:
+        if np.array_equal(output.round(half.round(x, mode) * scales[: len(x)]), got):
+            everywhere = Shape(1, 1, 1)
+            return Narrowing(half, rounding=mode, seen_at=shape, least=everywhere, is_by_size=True)
     return None
 
 

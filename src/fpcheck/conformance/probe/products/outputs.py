@@ -51,6 +51,8 @@ def _varied_results(multiply: Multiply, fmt: Format) -> Floats:
         (factors(64, spread), factors(64, spread)),
         # Where partial sums are narrow, only a sum of several has more bits than they do.
         (factors(1100, 0), factors(1100, -2)),
+        # Products of very few bits need a large total before they fill a format.
+        (np.abs(factors(1100, 0)), np.abs(factors(1100, 2))),
     ]
     results = np.concatenate([multiply(left, right.T).ravel() for left, right in pairs])
     return np.unique(results[np.isfinite(results)])

@@ -37,6 +37,7 @@ class Split(NamedTuple):
     If neither is set, the runs follow no such rule. `run` is their length in a sum of `seen_at`
     terms. `partials` is the usual format with as many bits as a partial sum was seen to keep.
     `holds_when_ragged` says that the runs are as a declaration has them where they are unequal too.
+    `partials_from` is the least length with such partial sums, if shorter sums have wider ones.
     """
 
     count: int | None
@@ -46,6 +47,12 @@ class Split(NamedTuple):
     run: int
     seen_at: int
     holds_when_ragged: bool = False
+    partials_from: int = 1
+
+    @property
+    def shortest_that_shows(self) -> int:
+        """The least length at which such runs have room for the experiments."""
+        return self.size + 3 if self.size else _LEAST_RUN * -(-self.seen_at // self.run)
 
     def run_length(self, terms: int) -> int:
         if terms < self.first:
@@ -68,11 +75,18 @@ class Split(NamedTuple):
         fields: dict[str, Any] = {"split_k": self.count or "unspecified"}
         if self.size:
             fields = {"split_size": self.size}
+        fields_by_length = {self.first: fields}
         if partials := self.narrow_partials(arithmetic, fmt):
-            fields["partials"] = partials.name
-        if self.first == 1:
-            return replace(arithmetic, **fields)
-        return replace(arithmetic, when=[*arithmetic.when, {"terms": (self.first, None), **fields}])
+            fields_by_length[max(self.first, self.partials_from)] = fields | {
+                "partials": partials.name
+            }
+        for first, changes in fields_by_length.items():
+            if first == 1:
+                arithmetic = replace(arithmetic, **changes)
+            else:
+                entry = {"terms": (first, None), **changes}
+                arithmetic = replace(arithmetic, when=[*arithmetic.when, entry])
+        return arithmetic
 
 
 @dataclass(frozen=True)
@@ -156,7 +170,8 @@ def find_split(box: BlackBox, window: Window, block_size: int | None = None) -> 
             holds = runs.are_of(ruled.run_length(longer + 3), longer + 3)
             split = ruled._replace(holds_when_ragged=holds)
             break
-    return split._replace(first=_first_length(runs, split))
+    split = split._replace(first=_first_length(runs, split))
+    return split._replace(partials_from=_first_length_with_partials(runs, split))
 
 
 def _window_of_long_sums(box: BlackBox, window: Window, length: int) -> Window:
@@ -187,8 +202,7 @@ def _format_of_partials(runs: _Runs, length: int) -> Format | None:
 
 def _first_length(runs: _Runs, split: Split) -> int:
     """The least length at which the sum is cut, or 1 if it is cut wherever that can be seen."""
-    count = -(-split.seen_at // split.run)
-    shortest = split.size + 3 if split.size else _LEAST_RUN * count
+    shortest = split.shortest_that_shows
     # This needs no rule for ragged lengths. But in a run that is a tree, it holds with no cut too.
     can_use_any_pair = not runs.keeps_a_pair_near(split.seen_at, end=split.run)
 
@@ -200,3 +214,20 @@ def _first_length(runs: _Runs, split: Split) -> int:
     if shortest >= split.seen_at or is_cut(shortest):
         return 1
     return least_where(is_cut, fails_at=shortest, holds_at=split.seen_at)
+
+
+def _first_length_with_partials(runs: _Runs, split: Split) -> int:
+    """The least length whose partial sums are as narrow as measured, or 1 if all cut sums' are."""
+    if split.partials is None:
+        return 1
+    huge = 2.0**runs.window.greatest
+    tail = huge * 2.0 ** (-split.partials.mantissa_bits - 1)
+
+    def is_narrow(length: int) -> bool:
+        terms = sparse_terms(length, (0, huge), (1, tail), (length - 1, -huge))
+        return bool(runs.box.sums(terms)[0] != tail)
+
+    shortest = max(split.first, split.shortest_that_shows)
+    if shortest >= split.seen_at or is_narrow(shortest):
+        return 1
+    return least_where(is_narrow, fails_at=shortest, holds_at=split.seen_at)

@@ -88,7 +88,7 @@ def test_operands_that_are_narrowed_in_large_shapes_only():
 def test_split_sums(entry, expected):
     survey = survey_of("float16", output="float32", when=[entry])
     split = find_split(survey.box, survey.window)
-    assert (split.count, split.size, split.first, split.partials.name) == expected
+    assert (split.parts, split.size, split.first, split.partials.name) == expected
 
 
 def test_partial_sums_that_are_narrow_in_long_sums_only():

@@ -163,7 +163,7 @@ class Candidates:
         if split.holds_when_ragged and (is_narrow or self._engine.is_function):
             yield split.applied_to(in_any_order, fmt)
         if is_narrow:
-            yield split._replace(count=None, size=None).applied_to(in_any_order, fmt)
+            yield split._replace(parts=None, size=None).applied_to(in_any_order, fmt)
         else:
             yield in_any_order
 

@@ -12,7 +12,8 @@ from fpcheck.conformance.coverage import Coverage
 from fpcheck.conformance.engine_under_test import Engine
 from fpcheck.conformance.probe.activation_errors import UnboundedError, activation_error
 from fpcheck.conformance.probe.candidates import Candidates
-from fpcheck.conformance.probe.products.black_box import Multiply
+from fpcheck.conformance.probe.declaring import is_regular
+from fpcheck.conformance.probe.products.black_box import Multiply, shape_of
 from fpcheck.conformance.probe.products.findings import ProductFindings
 from fpcheck.conformance.probe.products.survey import survey_products
 from fpcheck.conformance.probe.size_ranges import SizeRange
@@ -74,13 +75,10 @@ def infer(
     if engine.is_function and engine.output_of(fmt) != survey.output:
         arithmetic = replace(arithmetic, output=survey.output.name)  # its dtype says otherwise
 
-    is_model_of_products = arithmetic.fixes_sums and (
-        arithmetic.is_split or arithmetic.block_size is not None
-    )
     return Inference(
         arithmetic=arithmetic,
         fma=candidates.fuses,
-        shapes=[] if is_model_of_products else candidates.ranges,
+        shapes=_ranges_that_apply(candidates.ranges, arithmetic),
         unexplained=unexplained,
         results=[outcome.result for outcome in best.outcomes],
         is_declarable=best.holds,
@@ -89,11 +87,19 @@ def infer(
     )
 
 
+def _ranges_that_apply(ranges: list[SizeRange], arithmetic: Arithmetic) -> list[SizeRange]:
+    """None of them, if a split or a fused step explains the sums that they could not."""
+    if not ranges or not arithmetic.fixes_sums:
+        return ranges
+    is_plain = not arithmetic.is_split and arithmetic.block_size is None
+    return ranges if is_plain and is_regular(ranges) else []
+
+
 def _multiply_of(engine: Engine, fmt: Format) -> Multiply:
     def multiply(a: Floats, b: Floats) -> Floats:
         product = engine.product(a, b, fmt)
         if isinstance(product, NoAnswer):
-            shape = Shape(*a.shape, b.shape[1])
+            shape = shape_of(a, b)
             raise EngineFailed(f"{engine.name} {product.message} (a product of {shape})")
         return product
 
@@ -105,7 +111,7 @@ def _multiply_or_nan(engine: Engine, fmt: Format) -> Multiply:
     failed: list[Shape] = []
 
     def multiply(a: Floats, b: Floats) -> Floats:
-        shape = Shape(*a.shape, b.shape[1])
+        shape = shape_of(a, b)
         if not any(smaller.fits_in(shape) for smaller in failed):
             product = engine.product(a, b, fmt)
             if not isinstance(product, NoAnswer):

@@ -207,7 +207,7 @@ def probe(
             format=fmt,
             inference=inference._replace(results=results),
             survival=survival,
-            has_backward=under_test.facts["has_backward"],
+            has_backward=bool(under_test.facts["has_backward"]),
             remarks=_remarks(under_test),
         )
     if json_file is not None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.reference import Arithmetic, Format, matmul
@@ -87,6 +88,10 @@ class BlackBox:
         return time.perf_counter() - started
 
 
+def shape_of(a: Floats, b: Floats) -> Shape:
+    return Shape(batch=len(a), terms=len(b), units=b.shape[1])
+
+
 def balanced_factors(terms: Floats) -> tuple[Floats, Floats]:
     """Two factors of about equal size for each term. The second is a power of two."""
     exponents = np.frexp(terms)[1] - 1
@@ -94,7 +99,7 @@ def balanced_factors(terms: Floats) -> tuple[Floats, Floats]:
     return terms / right, right
 
 
-def sparse_terms(length: int, *placed: tuple[int | Integers, float | Floats]) -> Floats:
+def sparse_terms(length: int, *placed: tuple[int | Integers, ArrayLike]) -> Floats:
     """Sums of `length` terms that are 0 but for these (place, value) pairs.
 
     A place or a value is one number for all the sums, or an array with one for each.

@@ -114,7 +114,7 @@ class ProductFindings:
             size = self.arithmetic.split_size  # that of a named unit
             return {"split_k": 1, "split_size": size, "split_from": None, "partials": None}
         return {
-            "split_k": split.count or (1 if split.size else UNSPECIFIED),
+            "split_k": split.parts or (1 if split.size else UNSPECIFIED),
             "split_size": split.size,
             "split_from": split.first,
             "partials": usual_name(self.narrow_partials or self.accumulator),
@@ -160,8 +160,8 @@ class ProductFindings:
         sums = "each sum" if split.first == 1 else f"a sum of {split.first:,} terms or more"
         if split.size:
             runs = f"runs of {split.size:,} terms"
-        elif split.count:
-            runs = f"{split.count} runs"
+        elif split.parts:
+            runs = f"{split.parts} runs"
         else:
             runs = f"runs whose length varies; it is {split.run:,} for {split.seen_at:,} terms"
         partials = usual_name(self.narrow_partials or self.accumulator)

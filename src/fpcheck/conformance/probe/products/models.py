@@ -181,7 +181,7 @@ class ModelSearch:
         split = self.split
         if split is None or model.is_split:
             return model
-        if not (split.count or split.size):
+        if not (split.parts or split.size):
             split = split._replace(size=split.run)
         return split.applied_to(model, self.survey.format)
 
@@ -189,7 +189,7 @@ class ModelSearch:
         split, fmt = self.split, self.survey.format
         if split is None or model.is_split:
             yield model
-        elif split.count or split.size:
+        elif split.parts or split.size:
             yield split.applied_to(model, fmt)
             if split.size and split.first == 1:  # a sum of one run may have no partial sum
                 yield split._replace(first=split.size + 1).applied_to(model, fmt)
@@ -203,7 +203,9 @@ class ModelSearch:
             used = min(used, self.split.run_length(length))
         yield from telling_sums.cancelling_sums(box, window, length, used=used, count=4 * TILE)
         yield from telling_sums.ordinary_sums(box, length, used=used)
-        yield from telling_sums.cancelling_sums(box, window, length, used=min(used, 7), count=64)
+        yield from telling_sums.cancelling_sums(
+            box, window, length, used=min(used, 7), count=4 * TILE
+        )
         size = block.size if block else 2
         if max(size, 2) < used:
             yield from telling_sums.sums_that_carry(box, window, self.survey.output, length, size)

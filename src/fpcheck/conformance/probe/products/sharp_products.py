@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.conformance.probe.products.black_box import Multiply
+from fpcheck.conformance.probe.products.black_box import Multiply, shape_of
 from fpcheck.conformance.running import PREFIX
 from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.harness.results import Result
@@ -47,7 +47,7 @@ class Product(NamedTuple):
             expected = "nan"
         return (
             f"on the operands of kind {self.filling} in a product of "
-            f"{Shape(*self.a.shape, self.b.shape[1])}, result[{row}, {column}] is "
+            f"{shape_of(self.a, self.b)}, result[{row}, {column}] is "
             f"{self.got[row, column]}, expected {expected}; `fpcheck audit matmul` shrinks that"
         )
 

@@ -32,7 +32,7 @@ _FLOAT16 = get_format("float16")
 
 
 class Split(NamedTuple):
-    """Sums of at least `first` terms are cut into `count` runs, or into runs of `size` terms.
+    """Sums of at least `first` terms are cut into `parts` runs, or into runs of `size` terms.
 
     If neither is set, the runs follow no such rule. `run` is their length in a sum of `seen_at`
     terms. `partials` is the usual format with as many bits as a partial sum was seen to keep.
@@ -40,7 +40,7 @@ class Split(NamedTuple):
     `partials_from` is the least length with such partial sums, if shorter sums have wider ones.
     """
 
-    count: int | None
+    parts: int | None
     size: int | None
     first: int
     partials: Format | None
@@ -57,13 +57,13 @@ class Split(NamedTuple):
     def run_length(self, terms: int) -> int:
         if terms < self.first:
             return terms
-        return self.size or -(-terms // (self.count or -(-self.seen_at // self.run)))
+        return self.size or -(-terms // (self.parts or -(-self.seen_at // self.run)))
 
     def length_with_a_run_of(self, terms: int) -> int:
         """A length that is cut, and whose first run has that many terms if any has."""
         if self.size:
             return self.size + min(terms, self.size)
-        return min(self.count * terms, self.seen_at) if self.count else self.seen_at
+        return min(self.parts * terms, self.seen_at) if self.parts else self.seen_at
 
     def narrow_partials(self, arithmetic: Arithmetic, fmt: Format) -> Format | None:
         """The format of the partial sums, if they keep fewer bits than the running sum does."""
@@ -72,7 +72,7 @@ class Split(NamedTuple):
         return None
 
     def applied_to(self, arithmetic: Arithmetic, fmt: Format) -> Arithmetic:
-        fields: dict[str, Any] = {"split_k": self.count or "unspecified"}
+        fields: dict[str, Any] = {"split_k": self.parts or "unspecified"}
         if self.size:
             fields = {"split_size": self.size}
         fields_by_length = {self.first: fields}
@@ -163,9 +163,9 @@ def find_split(box: BlackBox, window: Window, block_size: int | None = None) -> 
         return None
 
     partials = _format_of_partials(runs, length)
-    split = Split(count=None, size=None, first=1, partials=partials, run=run, seen_at=length)
+    split = Split(parts=None, size=None, first=1, partials=partials, run=run, seen_at=length)
     longer = length + length // 2
-    for ruled in (split._replace(size=run), split._replace(count=-(-length // run))):
+    for ruled in (split._replace(size=run), split._replace(parts=-(-length // run))):
         if runs.are_of(ruled.run_length(longer), longer):
             holds = runs.are_of(ruled.run_length(longer + 3), longer + 3)
             split = ruled._replace(holds_when_ragged=holds)

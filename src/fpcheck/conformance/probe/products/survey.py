@@ -57,7 +57,7 @@ class Survey(NamedTuple):
         elif narrowing.is_by_size and holds(arithmetic.accumulator_for(self.format), self.format):
             yield replace(arithmetic, operands=None, when=[*arithmetic.when, _entry_of(narrowing)])
         if not narrowing.is_everywhere:
-            yield replace(arithmetic, operand_rounding=UNSPECIFIED)
+            yield replace(arithmetic, operand_rounding="unspecified")
 
 
 def _entry_of(narrowing: Narrowing) -> dict[str, Any]:

@@ -56,11 +56,11 @@ def as_numpy(array: object, name: str) -> AnyArray:
 
 def _tensor_as_numpy(torch: Any, tensor: Any, name: str) -> AnyArray:
     dense = tensor.detach().cpu().to_dense().resolve_neg()
-    dtype: Any = _format_of(str(dense.dtype).removeprefix("torch."), name).dtype
+    dtype = _format_of(str(dense.dtype).removeprefix("torch."), name).dtype
     # torch hands over no bfloat16 or fp8, so the bits travel as integers of the same width.
     integers = getattr(torch, f"int{8 * dense.element_size()}")
-    bits: AnyArray = dense.view(integers).numpy()
-    return bits.view(dtype)
+    stored: AnyArray = dense.view(integers).numpy().view(dtype)
+    return stored
 
 
 def as_framework(stored: AnyArray, framework: str) -> Any:

@@ -115,7 +115,8 @@ class SumBounds:
 
     def _bulk(self, terms: _Terms) -> Floats:
         """At least the bulk, and the size at which a fused step aligns any term."""
-        bulk = (terms.magnitude / 2 + np.abs(terms.middle) / 2 + terms.radius / 2) * self._margin
+        bulk: Floats = terms.magnitude / 2 + np.abs(terms.middle) / 2 + terms.radius / 2
+        bulk *= self._margin
         return np.maximum(bulk, terms.largest) if self.roundings.cut else bulk
 
     def _is_exact(self, terms: _Terms, bulk: Floats, biases: Bounds) -> Mask:

@@ -61,6 +61,14 @@ def ball(number: Any, radius: Any = None) -> Ball:
     return arb(number) if radius is None else arb(number, radius)
 
 
+def float_bounds(number: Ball) -> tuple[float, float]:
+    """Two float64 values that enclose the ball."""
+    if number.is_zero():
+        return 0.0, 0.0
+    low, high = float(number.lower()), float(number.upper())
+    return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)
+
+
 class Unsigned(Imprecise):
     """The enclosure rounds to zero, but reaches to both sides of it."""
 

@@ -27,7 +27,13 @@ from fpcheck.reference.activations.expressions import (
     differentiate,
     substitute,
 )
-from fpcheck.reference.activations.many_points import Quantity, Rounded, enclose_many, round_many
+from fpcheck.reference.activations.many_points import (
+    Quantity,
+    Rounded,
+    enclose_many,
+    round_many,
+    round_many_infinite,
+)
 from fpcheck.reference.activations.pointwise import Entry, Status
 from fpcheck.reference.activations.tracing import Symbol, formula_of
 from fpcheck.reference.arithmetic.formats import Format, get_format
@@ -127,6 +133,15 @@ class RealFunction:
 
     def has_pole(self, x: Floats, y: Floats, signs: Floats) -> Mask:
         """Whether it grows without bound, with that sign, beside each of a row of finite points."""
+        has_pole = np.zeros(len(x), np.bool_)
+        if self.factors:  # many points share the pole of one factor, as at y = 0 in x/y
+            of_x, of_y = self.factors
+            has_pole = _scaled_pole(of_x, x, of_y, y, signs) | _scaled_pole(of_y, y, of_x, x, signs)
+        others = np.flatnonzero(~has_pole)
+        has_pole[others] = self._has_pole_one_by_one(x[others], y[others], signs[others])
+        return has_pole
+
+    def _has_pole_one_by_one(self, x: Floats, y: Floats, signs: Floats) -> Mask:
         _, first, second = self._rows(x, y)
         expression = self._quantity.wanted
         signs_at = cache(lambda x, y: pointwise.pole_signs(expression, x, y, _FLOAT64))
@@ -152,6 +167,8 @@ class RealFunction:
         found.status[np.isnan(x) | np.isnan(y)] = Status.UNDEFINED
         finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
         found.put(finite, round_many(self._quantity, x[finite], y[finite], rounding))
+        infinite = np.flatnonzero((np.isinf(x) | np.isinf(y)) & (found.status == Status.UNKNOWN))
+        found.put(infinite, round_many_infinite(self._quantity, x[infinite], y[infinite], rounding))
         if self.by and self.factors:
             self._fill_by_shared_slopes(found, x, y, rounding, self.factors)
         places = found.unknown_places()
@@ -194,6 +211,21 @@ class RealFunction:
         if self.by is None:
             return pointwise.value_at(self._oriented, x, y, rounding, most)
         return pointwise.slope_at(self._oriented, x, y, rounding, most, self.side)
+
+
+def _scaled_pole(
+    factor: RealFunction, x: Floats, other: RealFunction, y: Floats, signs: Floats
+) -> Mask:
+    """Where a pole of one factor, times the other factor, has that sign."""
+    low, high = other.enclosure(y)
+    other_signs = np.select([low > 0, high < 0], [1, -1], 0)
+    is_undefined = factor.rounded(x, format=get_format("bfloat16")).status == Status.UNDEFINED
+    places = np.flatnonzero(is_undefined & (other_signs != 0))
+    has_pole = np.zeros(len(x), np.bool_)
+    has_pole[places] = factor.has_pole(
+        x[places], np.zeros(len(places)), (signs * other_signs)[places]
+    )
+    return has_pole
 
 
 def _defined_as(expression: Expression, source: Activation) -> Activation:

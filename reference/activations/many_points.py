@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from fpcheck.reference.activations.enclosures import Rounding
 from fpcheck.reference.activations.expressions import Expression, Imprecise, Undefined, X, Y
+from fpcheck.reference.activations.infinite_inputs import Extended, ExtendedReals
 from fpcheck.reference.activations.intervals import Interval, Intervals, Result, case_by_case, holds
 from fpcheck.reference.activations.normal_forms import NormalForms
 from fpcheck.reference.activations.pointwise import Status
@@ -84,6 +85,13 @@ def round_many(quantity: Quantity, x: Floats, y: Floats, rounding: Rounding) -> 
     return found
 
 
+def round_many_infinite(quantity: Quantity, x: Floats, y: Floats, rounding: Rounding) -> Rounded:
+    """As `round_many`, at points that have an infinite input and no NaN."""
+    found = Rounded.all_with(Status.UNKNOWN, len(x))
+    _fill(found, quantity, rounding, x, y, _by_limits)
+    return found
+
+
 def _fill(
     found: Rounded, quantity: Quantity, rounding: Rounding, x: Floats, y: Floats, method: _Method
 ) -> None:
@@ -144,6 +152,30 @@ def _by_splits(
             number = evaluate(quantity.derived)
         except Undefined:  # the chain rule fails, but there may be a slope
             raise Imprecise from None
+    return _round_split(number, rounding)
+
+
+def _by_limits(quantity: Quantity, rounding: Rounding, x: Floats, y: Floats) -> Rounded:
+    algebra = SplitArrays(refuses_kinks=False, is_precise=False)
+    reals = ExtendedReals(algebra, algebra.from_split)
+
+    def extended(variable: Expression, points: Floats) -> Extended:
+        if holds(np.isinf(points)):
+            return reals.infinity(1 if holds(points > 0) else -1)
+        return reals.finite(SplitArray(variable, points))
+
+    try:
+        result = reals.evaluate(quantity.wanted, extended(X, x), extended(Y, y))
+    except Undefined:
+        return Rounded.all_with(Status.UNDEFINED, len(x))
+    if not result.infinity:
+        return _round_split(result.number, rounding)
+    _require_values(result.number.whole)  # the finite parts that the infinity has absorbed
+    limit = rounding.round([result.infinity * math.inf])
+    return Rounded(numbers=limit, status=np.array([Status.DECIDED], np.int8))
+
+
+def _round_split(number: SplitArray, rounding: Rounding) -> Rounded:
     number = number.divided
     low, high = (_near_sum(number.exact, end, rounding) for end in _ends_for_rounding(number.rest))
     return _round_ends(low, high, rounding)

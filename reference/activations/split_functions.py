@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from fpcheck.reference.activations.enclosures import PLATEAUS, plateau
+from fpcheck.reference.activations.enclosures import PLATEAUS, Split, float_bounds, plateau
 from fpcheck.reference.activations.expressions import (
     PI,
     ZERO,
@@ -53,6 +53,11 @@ class SplitArrays(Algebra[SplitArray]):
             return SplitArray(constant(number), float(number.numerator), divisor=divisor)
         rest = self.intervals.rational(number - Fraction(near))
         return SplitArray(constant(number), near, rest)
+
+    def from_split(self, number: Split) -> SplitArray:
+        return self.rational(number.fraction()) + SplitArray(
+            None, 0.0, between(*float_bounds(number.rest))
+        )
 
     def pi(self) -> SplitArray:
         return SplitArray(PI, math.pi, between(1.22464679914e-16, 1.22464679915e-16))

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fpcheck.reference.activations.enclosures import working_precision
+from fpcheck.reference.activations.enclosures import float_bounds, working_precision
 from fpcheck.reference.activations.expressions import Imprecise, X, node
 from fpcheck.reference.activations.intervals import holds
 from fpcheck.reference.activations.split_arrays import SplitArray, between
@@ -31,10 +31,7 @@ def _coefficients(function: str, centre: float, step: float) -> Floats:
             return table
         for degree, coefficient in enumerate(balls):
             head = float(coefficient)
-            rest = coefficient - head
-            table[:, degree] = head, float(rest.lower()), float(rest.upper())
-    # Each end is moved out, since it was rounded to float64.
-    table[1:] = np.nextafter(table[1:], [[-np.inf], [np.inf]])
+            table[:, degree] = head, *float_bounds(coefficient - head)
     return table
 
 

@@ -12,7 +12,14 @@ from typing import Any
 import numpy as np
 from flint import arb_series
 
-from fpcheck.reference.activations.enclosures import Ball, Balls, ball, ball_sign, working_precision
+from fpcheck.reference.activations.enclosures import (
+    Ball,
+    Balls,
+    ball,
+    ball_sign,
+    float_bounds,
+    working_precision,
+)
 from fpcheck.reference.activations.expressions import Algebra, Expression, Imprecise
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats, same_bits
@@ -89,14 +96,7 @@ def bounds_at_zero(expression: Expression, radius: float) -> list[tuple[float, f
     """
     with working_precision(1200):
         coefficients = coefficients_around(expression, 0.0, radius, 1.0)
-        return [_float_bounds(coefficient) for coefficient in coefficients]
-
-
-def _float_bounds(number: Ball) -> tuple[float, float]:
-    if number.is_zero():
-        return 0.0, 0.0
-    low, high = float(number.lower()), float(number.upper())
-    return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)
+        return [float_bounds(coefficient) for coefficient in coefficients]
 
 
 def round_nearby(expression: Expression, x: Floats, fmt: Format) -> Floats:

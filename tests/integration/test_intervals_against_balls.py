@@ -13,7 +13,7 @@ from fpcheck.reference.activations.definitions import define, define_in_x_and_y
 from fpcheck.reference.activations.enclosures import Rounding
 from fpcheck.reference.activations.expressions import SLOPES
 from fpcheck.reference.activations.intervals import round_ranges
-from fpcheck.reference.activations.many_points import Quantity, round_many
+from fpcheck.reference.activations.many_points import Quantity, round_many, round_many_infinite
 from fpcheck.reference.activations.pointwise import Status, round_at, slope_at, value_at
 from fpcheck.reference.arithmetic.modes import ROUNDING_MODES
 
@@ -61,10 +61,16 @@ def test_what_arrays_of_pairs_settle_is_what_balls_settle(formula, name, mode, s
     x, y = rng.choice(fmt.round([*anywhere, *ordinary, 0, 1, -3]), (2, 16)) + 0.0
     values = round_many(Quantity(definition.value), x, y, rounding)
     slopes = round_many(Quantity(definition.value, definition.slope), x, y, rounding)
+    x[:2], y[1:3] = rng.choice([-np.inf, np.inf], (2, 2))
+    for found, derived in ((values, None), (slopes, definition.slope)):
+        quantity = Quantity(definition.value, derived)
+        found.put(np.arange(3), round_many_infinite(quantity, x[:3], y[:3], rounding))
     for place, point in enumerate(zip(x.tolist(), y.tolist(), strict=True)):
         value = value_at(definition, *point, rounding, 1024)
         slope = slope_at(definition, *point, rounding, 1024, side=None)
         for fast, slow in ((values, value), (slopes, slope)):
+            if np.isinf(point).any() and slow.status == Status.UNDEFINED:
+                continue  # it also stands for a limit that balls could not show
             if Status.UNKNOWN not in (fast.status[place], slow.status):
                 assert fast.status[place] == slow.status, point
                 assert np.array_equal(fast.numbers[place], slow.number, equal_nan=True), point

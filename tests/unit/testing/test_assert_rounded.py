@@ -78,6 +78,8 @@ def test_the_ends_of_the_range(formula, x, passing, failing):
     [
         ("log(x)*y", -1, 1, [NAN], [0, -INF]),
         ("log(x)*y", 0, 1, [NAN, -INF], [INF, -65504]),
+        ("log(x)*y", 0, -2, [INF], [-INF]),
+        ("log(x + y)", 1, -1, [-INF], [INF]),
         ("x/y", 1, 0, [INF, -INF], [0]),
         ("sin(x)/x*y", 0, 1, [NAN], [INF, 1]),
         ("x*y", 0, INF, [NAN], [0]),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fpcheck.reference import BadInput, NotCovered, get_format
-from fpcheck.testing import assert_rounded, rounded
+from fpcheck.testing import PartlyChecked, assert_rounded, rounded
 
 INF, NAN = np.inf, np.nan
 
@@ -87,7 +87,7 @@ def test_the_ends_of_the_range(formula, x, passing, failing):
 )
 def test_an_input_with_no_value_never_passes_in_silence(formula, x, y, passing, failing):
     for got in passing:
-        with pytest.warns(UserWarning, match="At 1 of 1 elements, .* has no value"):
+        with pytest.warns(PartlyChecked, match="At 1 of 1 elements, .* has no value"):
             assert_rounded(half(got), formula, half(x), half(y))
     for got in failing:
         with pytest.raises(AssertionError, match="no value here"):

@@ -63,7 +63,7 @@ class Block(NamedTuple):
 class Reading(NamedTuple):
     """How operands are read from an array that does not hold them ready in float64."""
 
-    values_by_pattern: AnyArray = np.empty(0)  # for an array of unsigned bit patterns
+    values_by_pattern: AnyArray = np.empty(0, np.float32)  # for an array of unsigned bit patterns
     dropped_bits: int = 0  # the last bits of a float32 that are ignored
 
 
@@ -116,16 +116,14 @@ def add_blocks_by_products(
         for row in range(rows):
             for column in range(columns):
                 place = (first * rows + row) * columns + column
+                row_start = (first * rows + row) * terms
+                column_start = first * terms * columns + column
                 total = gather(totals, place, in_totals, table, dropped)
                 for start in range(0, terms, block.size):
                     top, stop = repeat(LEAST_BINADE), min(start + block.size, terms)
                     for term in range(start, stop):
-                        weight = gather(
-                            a, (first * rows + row) * terms + term, in_a, table, dropped
-                        )
-                        factor = gather(
-                            b, (first * terms + term) * columns + column, in_b, table, dropped
-                        )
+                        weight = gather(a, row_start + term, in_a, table, dropped)
+                        factor = gather(b, column_start + term * columns, in_b, table, dropped)
                         addend = weight * factor
                         store(addends, term - start, addend)
                         scale = greater(binade(weight), least) * greater(binade(factor), least)

@@ -1,5 +1,7 @@
 """Sums in fused blocks, as tensor cores take them: a step adds many products and rounds once."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from fpcheck.reference.accumulation.block_kernel import (
@@ -81,6 +83,7 @@ def suits_lanes_of_products(shape: tuple[int, ...]) -> bool:
     return max(rows, columns) < min(products, FEW_LANES)
 
 
+@lru_cache(maxsize=64)
 def block_of(steps: Steps, rules: Arithmetic, block_size: int) -> Block:
     fmt = steps.format
     grid = grid_of(rules.accumulator_for(fmt), flushes=steps.flushes_outputs)

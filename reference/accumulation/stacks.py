@@ -11,7 +11,7 @@ FEW_LANES = 16  # with fewer sums side by side, a compiled loop gains little fro
 
 def for_loops(array: AnyArray) -> AnyArray:
     """C-ordered, aligned and writable, copied only if need be. Loops are compiled for no other."""
-    return np.require(array, requirements=["C", "A", "W"])
+    return array if array.flags.carray else np.array(array, order="C")
 
 
 class Stack(NamedTuple):

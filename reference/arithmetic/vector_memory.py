@@ -106,18 +106,19 @@ def _store_short_run(_: Any, array: Any, start: Any, width: Any, vector: Any) ->
 def gather(_: Any, array: Any, start: Any, offsets: Any, table: Any, dropped_bits: Any) -> Any:
     """`array.flat[start + offsets]` in float64.
 
-    An unsigned number is looked up in the table. A float32 loses its last `dropped_bits`.
+    An unsigned number is looked up in the float32 table. A float32 loses its last `dropped_bits`.
     """
 
     def emit(call: _Call) -> Any:
         builder, addresses = call.builder, call.addresses_at_offsets()
         if array.dtype == types.float32:
             return builder.fpext(_cut(builder, call.read(addresses), call.values[4]), _DOUBLES)
-        if array.dtype != types.float64:
-            places = [builder.zext(builder.load(address), _WORD) for address in addresses]
-            entries = call.data_of(3)
-            addresses = [builder.gep(entries, [place]) for place in places]
-        return call.read(addresses)
+        if array.dtype == types.float64:
+            return call.read(addresses)
+        places = [builder.zext(builder.load(address), _WORD) for address in addresses]
+        entries = call.data_of(3)
+        singles = call.read([builder.gep(entries, [place]) for place in places])
+        return builder.fpext(singles, _DOUBLES)
 
     return VECTOR(array, types.intp, offsets, table, types.int32), _generator(emit)
 

@@ -19,10 +19,8 @@ _Shape = tuple[int, ...]
 def read_numbers(array: object, name: str) -> AnyArray:
     """An array of any framework in its own float type. Integers, as in a list, become float64."""
     stored = as_numpy(array, name)
-    if stored.dtype in (np.float16, np.float32, np.float64):  # quicker than asking for its name
-        return stored
     if stored.dtype.kind not in "iu":
-        return read_array(stored, name).stored
+        return stored if _is_format(stored.dtype) else read_array(stored, name).stored
     if ((stored > 2**53) | (stored < -(2**53))).any():
         raise BadInput(f"{name} holds an integer beyond 2^53; pass an array of floats")
     return stored.astype(np.float64)
@@ -35,6 +33,16 @@ def common_format(a: AnyArray, b: AnyArray) -> Format:
             f"a is {a.dtype.name} and b is {b.dtype.name}; pass a format that holds both"
         )
     return _format_of(a.dtype)
+
+
+@cache
+def _is_format(dtype: np.dtype[Any]) -> bool:
+    """A dtype is slow to tell its name, so each is asked once. `read_array` words the refusal."""
+    try:
+        get_format(dtype)
+    except BadInput:
+        return False
+    return True
 
 
 @cache
@@ -100,6 +108,8 @@ def _spread(array: AnyArray, shape: _Shape) -> AnyArray:
 
 
 def _broadcast(first: _Shape, second: _Shape) -> _Shape | None:
+    if first in (second, ()):
+        return second
     try:
         return np.broadcast_shapes(first, second)
     except ValueError:

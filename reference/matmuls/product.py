@@ -1,5 +1,6 @@
 """a @ b + c, bit for bit, under any declaration that fixes the result."""
 
+from functools import lru_cache
 from typing import Any
 
 from fpcheck.reference.accumulation.declaration import Arithmetic, read_declaration
@@ -12,6 +13,9 @@ from fpcheck.reference.matmuls.inputs import (
     common_format,
     read_numbers,
 )
+
+# Reading a declaration takes as long as 50,000 products do, so a name is read only once.
+_read_name = lru_cache(maxsize=64)(read_declaration)
 
 
 def matmul(
@@ -34,7 +38,8 @@ def matmul(
     a, b = read_numbers(a, "a"), read_numbers(b, "b")
     c = read_numbers(0.0 if c is None else c, "c")
     fmt = common_format(a, b) if format is None else get_format(format)
-    declared = read_declaration(
+    read = _read_name if isinstance(arithmetic, str) else read_declaration
+    declared = read(
         arithmetic,
         fmt.require_signed("a matmul"),
         output=None if output is None else get_format(output),

@@ -18,7 +18,7 @@ from fpcheck.reference.accumulation.fused_sums import (
 )
 from fpcheck.reference.accumulation.stacks import for_loops
 from fpcheck.reference.accumulation.steps import Steps
-from fpcheck.reference.arrays import AnyArray, Floats, as_floats
+from fpcheck.reference.arrays import AnyArray, Floats
 from fpcheck.reference.matmuls.loading import is_surely_in
 
 
@@ -74,7 +74,10 @@ def _as_read(stored: AnyArray) -> AnyArray:
 
 
 @cache
-def _values_by_pattern(dtype: np.dtype[Any]) -> Floats:
+def _values_by_pattern(dtype: np.dtype[Any]) -> AnyArray:
+    """In float32, which holds them all and takes half the room in the processor's cache."""
     if dtype.itemsize > 2:
-        return np.empty(0)
-    return as_floats(np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype))
+        return np.empty(0, np.float32)
+    patterns = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}")
+    with np.errstate(invalid="ignore"):  # a signalling NaN is no cause for a warning
+        return patterns.view(dtype).astype(np.float32)

@@ -78,6 +78,10 @@ def test_the_trials_still_bite_under_narrow_operands_and_partial_sums():
     assert run(held_to(drops_a_term, loose | narrow), "sharp").failure.trial.widths[0] == 1100
 
 
+def test_an_unrounded_product_is_a_failure_through_hidden_layers_too():
+    assert run(held_to(BROKEN["float32_for_large_batches"]), "batches").failure.kind == "wrong"
+
+
 def test_one_card_does_not_pass_as_another():
     assert run(held_to(SOUND["a100"], "a100"), "random", effort=0.3).result.passed
     assert not run(held_to(SOUND["a100"], "h100"), "sharp").result.passed

@@ -39,6 +39,10 @@ class FunctionEngine(DeclaredEngine):
         # The addition would round a result that the function has failed to round, and so hide that.
         return np.where(output.contains(product), with_bias, product)
 
+    def _in_format(self, fmt: Format, sums: Floats) -> Floats:
+        """Even without a wider output, since the function may have failed to round."""
+        return self._steps(fmt).store(fmt, sums)
+
 
 def sample_operands(fmt: Format) -> tuple[Floats, Floats]:
     """Numbers of many sizes, whose exact sums need more bits than float32 has."""

@@ -3,7 +3,6 @@
 Operands and results travel as float64. The function sees arrays of the input dtype.
 """
 
-import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -12,7 +11,8 @@ import numpy as np
 
 from fpcheck.reference import Format, get_format
 from fpcheck.reference.arrays import Floats, same_bits
-from fpcheck.targets.devices import fetch_tensor, open_device
+from fpcheck.reference.foreign_arrays import as_numpy
+from fpcheck.targets.devices import open_device
 from fpcheck.targets.functions import load_function
 from fpcheck.targets.isolation import Message, UserCodeFailed
 from fpcheck.targets.loading import import_module
@@ -105,12 +105,8 @@ def _layout_of(operand: Floats, layout: OperandLayout) -> Layout | None:
     )
 
 
-def _is_tensor(array: Any) -> bool:
-    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
-
-
 def fetch(array: Any) -> Floats:
-    return fetch_tensor(array) if _is_tensor(array) else np.asarray(array).astype(np.float64)
+    return as_numpy(array, "the array").astype(np.float64)
 
 
 def fetch_product(answer: Any, shape: tuple[int, int]) -> tuple[Floats, str]:

@@ -83,6 +83,15 @@ def depends_on_earlier_calls(
     return not all(same_bits(results[0], later).all() for later in results[1:])
 
 
+def is_apart_from_the_bias(arithmetic: Arithmetic, shrunk: Failure) -> bool:
+    """Whether the fault is in the product, to which a later step adds the bias.
+
+    The known faults change that addition too, so they are then compared on trials without a bias.
+    """
+    has_bias = any(layer.bias.any() for layer in shrunk.trial.network.layers)
+    return arithmetic.bias == "after-rounding" and not has_bias
+
+
 def trials_of_same_shape(arithmetic: Arithmetic, shrunk: Failure) -> Iterator[Trial]:
     """A fault may depend on the shape, but on these it must be the same."""
     is_small = shrunk.trial.weights <= _MOST_PRODUCTS // _ENLARGED_SIZE

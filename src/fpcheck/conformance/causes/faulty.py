@@ -57,6 +57,10 @@ def with_ties_away(fmt: Format, values: Floats) -> Floats:
     return _round_with(to_whole, fmt, values)
 
 
+def saturating_if_finite(fmt: Format, values: Floats) -> Floats:
+    return fmt.round(np.where(np.isinf(values), values, values.clip(-fmt.largest, fmt.largest)))
+
+
 def rounded_twice(first: Format, fmt: Format, values: Floats) -> Floats:
     if first.mantissa_bits > fmt.mantissa_bits:
         values = first.round(values)

@@ -162,6 +162,7 @@ def _wrong_roundings(fmt: Format) -> Iterator[KnownFault]:
     roundings: list[tuple[str, faulty.Rounding]] = [
         (_OUTPUT_MODES["nearest-away"], faulty.with_ties_away),
         (_OUTPUT_MODES["toward-zero"], faulty.truncated),
+        (_SATURATES, faulty.saturating_if_finite),
     ]
     for name in _USUAL_TYPES:
         roundings.append((_ROUNDED_TWICE, partial(faulty.rounded_twice, get_format(name))))

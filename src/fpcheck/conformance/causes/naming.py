@@ -102,8 +102,11 @@ class _FaultSearch:
     def cause(self, repeated: Observation, original: Failure) -> str:
         """A tensor core; else a known fault; else a looser declaration; else what was seen."""
         arithmetic, shrunk = self._arithmetic, self._shrunk
-        same_shape = self._observe(evidence.trials_of_same_shape(arithmetic, shrunk))
-        other_shapes = self._observe(evidence.trials_of_other_shapes(arithmetic, shrunk, original))
+        alike = evidence.trials_of_same_shape(arithmetic, shrunk)
+        unlike = evidence.trials_of_other_shapes(arithmetic, shrunk, original)
+        if evidence.is_apart_from_the_bias(arithmetic, shrunk):
+            alike, unlike = map(Trial.without_bias, alike), map(Trial.without_bias, unlike)
+        same_shape, other_shapes = self._observe(alike), self._observe(unlike)
         of_sums = self._observe(evidence.trials_that_show_the_sums(arithmetic, shrunk))
         everything = [*of_sums, repeated, *same_shape, *other_shapes]
         if of_sums and (tensor_core := self._tensor_core(everything)):

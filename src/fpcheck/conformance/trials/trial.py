@@ -76,6 +76,10 @@ class Trial(NamedTuple):
         """The same network, on some rows of the batch."""
         return self._replace(x=self.x[rows], upstream=self.upstream[rows])
 
+    def without_bias(self) -> "Trial":
+        layers = [(layer.dense(), np.zeros(layer.outputs)) for layer in self.network.layers]
+        return Trial.of(self.network.activation, layers, x=self.x, upstream=self.upstream)
+
     def result_shape(self, direction: Direction) -> tuple[int, int]:
         columns = self.network.outputs if direction == "forward" else self.network.inputs
         return len(self.x), columns

@@ -16,6 +16,8 @@ from fpcheck.conformance.operand_forms import check_forms
 from fpcheck.conformance.scope import EngineScope
 from fpcheck.conformance.suite import engine_in_format
 
+REFILLED = "the arrays of a call are filled anew for the next"
+
 
 @pytest.fixture(autouse=True)
 def no_hurry_and_no_spinning(monkeypatch):
@@ -100,6 +102,11 @@ def test_fpcheck_s_own_steps_flush_where_the_function_declares_that():
     [
         (SOUND["blas"], None),
         (BROKEN["assumes_contiguous_weights"], "results are wrong when b is transposed in memory"),
+        (BROKEN["caches_by_identity"], f"results are wrong when {REFILLED}"),
+        (
+            BROKEN["returns_one_buffer"],
+            f"the engine overwrote the result of the call before when {REFILLED}",
+        ),
         (BROKEN["skips_zero_columns"], "results are wrong when both operands hold ∞ or NaN"),
     ],
 )

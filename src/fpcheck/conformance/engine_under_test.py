@@ -54,7 +54,8 @@ class Engine:
         self._slowest_call = 0.0
         self._held_to: dict[Format, Arithmetic] = {}
         try:
-            self.facts = self._describe() | {"device": device, "returns": {}, "refusals": {}}
+            self.facts = self._describe()
+            self.facts.update(device=device, returns={}, refusals={})
             if self.is_function:
                 for fmt in formats or usual_formats(self.facts):
                     self._try_function(get_format(fmt))
@@ -103,7 +104,8 @@ class Engine:
         is_tried = fmt.name in self.facts["returns"] or fmt.name in self.facts["refusals"]
         if self.is_function and not is_tried:
             self._try_function(fmt)
-        return get_format(self.facts["returns"].get(fmt.name, fmt))
+        returned: str = self.facts["returns"].get(fmt.name, fmt.name)
+        return get_format(returned)
 
     def hold_to(self, fmt: Format, arithmetic: Arithmetic) -> None:
         """Let fpcheck's steps around a bare function flush, saturate and round as that declares."""
@@ -139,6 +141,18 @@ class Engine:
             _, (product,) = self._call("multiply", a, b, dtype=dtype_for(fmt), **layouts)
         except UserCodeFailed as error:
             return _no_answer(error)
+        return product
+
+    def product_after(
+        self, earlier: tuple[Floats, Floats], a: Floats, b: Floats, fmt: Format
+    ) -> Floats | NoAnswer:
+        """A bare function's `a @ b`, in the very arrays that held the `earlier` operands."""
+        try:
+            reply, (product,) = self._call("multiply_twice", *earlier, a, b, dtype=dtype_for(fmt))
+        except UserCodeFailed as error:
+            return _no_answer(error)
+        if reply["overwrites"]:
+            return NoAnswer(kind="meddled", message="overwrote the result of the call before")
         return product
 
     def _call(self, method: str, *arrays: Floats, **options: Any) -> Message:

@@ -1,4 +1,4 @@
-"""What no network gives a bare function: ∞ and NaN in b, and operands that are not contiguous."""
+"""What no network gives a bare function: ∞ and NaN in b, other layouts, and reused arrays."""
 
 import time
 from collections.abc import Iterator
@@ -25,13 +25,22 @@ _GAP = 16  # elements between rows, which keeps the rows as aligned as they were
 
 
 class _Form(NamedTuple):
-    """`words` completes "Results are wrong when ..."."""
+    """`words` completes "Results are wrong when ...".
+
+    If there are `earlier` operands, a call on those comes first, and its arrays are used again.
+    """
 
     words: str
     a: Floats
     b: Floats
     a_layout: OperandLayout = None
     b_layout: OperandLayout = None
+    earlier: tuple[Floats, Floats] | None = None
+
+    def product(self, engine: Engine, fmt: Format) -> Floats | NoAnswer:
+        if self.earlier is not None:
+            return engine.product_after(self.earlier, self.a, self.b, fmt)
+        return engine.product(self.a, self.b, fmt, a_layout=self.a_layout, b_layout=self.b_layout)
 
 
 class FormsOutcome(NamedTuple):
@@ -46,7 +55,7 @@ def check_forms(engine: Engine, arithmetic: Arithmetic, fmt: Format, seed: int) 
     cases, compared, refused = 0, 0, {}
     cause = witness = None
     for form in _forms(engine, arithmetic, fmt, rng):
-        got = engine.product(form.a, form.b, fmt, a_layout=form.a_layout, b_layout=form.b_layout)
+        got = form.product(engine, fmt)
         if isinstance(got, NoAnswer) and got.kind == "raised" and (form.a_layout or form.b_layout):
             refused[form.words] = got.message
             continue
@@ -88,6 +97,8 @@ def _forms(
         rules = arithmetic.for_sum("forward", shape.terms, shape.batch)
         a, b = operands.exact_sums(rng, shape, fmt, rules)
         yield _Form("the sums are exact in any order", a, b)
+        earlier = operands.exact_sums(rng, shape, fmt, rules)
+        yield _Form("the arrays of a call are filled anew for the next", a, b, earlier=earlier)
         if engine.facts["framework"] != "jax":  # whose arrays have no layouts
             yield _Form("a is transposed in memory", a, b, a_layout="transposed")
             yield _Form("b is transposed in memory", a, b, b_layout="transposed")

@@ -14,7 +14,7 @@ _TRIED_ON = {
     "batches": "batches of many sizes",
     "theorems": "the networks of Theorem 3.1",
     "sharp": "operands made for its declaration, with few right results in any order",
-    "operands": "operands that no network has: in other layouts, and with ∞ or NaN in both",
+    "operands": "operands that no network has: in other layouts, in reused arrays, or not finite",
     "tiles": "shapes around the tiles of real kernels",
     "long": "very long sums, layers and batches",
     "layers": "the layers of real models",

@@ -73,12 +73,17 @@ def facts_of(engine: Any, **more: Any) -> Message:
     return json.loads(json.dumps(stated | more, default=_as_json)), []
 
 
+def _takes_a_device(engine: Any) -> bool:
+    return inspect.isclass(engine) and "device" in inspect.signature(engine).parameters
+
+
 class LoadedMatmul:
     """A bare `f(a, b)`. Each call names the dtype of its operands."""
 
     def __init__(self, function: Any, device: str | None) -> None:
         self._kernel = MatmulKernel(function, "float32", device)
         self.multiply = self._kernel.run
+        self.multiply_twice = self._kernel.run_twice
 
     def describe(self) -> Message:
         function = self._kernel.function
@@ -96,7 +101,7 @@ class LoadedEngine:
     def __init__(self, engine: Any, device: str | None = None) -> None:
         if device is None:
             self.engine = engine() if inspect.isclass(engine) else engine
-        elif inspect.isclass(engine) and "device" in inspect.signature(engine).parameters:
+        elif _takes_a_device(engine):
             self.engine = engine(device=device)
         else:
             raise UserCodeFailed("unavailable", _TAKES_NO_DEVICE)

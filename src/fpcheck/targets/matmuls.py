@@ -66,9 +66,7 @@ class MatmulKernel:
         right = self._device.put(b, dtype, _layout_of(b, b_layout))
 
         started = time.perf_counter()
-        with self._device.as_default():
-            answer = self.function.call(left, right)
-        self._device.wait_for(answer)
+        answer = self._call(left, right)
         seconds = time.perf_counter() - started
 
         product, result_dtype = fetch_product(answer, (a.shape[0], b.shape[1]))
@@ -76,6 +74,38 @@ class MatmulKernel:
             require_unchanged("operand a", a + 0.0, fetch(left) + 0.0)  # a dtype may have no -0
             require_unchanged("operand b", b + 0.0, fetch(right) + 0.0)
         return {"dtype": result_dtype, "seconds": seconds}, [product]
+
+    def run_twice(
+        self, earlier_a: Floats, earlier_b: Floats, a: Floats, b: Floats, dtype: str | None = None
+    ) -> Message:
+        """Two calls in a row. The product is that of the second.
+
+        If they have one shape, the second's numbers are written into the first's arrays, as a step
+        of training does. `overwrites` in the reply says whether the first answer has changed.
+        """
+        dtype = dtype or self._dtype
+        arrays = [self._device.put(operand, dtype) for operand in (earlier_a, earlier_b)]
+        started = time.perf_counter()
+        first_answer = self._call(*arrays)
+        first_product, _ = fetch_product(first_answer, (len(earlier_a), earlier_b.shape[1]))
+
+        fresh = [self._device.put(operand, dtype) for operand in (a, b)]
+        is_same_shape = (earlier_a.shape, earlier_b.shape) == (a.shape, b.shape)
+        if is_same_shape and self.name.framework != "jax":  # whose arrays cannot be changed
+            for array, numbers in zip(arrays, fresh, strict=True):
+                array[...] = numbers
+        else:
+            arrays = fresh
+        product, result_dtype = fetch_product(self._call(*arrays), (len(a), b.shape[1]))
+        seconds = (time.perf_counter() - started) / 2
+        overwrites = not same_bits(first_product, fetch(first_answer)).all()
+        return {"dtype": result_dtype, "seconds": seconds, "overwrites": overwrites}, [product]
+
+    def _call(self, a: Any, b: Any) -> Any:
+        with self._device.as_default():
+            answer = self.function.call(a, b)
+        self._device.wait_for(answer)
+        return answer
 
     def _limit_compiled_code(self, shapes: object) -> None:
         """jax keeps the code that it compiles for every shape, and most calls have new ones."""
@@ -97,7 +127,7 @@ def require_unchanged(name: str, before: Floats, after: Floats) -> None:
 def _layout_of(operand: Floats, layout: OperandLayout) -> Layout | None:
     if layout is None:
         return None
-    if layout == "transposed":
+    if isinstance(layout, str):  # "transposed"
         return Layout(shape=operand.shape, strides=(1, len(operand)))
     shape, strides, offset = layout  # JSON has made lists of a `Layout` and its tuples
     return Layout(
@@ -106,6 +136,7 @@ def _layout_of(operand: Floats, layout: OperandLayout) -> Layout | None:
 
 
 def fetch(array: Any) -> Floats:
+    """A copy of the values, which shares no memory with the array."""
     return as_numpy(array, "the array").astype(np.float64)
 
 

@@ -81,7 +81,9 @@ def known_faults(
 
 
 def _tampering(cause: str, **changes: Change) -> KnownFault:
-    engine = partial(faulty.Tampering, **changes)
+    def engine(arithmetic: Arithmetic) -> DeclaredEngine:
+        return faulty.Tampering(arithmetic, **changes)
+
     return KnownFault(cause, engine, declarable=_DECLARABLE.get(cause, ()))
 
 

@@ -157,6 +157,12 @@ def test_a_card_is_held_to_the_instruction_that_fits(accumulator):
     assert f"first results fit {accumulator}" in summary_text(found)
 
 
+def test_the_instruction_is_told_even_if_the_order_is_open():
+    declared = {"unit": "h100", "order": "unspecified"}
+    found = audit_of(SOUND["h100_with_float16_sums"], arithmetic=declared, **SMALL)
+    assert (found.status, found.arithmetic.accumulator) == (0, "float16")
+
+
 def test_a_given_accumulator_leaves_a_card_no_choice():
     found = audit_of(SOUND["h100_with_float16_sums"], accumulator="float32", **SMALL)
     assert found.faults[0].kind == "tensor-core"

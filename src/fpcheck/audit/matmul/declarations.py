@@ -24,7 +24,7 @@ from fpcheck.reference.matmuls.allowed import usual_arithmetic
 from fpcheck.targets.declarations import read_name_or_file
 from fpcheck.targets.isolation import UserCodeFailed
 
-_TELLING_FILLINGS = ("ordinary", "cancelling")
+_TELLING_FILLINGS = ("ordinary", "cancelling", "absorbed-terms", "rising-sums", "ties")
 _ABOUT_TYPES = ("TypeError", "NotImplementedError")
 
 
@@ -119,7 +119,7 @@ def _fitting_instruction(judges: list[Judge], unit: str, shape: Shape) -> tuple[
     """The one under which the fewest results are wrong, on numbers that tell the two apart."""
     wrong = [0] * len(judges)
     for filling in _TELLING_FILLINGS:
-        case = judges[-1].draw(Trial(shape, filling), seed=0)
+        case = judges[0].draw(Trial(shape, filling), seed=0)
         answer = judges[0].kernel.answer(case)
         for number, judge in enumerate(judges):
             miss = judge.check(case, answer).miss

@@ -14,7 +14,8 @@ from fpcheck.reference.matmuls.draws import Generator
 from fpcheck.reference.matmuls.operands import FILLINGS
 from fpcheck.targets.matmul_calls import CONTIGUOUS
 
-FIRST_SHAPE = Shape(16, 32, 16)  # aligned, so that a kernel that refuses ragged shapes takes it
+# Aligned, so that a kernel that refuses ragged shapes takes it, and longer than a card's block.
+FIRST_SHAPE = Shape(16, 64, 16)
 
 _MAIN_FILLINGS = (EXACT_SUMS, "few-terms", "absorbed-terms", "ties", "extremes", "non-finite")
 _LAYOUTS: tuple[Layouts, ...] = (

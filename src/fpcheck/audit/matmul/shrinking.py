@@ -47,6 +47,7 @@ class Shrinker:
         self._shrink_terms()
         self._repeat_one_sum()
         self._shrink_sizes()  # fewer terms may fit in less
+        self._try_lone_terms()
         self._shrink_values()
         return self.best
 
@@ -125,6 +126,17 @@ class Shrinker:
                     places = kept
             if len(places) == count_before:
                 parts *= 2
+
+    def _try_lone_terms(self) -> None:
+        """A lost term may be too small to show in the output without the others, until it is 1."""
+        places, shape = self._call.used_places(), self._call.shape
+        if not self._call.is_uniform or not 1 < len(places) <= _MOST_PARTS:
+            return
+        for place in places:
+            lone = np.zeros(shape.terms)
+            lone[place] = 1.0
+            if self._adopts(replace(Call.uniform(lone, lone, shape), layouts=self._call.layouts)):
+                return
 
     # Values.
 

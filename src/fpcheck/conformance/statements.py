@@ -19,7 +19,6 @@ _TRIED_ON = {
     "long": "very long sums, layers and batches",
     "layers": "the layers of real models",
     "shapes": "freely drawn large shapes",
-    "products": "the sharp operands of a bare function's products",
     "saved": "the cases on which earlier runs failed",
 }
 _KEPT = {

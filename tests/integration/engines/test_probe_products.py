@@ -15,7 +15,6 @@ from fpcheck.conformance.probe.products.findings import ProductFindings
 from fpcheck.conformance.probe.products.models import ModelSearch
 from fpcheck.conformance.probe.products.operands import find_narrowing
 from fpcheck.conformance.probe.products.outputs import find_output
-from fpcheck.conformance.probe.products.sharp_products import check_products
 from fpcheck.conformance.probe.products.splits import find_split
 from fpcheck.conformance.probe.products.survey import survey_products
 from fpcheck.conformance.scope import EngineScope
@@ -38,6 +37,11 @@ def survey_of(fmt, **declared):
 def test_the_output_is_read_off_the_values(output):
     multiply = black_box("e4m3fn", accumulator="float32", output=output)
     assert find_output(multiply, get_format("e4m3fn")) == get_format(output)
+
+
+def test_the_output_shows_even_where_products_have_few_bits():
+    multiply = black_box("float4_e2m1fn", accumulator="float32", output="float32")
+    assert find_output(multiply, get_format("float4_e2m1fn")) == FLOAT32
 
 
 def test_a_stated_output_must_hold_the_results():
@@ -89,6 +93,7 @@ def test_split_sums(entry, expected):
     survey = survey_of("float16", output="float32", when=[entry])
     split = find_split(survey.box, survey.window)
     assert (split.parts, split.size, split.first, split.partials.name) == expected
+    assert not split.is_added_narrowly or split.partials == FLOAT32
 
 
 def test_partial_sums_that_are_narrow_in_long_sums_only():
@@ -96,6 +101,16 @@ def test_partial_sums_that_are_narrow_in_long_sums_only():
     survey = survey_of("float32", **declared)
     split = find_split(survey.box, survey.window)
     assert split.applied_to(Arithmetic(), FLOAT32) == Arithmetic(**declared)
+
+
+def test_a_narrow_total_is_not_taken_for_narrow_partial_sums():
+    def multiply(a, b):
+        with np.errstate(all="ignore"):
+            return np.float64(BROKEN["float16_between_blocks"](np.float16(a), np.float16(b)))
+
+    survey = survey_products(multiply, get_format("float16"))
+    split = find_split(survey.box, survey.window)
+    assert (split.size, split.partials.name, split.is_added_narrowly) == (32, "float16", True)
 
 
 @pytest.mark.parametrize("order", ["left-to-right", "right-to-left", "lanes(8, tree)"])
@@ -159,13 +174,14 @@ def test_an_error_of_one_ulp_shows_through_narrow_operands():
     assert activation_error(Engine(InexactRelu), arithmetic, relu) == 2  # doubled, as for a sample
 
 
-def test_a_fault_that_no_network_shows_is_found():
-    def multiply(a, b):
-        with np.errstate(all="ignore"):
-            return np.float64(BROKEN["skips_zero_columns"](np.float32(a), np.float32(b)))
-
-    result, wrong = check_products(multiply, FLOAT32, usual_arithmetic(FLOAT32), seed=0)
-    assert (result.verdict, wrong.filling) == ("refuted", "non-finite")
+def test_a_fault_that_no_network_shows_leaves_no_declaration(monkeypatch):
+    monkeypatch.setattr(validation, "PLANS", [])
+    monkeypatch.setattr(validation, "FAMILIES", ["ties"])
+    engine = Engine(BROKEN["skips_zero_columns"], formats=["float32"])
+    validator = validation.Validator(engine, [get_activation("relu", FLOAT32)], seed=0)
+    best = validator.first_that_holds([usual_arithmetic(FLOAT32)])
+    assert not best.holds
+    assert "both operands hold ∞ or NaN" in best.outcomes[-1].result.note
 
 
 def test_a_whole_probe_of_a_bare_function(monkeypatch, tmp_path):

@@ -159,7 +159,13 @@ class Candidates:
         if split is None:
             yield in_any_order
             return
-        is_narrow = split.narrow_partials(in_any_order, fmt) is not None
+        partials = split.narrow_partials(in_any_order, fmt)
+        if partials and split.is_added_narrowly:  # so that format is in effect the accumulator
+            if holds(partials, self._survey.box.operands) and in_any_order.block_size is None:
+                in_any_order = replace(in_any_order, accumulator=partials.name)
+            yield in_any_order
+            return
+        is_narrow = partials is not None
         if split.holds_when_ragged and (is_narrow or self._engine.is_function):
             yield split.applied_to(in_any_order, fmt)
         if is_narrow:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.conformance.checks import EngineFailed, EngineUnderTest, Failure, NoAnswer
+from fpcheck.conformance.checks import EngineUnderTest, Failure, NoAnswer
 from fpcheck.conformance.coverage import Coverage
 from fpcheck.conformance.engine_under_test import Engine
 from fpcheck.conformance.probe.activation_errors import UnboundedError, activation_error
 from fpcheck.conformance.probe.candidates import Candidates
 from fpcheck.conformance.probe.declaring import is_regular
-from fpcheck.conformance.probe.products.black_box import Multiply, shape_of
+from fpcheck.conformance.probe.products.black_box import Multiply
 from fpcheck.conformance.probe.products.findings import ProductFindings
 from fpcheck.conformance.probe.products.survey import survey_products
 from fpcheck.conformance.probe.size_ranges import SizeRange
@@ -63,12 +63,12 @@ def infer(
         bounded = [activation for activation in activations if activation.name in ulps]
         activations = bounded or activations
 
-    validator = Validator(engine, _multiply_of(engine, fmt), activations, seed)
+    validator = Validator(engine, activations, seed)
     best = validator.first_that_holds(declarations)
     arithmetic = best.arithmetic
     if best.failure:
         unexplained.append(_explanation(engine, validator.hold_to(arithmetic), best.failure))
-    elif best.wrong_product:
+    elif not best.holds:
         unexplained.append(str(best.outcomes[-1].result.note))
     elif arithmetic.order == "unspecified" or (candidates.ranges and not arithmetic.fixes_sums):
         unexplained.append("no order that the probe knows fits every case, so it is left open")
@@ -95,23 +95,12 @@ def _ranges_that_apply(ranges: list[SizeRange], arithmetic: Arithmetic) -> list[
     return ranges if is_plain and is_regular(ranges) else []
 
 
-def _multiply_of(engine: Engine, fmt: Format) -> Multiply:
-    def multiply(a: Floats, b: Floats) -> Floats:
-        product = engine.product(a, b, fmt)
-        if isinstance(product, NoAnswer):
-            shape = shape_of(a, b)
-            raise EngineFailed(f"{engine.name} {product.message} (a product of {shape})")
-        return product
-
-    return multiply
-
-
 def _multiply_or_nan(engine: Engine, fmt: Format) -> Multiply:
     """An experiment finds nothing in a shape that the engine fails on. The trials report that."""
     failed: list[Shape] = []
 
     def multiply(a: Floats, b: Floats) -> Floats:
-        shape = shape_of(a, b)
+        shape = Shape(batch=len(a), terms=len(b), units=b.shape[1])
         if not any(smaller.fits_in(shape) for smaller in failed):
             product = engine.product(a, b, fmt)
             if not isinstance(product, NoAnswer):

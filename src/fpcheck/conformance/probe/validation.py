@@ -7,8 +7,7 @@ from fpcheck.conformance.checks import EngineUnderTest, Failure, NoAnswer, check
 from fpcheck.conformance.coverage import Coverage
 from fpcheck.conformance.engine_under_test import Engine
 from fpcheck.conformance.large import LargeRun, seconds_for_plan
-from fpcheck.conformance.probe.products.black_box import Multiply
-from fpcheck.conformance.probe.products.sharp_products import Product, check_products
+from fpcheck.conformance.operand_forms import check_forms
 from fpcheck.conformance.running import (
     EngineInFormat,
     Outcome,
@@ -54,11 +53,10 @@ class Validation(NamedTuple):
     arithmetic: Arithmetic
     outcomes: list[Outcome]
     coverage: dict[str, Coverage]
-    wrong_product: Product | None = None  # a failure that is no network's
 
     @property
     def holds(self) -> bool:
-        return self.failure is None and self.wrong_product is None
+        return self.outcomes[-1].result.verdict != "refuted"
 
     @property
     def failure(self) -> Failure | None:
@@ -68,11 +66,8 @@ class Validation(NamedTuple):
 class Validator:
     """Checks declarations on the trials of a conformance run."""
 
-    def __init__(
-        self, engine: Engine, multiply: Multiply, activations: Activations, seed: int
-    ) -> None:
+    def __init__(self, engine: Engine, activations: Activations, seed: int) -> None:
         self._engine = engine
-        self._multiply = multiply
         self._format = activations[0].format
         self._cached = _CachingEngine(engine)
         self._activations = activations
@@ -107,10 +102,9 @@ class Validator:
         return held_to
 
     def _fails_too(self, candidate: Arithmetic, earlier: Validation) -> bool:
-        if earlier.wrong_product:
-            return earlier.wrong_product.fault(self._format, candidate) is not None
         failure = earlier.failure
-        assert failure is not None
+        if failure is None:  # it failed on operands that are no network's
+            return self._run_forms(candidate).result.verdict == "refuted"
         verdict = check(self._cached, candidate, failure.trial, [failure.direction])
         return isinstance(verdict, Failure)
 
@@ -134,10 +128,11 @@ class Validator:
                     validation.coverage[outcome.result.statement] = coverage
                 advance(1)
         if self._engine.is_function:
-            result, wrong = check_products(self._multiply, self._format, candidate, self._seed)
-            validation.outcomes.append(Outcome(result=result))
-            return validation._replace(wrong_product=wrong)
+            validation.outcomes.append(self._run_forms(candidate))
         return validation
+
+    def _run_forms(self, candidate: Arithmetic) -> Outcome:
+        return Outcome(result=check_forms(self._engine, candidate, self._format, self._seed).result)
 
     def _run_family(self, candidate: Arithmetic, family: str) -> Outcome:
         verdicts = (check(self._cached, candidate, trial) for trial in self._trials[family])

@@ -88,10 +88,6 @@ class BlackBox:
         return time.perf_counter() - started
 
 
-def shape_of(a: Floats, b: Floats) -> Shape:
-    return Shape(batch=len(a), terms=len(b), units=b.shape[1])
-
-
 def balanced_factors(terms: Floats) -> tuple[Floats, Floats]:
     """Two factors of about equal size for each term. The second is a power of two."""
     exponents = np.frexp(terms)[1] - 1

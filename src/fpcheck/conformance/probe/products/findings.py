@@ -165,6 +165,8 @@ class ProductFindings:
         else:
             runs = f"runs whose length varies; it is {split.run:,} for {split.seen_at:,} terms"
         partials = usual_name(self.narrow_partials or self.accumulator)
+        if split.is_added_narrowly and split.partials:
+            partials = f"{usual_name(split.partials)}, and so is their total"
         if self.narrow_partials and split.partials_from > 1:
             partials += f" from {split.partials_from:,} terms on"
         yield f"Split-K: {sums} is cut into {runs}. The partial sums are in {partials}."
@@ -209,7 +211,9 @@ class ProductFindings:
             yield _narrower("results", self.output, fmt)
         if arithmetic.output_rounding != "nearest-even":
             yield f"results are {_HOW_ROUNDED[arithmetic.output_rounding]}, not to nearest-even"
-        if arithmetic.flushes_subnormals:
+        if arithmetic.flushes_subnormals == "sometimes":
+            yield "subnormal numbers may be flushed to zero"
+        elif arithmetic.flushes_subnormals:
             yield "subnormal numbers are flushed to zero"
         if arithmetic.saturates:
             yield "a result that overflows becomes the largest finite value"

@@ -38,6 +38,7 @@ class Split(NamedTuple):
     terms. `partials` is the usual format with as many bits as a partial sum was seen to keep.
     `holds_when_ragged` says that the runs are as a declaration has them where they are unequal too.
     `partials_from` is the least length with such partial sums, if shorter sums have wider ones.
+    `is_added_narrowly` says that their total is kept in that format too.
     """
 
     parts: int | None
@@ -48,6 +49,7 @@ class Split(NamedTuple):
     seen_at: int
     holds_when_ragged: bool = False
     partials_from: int = 1
+    is_added_narrowly: bool = False
 
     @property
     def shortest_that_shows(self) -> int:
@@ -171,7 +173,10 @@ def find_split(box: BlackBox, window: Window, block_size: int | None = None) -> 
             split = ruled._replace(holds_when_ragged=holds)
             break
     split = split._replace(first=_first_length(runs, split))
-    return split._replace(partials_from=_first_length_with_partials(runs, split))
+    return split._replace(
+        partials_from=_first_length_with_partials(runs, split),
+        is_added_narrowly=_is_added_narrowly(runs, split),
+    )
 
 
 def _window_of_long_sums(box: BlackBox, window: Window, length: int) -> Window:
@@ -231,3 +236,13 @@ def _first_length_with_partials(runs: _Runs, split: Split) -> int:
     if shortest >= split.seen_at or is_narrow(shortest):
         return 1
     return least_where(is_narrow, fails_at=shortest, holds_at=split.seen_at)
+
+
+def _is_added_narrowly(runs: _Runs, split: Split) -> bool:
+    """Three runs hold C, a small term and -C. Each is stored exactly, but C + small is not."""
+    if split.partials is None or split.seen_at <= 2 * split.run:
+        return False
+    huge, length = 2.0**runs.window.greatest, split.seen_at
+    small = huge * 2.0 ** (-split.partials.mantissa_bits - 1)
+    terms = sparse_terms(length, (0, huge), (split.run, small), (length - 1, -huge))
+    return bool(runs.box.sums(terms)[0] != small)

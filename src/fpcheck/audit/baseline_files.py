@@ -4,15 +4,13 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
 from fpcheck.audit.faults import Extent
-from fpcheck.audit.frame.changes import FaultKey
-from fpcheck.harness.documents import read_document
+from fpcheck.audit.frame.changes import FaultKey, require_same_conditions
+from fpcheck.harness.documents import read_document, validated
 from fpcheck.harness.results import Verdict
-from fpcheck.reference import BadInput
 
 _Count = Annotated[int, Meta(ge=0)]
 _RUN = "-?[0-9]{1,19}:-?[0-9]{1,19}"
@@ -85,16 +83,10 @@ class Baseline(NamedTuple):
 
 def read_baseline(path: Path, conditions: dict[str, Any]) -> Baseline:
     """The stored audit, which must have been made under the same `conditions`."""
-    try:
-        stored = msgspec.convert(read_document(path), _StoredAudit)
-    except msgspec.ValidationError as error:
-        raise BadInput(
-            f"{path}: not an audit's results, as `audit --json` writes them: {error!s:.160}"
-        ) from None
-    for key, ours in conditions.items():
-        theirs = getattr(stored.audit, key)
-        if theirs != ours:
-            raise BadInput(f"{path}: its {key} is {theirs!r:.80}, but this audit's is {ours!r}")
+    document = read_document(path)
+    complaint = f"{path}: not an audit's results, as `audit --json` writes them"
+    stored = validated(document, _StoredAudit, complaint)
+    require_same_conditions(path, document["audit"], conditions)
 
     extents = {
         FaultKey(kind=fault.kind, of=fault.of): fault.survey.extent() if fault.survey else None

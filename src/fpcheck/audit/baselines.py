@@ -7,8 +7,9 @@ import numpy as np
 from fpcheck.audit.accuracy.measuring import Errors
 from fpcheck.audit.baseline_files import Baseline, StoredResult
 from fpcheck.audit.comparison import KERNEL_STATEMENTS, Comparison
-from fpcheck.audit.faults import Extent, Kind, key_of
+from fpcheck.audit.faults import Extent, key_of
 from fpcheck.audit.frame.changes import Change, FaultKey, State, compare_extents
+from fpcheck.audit.kinds import Kind
 from fpcheck.audit.observations import QUANTITIES
 from fpcheck.harness.results import Result
 

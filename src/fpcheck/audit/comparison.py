@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.audit.accuracy.measuring import Errors, measure_accuracy, non_finite_remarks
+from fpcheck.audit.accuracy.measuring import Errors, measure_accuracy
+from fpcheck.audit.accuracy.non_finite import non_finite_differences
 from fpcheck.audit.consistency.checks import check_consistency
 from fpcheck.audit.consistency.families import Coverage
 from fpcheck.audit.faults import Fault, hex_example, kind_of
 from fpcheck.audit.frame.changes import FaultKey
 from fpcheck.audit.function import FunctionStudy
-from fpcheck.audit.inputs import WHOLE_SWEEP, is_exhaustible
+from fpcheck.audit.inputs import WHOLE_SWEEP, surveys_every_input
 from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.observations import QUANTITIES, Observation
 from fpcheck.audit.reproducers import Reproducers
@@ -32,7 +33,7 @@ class Comparison:
     facts: KernelFacts
     max_ulps: float
     results: list[Result]
-    faults: list[Fault]  # gravest first, with those that do not fail
+    faults: list[Fault]  # in the order of their kinds, with those that do not fail
     compared: list[int]  # numbers of inputs
     seen: Observation  # the surveyed and searched inputs, for plots
     kinds: list[NDArray[np.int8]]  # of the differences in `seen`
@@ -48,15 +49,16 @@ def compare_kernel(kernel: KernelUnderTest, study: FunctionStudy, request: Reque
     reproducers = Reproducers(
         kernel=kernel,
         max_ulps=request.max_ulps,
+        policy=request.policy,
         survey=accuracy.survey.x,
         call_with=accuracy.call_with,
     )
     consistency = check_consistency(
-        kernel, accuracy.survey, _special_points(study, request), request.max_ulps, reproducers
+        kernel, accuracy.survey, _special_points(study, request), request, reproducers
     )
-    remarks = non_finite_remarks(kernel, request.activation)
+    non_finite = non_finite_differences(kernel, request)
 
-    faults = sorted([*accuracy.faults, *consistency.faults, *remarks], key=kind_of)
+    faults = sorted([*accuracy.faults, *consistency.faults, *non_finite], key=kind_of)
     faults = [_with_reproducer(fault, reproducers) for fault in faults]
     seconds = time.perf_counter() - started
     results = [
@@ -80,7 +82,8 @@ def compare_kernel(kernel: KernelUnderTest, study: FunctionStudy, request: Reque
 
 def _special_points(study: FunctionStudy, request: Request) -> list[float]:
     declared_values, declared_slopes = declared_points(request.activation)
-    return [*(kink.x for kink in study.kinks), *declared_values, *declared_slopes]
+    ends = study.x[0], study.x[-1]  # of a --range, which may hold none of the others
+    return [*(kink.x for kink in study.kinks), *declared_values, *declared_slopes, *ends]
 
 
 def _with_reproducer(fault: Fault, reproducers: Reproducers) -> Fault:
@@ -95,13 +98,15 @@ def _kernel_result(
 ) -> Result:
     """The verdict on the kernel's values or its derivatives, of which `count` were compared."""
     verdict: Verdict = "sampled"
-    if is_exhaustible(request.format) or request.shard == WHOLE_SWEEP:
+    if surveys_every_input(request.format, request.policy) or request.shard == WHOLE_SWEEP:
         verdict = "exhausted"
         scope = f"all {count:,} finite inputs"
     elif request.shard is not None:
         scope = f"the {count:,} inputs of shard {request.shard}"
     else:
         scope = f"{count:,} sampled and searched inputs"
+    if request.policy.range is not None:
+        scope += " in the range"
 
     failing = [fault for fault in faults if fault.fails and fault.of == QUANTITIES[order]]
     if failing:

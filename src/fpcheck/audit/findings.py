@@ -1,6 +1,6 @@
 """Everything that one audit found, and its JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Context
 from fractions import Fraction
 from typing import Any
@@ -10,7 +10,10 @@ import numpy as np
 from fpcheck.audit.comparison import Comparison
 from fpcheck.audit.faults import Fault
 from fpcheck.audit.frame.changes import Change
+from fpcheck.audit.frame.findings import differences_as_json, is_accepted
+from fpcheck.audit.frame.policy import Policy
 from fpcheck.audit.function import Gap
+from fpcheck.audit.kinds import KINDS_OF_FAULT
 from fpcheck.audit.observations import DERIVATIVE, VALUE
 from fpcheck.audit.ranges import Range, hex_ranges
 from fpcheck.audit.theory import THEORY_STATEMENTS
@@ -39,24 +42,38 @@ class Audit:
     gaps: list[Gap]
     comparison: Comparison | None
     changes: list[Change] | None
+    policy: Policy = field(default_factory=lambda: Policy.usual(KINDS_OF_FAULT))
 
     @property
     def theory(self) -> list[Result]:
         """The results of the three conditions, and of Theorem 3.1."""
         return [result for result in self.results if result.statement in THEORY_STATEMENTS]
 
+    def without_theory(self) -> "Audit":
+        """The same audit, as --no-theorems would have made it."""
+        results = [result for result in self.results if result.statement not in THEORY_STATEMENTS]
+        changes = self.changes
+        if changes is not None:
+            changes = [change for change in changes if change.subject not in THEORY_STATEMENTS]
+        return replace(self, results=results, bounds=None, changes=changes)
+
     @property
     def faults(self) -> list[Fault]:
-        """The kernel's differences that fail, gravest first."""
-        return [fault for fault in self._differences if fault.fails]
+        """The kernel's differences that fail, in the order of their kinds."""
+        return [fault for fault in self.differences if fault.fails]
 
     @property
     def remarks(self) -> list[Fault]:
-        """The kernel's differences that do not fail."""
-        return [fault for fault in self._differences if not fault.fails]
+        """The kernel's differences of the kinds that do not fail."""
+        return [fault for fault in self.differences if fault.standing == "remark"]
 
     @property
-    def _differences(self) -> list[Fault]:
+    def accepted(self) -> list[Fault]:
+        """The kernel's differences that --ignore or --atol let pass."""
+        return [fault for fault in self.differences if is_accepted(fault)]
+
+    @property
+    def differences(self) -> list[Fault]:
         return self.comparison.faults if self.comparison else []
 
     @property
@@ -114,8 +131,7 @@ class Audit:
             stored["framework"] = self.comparison.facts["version"]
             if self.comparison.facts["device"] is not None:
                 stored["device"] = self.comparison.facts["device"]
-            stored["faults"] = [fault.as_json() for fault in self.faults]
-            stored["remarks"] = [remark.as_json() for remark in self.remarks]
+            stored |= differences_as_json(self.differences)
             stored["layouts"] = [coverage._asdict() for coverage in self.comparison.coverage]
         if self.changes is not None:
             stored["changes"] = [change._asdict() for change in self.changes]

@@ -4,7 +4,8 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fpcheck.audit.inputs import is_exhaustible, survey_inputs
+from fpcheck.audit.frame.policy import Policy
+from fpcheck.audit.inputs import survey_inputs, surveys_every_input
 from fpcheck.audit.observations import DERIVATIVE, QUANTITIES, VALUE
 from fpcheck.audit.ranges import Range, ranges_of, runs_of
 from fpcheck.harness.results import Result, Verdict
@@ -29,7 +30,7 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class FunctionStudy:
-    """`samples` are the format's fixed sample, and `x` is the survey, which contains them.
+    """`samples` are the format's fixed sample, and `x` is the survey, within the range.
 
     `expected` has the correctly rounded values and derivatives at `x`. `is_unknown` marks the
     inputs at which one of the two could not be rounded with certainty.
@@ -45,13 +46,13 @@ class FunctionStudy:
     rounding_result: Result
 
 
-def study_function(activation: RoundedActivation) -> FunctionStudy:
+def study_function(activation: RoundedActivation, policy: Policy) -> FunctionStudy:
     started = time.perf_counter()
     fmt = activation.format
     samples = sample_inputs(fmt)
     kinks = features.kinks(activation, samples)
     poles = features.poles(activation, samples)
-    x = survey_inputs(activation, samples, kinks)
+    x = survey_inputs(activation, samples, kinks, policy)
     entries = activation.entries(x)
     is_unknown = entries.status == Status.UNKNOWN
     is_undefined = entries.status == Status.UNDEFINED
@@ -65,7 +66,7 @@ def study_function(activation: RoundedActivation) -> FunctionStudy:
         kinks=kinks,
         poles=poles,
         gaps=_gaps(fmt, x, "undefined", is_undefined) + _gaps(fmt, x, "unknown", is_unknown),
-        rounding_result=_rounding_result(activation, x, has_unknown, seconds),
+        rounding_result=_rounding_result(activation, policy, x, has_unknown, seconds),
     )
 
 
@@ -82,9 +83,9 @@ def _gaps(fmt: Format, x: Floats, status: str, has_status: Mask) -> list[Gap]:
 
 
 def _rounding_result(
-    activation: RoundedActivation, x: Floats, is_unknown: Mask, seconds: float
+    activation: RoundedActivation, policy: Policy, x: Floats, is_unknown: Mask, seconds: float
 ) -> Result:
-    verdict: Verdict = "exhausted" if is_exhaustible(activation.format) else "sampled"
+    verdict: Verdict = "exhausted" if surveys_every_input(activation.format, policy) else "sampled"
     witness = None
     if is_unknown.any():
         verdict = "unknown"

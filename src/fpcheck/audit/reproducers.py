@@ -11,8 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.audit.faults import Fault, Kind, kind_of, order_of
+from fpcheck.audit.faults import Fault, kind_of, order_of
+from fpcheck.audit.frame.policy import Policy
+from fpcheck.audit.inputs import non_finite_inputs
 from fpcheck.audit.kernel import KernelUnderTest
+from fpcheck.audit.kinds import Kind
 from fpcheck.audit.observations import DERIVATIVE
 from fpcheck.audit.program_parts import dtype_expression, import_lines, kernel_expression, literal
 from fpcheck.audit.replays import DEFINE_UNPACK, packed, place_of
@@ -91,6 +94,7 @@ class Reproducers:
 
     kernel: KernelUnderTest
     max_ulps: float
+    policy: Policy
     survey: Floats
     call_with: Callable[[float], Floats]
 
@@ -108,6 +112,10 @@ class Reproducers:
                 assertion = self._assert_same_in_any_vector(fault)
             case Kind.NOT_MONOTONE:
                 assertion = self._assert_monotone(fault)
+            case Kind.SIGN_OF_ZERO:
+                assertion = self._assert_sign_of_zero(fault)
+            case Kind.NON_FINITE_INPUT:
+                assertion = self._assert_at_non_finite_input(fault)
             case _:
                 assertion = self._assert_accurate(fault)
         return _preamble(self.kernel.facts, order_of(fault), layout=None) + assertion
@@ -244,15 +252,46 @@ class Reproducers:
             f'f"{fault.of} at {{x}}: got {{got}}, expected {{expected}}"\n'
         )
 
+    def _assert_sign_of_zero(self, fault: Fault) -> str:
+        start, results = "", f"run([x] * {COPIES})"
+        if not same_bits(self._results(fault, [fault.x] * COPIES), fault.got).any():
+            start, results = DEFINE_UNPACK, _replayed(fault.x, self.call_with(fault.x))
+        return start + (
+            f"x, expected = {literal(fault.x)}, {literal(fault.expected)}\n"
+            f"got = np.ravel({results})\n"
+            "wrong = got[np.signbit(got) != np.signbit(expected)]\n"
+            "assert not len(wrong), "
+            f'f"{fault.of} at {{x}}: got {{wrong[0]}}, expected {{expected}}"\n'
+        )
+
+    def _assert_at_non_finite_input(self, fault: Fault) -> str:
+        """It repeats the audit's own call, which is short."""
+        inputs = non_finite_inputs(self.format, self.policy)
+        listed = ", ".join(map(literal, inputs.tolist()))
+        return (
+            f"x, expected = {literal(fault.x)}, {literal(fault.expected)}\n"
+            f"got = run([{listed}])[{place_of(fault.x, inputs)}]\n"
+            "assert np.array_equal(got, expected, equal_nan=True), "
+            f'f"{fault.of} at {{x}}: got {{got}}, expected {{expected}}"\n'
+        )
+
     def _accepted_results(self, fault: Fault) -> tuple[float, float]:
-        """Those within --max-ulps, but never the faulty one: a wrong sign may be that near."""
+        """Those within --max-ulps or --atol, but never the faulty one, which may be that near."""
         fmt = self.format
-        slack = int(min(self.max_ulps, fault.ulps - 1, fmt.largest_ordinal))
+        max_ulps = 0 if Kind.LAST_BIT.label in self.policy.fail_on else self.max_ulps
+        slack = int(min(max_ulps, fault.ulps - 1, fmt.largest_ordinal))
         ordinal = fmt.ordinal(fault.expected)
         ends = np.array([fmt.from_ordinal(ordinal - slack), fmt.from_ordinal(ordinal + slack)])
         if kind_of(fault) == Kind.OVERFLOW or not fmt.has_infinity:  # then both must be finite
             ends = np.nan_to_num(ends, nan=fault.expected).clip(-fmt.largest, fmt.largest)
-        return float(ends[0]), float(ends[1])
+        low, high = float(ends[0]), float(ends[1])
+        wider = (
+            min(low, fault.expected - self.policy.atol),
+            max(high, fault.expected + self.policy.atol),
+        )
+        if wider[0] <= fault.got <= wider[1]:  # by the rounding of those two sums
+            return low, high
+        return wider
 
 
 def _vary(*results: Floats) -> bool:

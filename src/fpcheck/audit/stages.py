@@ -22,8 +22,10 @@ from fpcheck.audit.baselines import changes_since
 from fpcheck.audit.comparison import compare_kernel
 from fpcheck.audit.findings import Audit
 from fpcheck.audit.frame.files import OutputFiles
+from fpcheck.audit.frame.policy import AnyKinds, AnyNumber, AnyRange, checked_policy
 from fpcheck.audit.function import FunctionStudy, study_function
 from fpcheck.audit.kernel import KernelUnderTest
+from fpcheck.audit.kinds import KINDS_OF_FAULT
 from fpcheck.audit.output.activation_files import write_files
 from fpcheck.audit.request import Request, checked_request
 from fpcheck.audit.theory import TheoryOutcome, check_theory
@@ -47,14 +49,22 @@ def audit_activation(
     reproducers: AnyPath | None = None,
     vectors_only: bool = False,
     device: str | None = None,
+    range: AnyRange = None,
+    atol: AnyNumber = 0,
+    ignore: AnyKinds = (),
+    fail_on: AnyKinds = (),
 ) -> Audit:
     """Audit an activation and, if one is given, a kernel of it. See docs/audit.md.
 
     `sweep` is a shard (I, N) of all inputs, from 1. `seconds` limits one call of the kernel.
-    `device` is where a torch or jax kernel runs.
+    `device` is where a torch or jax kernel runs. `range` is (LO, HI).
     """
+    rounded = find_activation(activation, format)
     request = checked_request(
-        find_activation(activation, format),
+        rounded,
+        policy=checked_policy(
+            KINDS_OF_FAULT, rounded.format, range=range, atol=atol, ignore=ignore, fail_on=fail_on
+        ),
         max_ulps=max_ulps,
         sweep=sweep,
         checks_theory=theorems,
@@ -76,7 +86,7 @@ def audit_activation(
             stack.enter_context(closing(kernel))
             if device is not None:
                 kernel.wait_until_loaded()  # so that an absent device is refused at once
-        study = study_function(request.activation)
+        study = study_function(request.activation, request.policy)
         findings = _findings(request, study, kernel, earlier)
 
     write_files(outputs, findings, study)
@@ -107,6 +117,7 @@ def _findings(
     return Audit(
         activation=request.activation,
         conditions=request.conditions,
+        policy=request.policy,
         results=results,
         bounds=theory.bounds,
         kinks=study.kinks,

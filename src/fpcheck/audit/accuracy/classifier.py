@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fpcheck.audit.accuracy.evidence import Flushes, LostTails, Outcomes
-from fpcheck.audit.faults import Kind
+from fpcheck.audit.kinds import KINDS_BY_LABEL, Kind
 from fpcheck.audit.observations import DERIVATIVE, VALUE, Observation
+from fpcheck.audit.request import Request
 from fpcheck.reference import Format, RoundedActivation, get_activation
 from fpcheck.reference.activations.features import Kink, declared_points
 from fpcheck.reference.arithmetic.operations import signed_ulps
@@ -20,7 +21,7 @@ _INFINITIES = np.array([-np.inf, np.inf])
 
 
 def kinds_among(kinds: NDArray[np.int8]) -> list[Kind]:
-    """The kinds that occur in a result of `Classifier.kinds`, gravest first."""
+    """The kinds that occur in a result of `Classifier.kinds`, in their order."""
     present = np.flatnonzero(np.bincount(kinds)).tolist()
     return [Kind(number) for number in present if number != _NO_DIFFERENCE]
 
@@ -35,11 +36,11 @@ class _Bounds(NamedTuple):
 class Classifier:
     """Classifies differences. It takes the evidence for flushes and lost tails from the survey."""
 
-    def __init__(
-        self, activation: RoundedActivation, kinks: list[Kink], max_ulps: float, survey: Observation
-    ) -> None:
+    def __init__(self, request: Request, kinks: list[Kink], survey: Observation) -> None:
+        activation = request.activation
         self.format = activation.format
-        self.max_ulps = max_ulps
+        self.max_ulps = request.max_ulps
+        self.policy = request.policy
         self.declared_points = declared_points(activation)
         self._formula = activation.definition.formula
         declared_slopes = self.declared_points[DERIVATIVE]
@@ -51,10 +52,11 @@ class Classifier:
         self._flushes: list[Flushes] = []
         self._lost_tails: list[LostTails] = []
         limits = activation.entries(_INFINITIES).numbers
+        zero = _observation_of_zero(activation, survey)
         for order in survey.orders:
             outcomes = self._outcomes(order, survey)
             self._bounds.append(self._find_bounds(order, survey.expected[order], limits[order]))
-            self._flushes.append(Flushes(self.format, outcomes))
+            self._flushes.append(Flushes(self.format, outcomes, self._outcomes(order, zero)))
             self._lost_tails.append(LostTails(outcomes, limits[order]))
 
     def kinds(self, order: int, seen: Observation) -> NDArray[np.int8]:
@@ -66,19 +68,23 @@ class Classifier:
         is_beyond = self._is_beyond_max_ulps(got, expected)
         is_beyond |= self._is_saturated(order, x, got, expected)
         is_undeclared = ~np.isin(x, self.declared_points[order])
-        fits = {  # an input gets the first kind that fits
+        is_flushed = self._flushes[order].explain(x, got, expected) & is_undeclared
+        is_in_lost_tail = self._lost_tails[order].explain(x, got) & is_undeclared
+        fits = {  # an input gets the first kind that fits, or a later one if that is ignored
             Kind.SIGN_OF_ZERO: got == expected,
             Kind.NAN: np.isnan(got),
             Kind.OVERFLOW: np.isinf(got) & np.isfinite(expected),
             Kind.KINK: self._is_slope_of_a_kink(order, x, got),
             Kind.WRONG_SIGN: np.sign(got) * np.sign(expected) < 0,
-            Kind.FLUSHED_SUBNORMAL: self._flushes[order].explain(x, got, expected) & is_undeclared,
-            Kind.LOST_TAIL: self._lost_tails[order].explain(x, got) & is_undeclared,
+            Kind.FLUSHED_SUBNORMAL: is_flushed,
+            Kind.LOST_TAIL: is_in_lost_tail & ~is_flushed,  # a flush explains that much of a tail
             Kind.OUT_OF_RANGE: self._is_out_of_range(order, got, is_beyond),
             Kind.BEYOND_MAX_ULPS: is_beyond,
         }
+        assigned = self.policy.assign({kind.label: does_fit for kind, does_fit in fits.items()})
+        choices = [KINDS_BY_LABEL[label] for label in assigned]
         kinds = np.full(len(seen.x), _NO_DIFFERENCE, np.int8)
-        kinds[differs] = np.select(list(fits.values()), list(fits), default=Kind.LAST_BIT)
+        kinds[differs] = np.select(list(assigned.values()), choices, default=Kind.LAST_BIT)
         return kinds
 
     def reversals(self, seen: Observation, kinds: NDArray[np.int8]) -> Floats:
@@ -167,6 +173,15 @@ class Classifier:
             nearest_allowed = np.clip(got[at_kink], np.nanmin(slopes), np.nanmax(slopes))
             is_allowed[at_kink] = ~self._is_beyond_max_ulps(got[at_kink], nearest_allowed)
         return is_allowed
+
+
+def _observation_of_zero(activation: RoundedActivation, survey: Observation) -> Observation:
+    """If --range leaves 0 out, the kernel is taken to be right there."""
+    zeros = np.flatnonzero(survey.x == 0)
+    if len(zeros):
+        return survey.select(zeros[-1:])
+    expected = activation.entries(np.zeros(1)).numbers
+    return Observation(x=np.zeros(1), got=expected, expected=expected)
 
 
 def _trend(values: Floats) -> int:

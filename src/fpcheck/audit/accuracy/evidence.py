@@ -104,15 +104,14 @@ def _region_of(x: Floats) -> NDArray[np.intp]:
 class Flushes:
     """Where a kernel reads subnormal inputs as 0, and where it returns 0 for subnormal results.
 
-    `survey` is in ascending order, and has the input 0.
+    `survey` is in ascending order, and `zero` is the outcome at that one input.
     """
 
-    def __init__(self, fmt: Format, survey: Outcomes) -> None:
+    def __init__(self, fmt: Format, survey: Outcomes, zero: Outcomes) -> None:
         self._least_normal = 2.0**fmt.emin
-        zero = np.flatnonzero(survey.x == 0)[-1]
-        self._got_at_zero = survey.got[zero]
-        self._expected_at_zero = survey.expected[zero]
-        self._is_wrong_at_zero = bool(survey.is_wrong[zero])
+        self._got_at_zero = zero.got[0]
+        self._expected_at_zero = zero.expected[0]
+        self._is_wrong_at_zero = bool(zero.is_wrong[0])
 
         survey = survey.with_expected_results()
         negative, positive = survey.sides()

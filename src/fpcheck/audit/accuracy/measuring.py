@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 from fpcheck.audit import inputs
 from fpcheck.audit.accuracy.classifier import Classifier, kinds_among
 from fpcheck.audit.accuracy.search import search
-from fpcheck.audit.faults import Fault, Kind, Tally, key_of, kind_of, order_of
+from fpcheck.audit.faults import Fault, key_of, kind_of, order_of
 from fpcheck.audit.frame.changes import FaultKey
 from fpcheck.audit.function import FunctionStudy
 from fpcheck.audit.kernel import KernelUnderTest
+from fpcheck.audit.kinds import Kind
 from fpcheck.audit.observations import QUANTITIES, VALUE, Observation
 from fpcheck.audit.request import Request
-from fpcheck.reference import FpcheckError, RoundedActivation
+from fpcheck.audit.tally import Mistakes, Tally
+from fpcheck.reference import RoundedActivation
 from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Integers, same_bits
 from fpcheck.support.numerals import shortest
@@ -47,7 +49,7 @@ class Accuracy:
 def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Request) -> Accuracy:
     observe = partial(_observe, kernel, request.activation)
     survey = observe(inputs.with_both_zeros(request.format, study.x))
-    classifier = Classifier(request.activation, study.kinks, request.max_ulps, survey)
+    classifier = Classifier(request, study.kinks, survey)
 
     seen = survey
     errors = {}
@@ -59,12 +61,12 @@ def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Req
         return observe(x)
 
     if request.shard is not None:
-        call_with = partial(inputs.sweep_block_with, request.format)
+        call_with = partial(inputs.sweep_block_with, request.format, request.policy)
         faults, compared = _sweep(observe, classifier, request.shard)
     else:
         faults = _faults_in(survey, classifier)
         errors = _errors_in(survey, classifier)
-        if not inputs.is_exhaustible(request.format):
+        if not inputs.surveys_every_input(request.format, request.policy):
             seen = search(observe_and_keep, classifier, survey)
             faults = _with_extents_of(faults, _faults_in(seen, classifier))
         compared = seen.count_compared()
@@ -92,11 +94,11 @@ def _sweep(
     observe: Callable[[Floats], Observation], classifier: Classifier, shard: inputs.Shard
 ) -> tuple[list[Fault], Integers]:
     """The faults among the shard's inputs, and how many inputs were compared for each quantity."""
-    fmt = classifier.format
-    tally = Tally(fmt)
+    fmt, policy = classifier.format, classifier.policy
+    tally = Tally(fmt, policy)
     counts = []
-    with progress_bar("sweeping", len(inputs.sweep_starts(fmt, shard))) as advance:
-        for x in inputs.sweep_blocks(fmt, shard):
+    with progress_bar("sweeping", len(inputs.sweep_starts(fmt, policy, shard))) as advance:
+        for x in inputs.sweep_blocks(fmt, policy, shard):
             block = observe(x)
             _count_differences(tally, block, classifier)
             counts.append(block.count_compared())
@@ -105,7 +107,7 @@ def _sweep(
 
 
 def _faults_in(seen: Observation, classifier: Classifier) -> list[Fault]:
-    tally = Tally(classifier.format)
+    tally = Tally(classifier.format, classifier.policy)
     _count_differences(tally, seen, classifier)
     return tally.faults()
 
@@ -123,13 +125,18 @@ def _count_differences(tally: Tally, seen: Observation, classifier: Classifier) 
         if order == VALUE:
             reversals = classifier.reversals(seen, kinds)
             chosen = reversals > classifier.max_ulps
-            tally.add(Kind.NOT_MONOTONE, order, seen, chosen, reversals[chosen])
+            before = Mistakes.among(seen, order, np.roll(chosen, -1))
+            mistakes = Mistakes.among(seen, order, chosen).at_odds_with(before)
+            tally.add(Kind.NOT_MONOTONE, order, seen, chosen, reversals[chosen], mistakes)
 
 
 def _with_extents_of(surveyed: list[Fault], searched: list[Fault]) -> list[Fault]:
     """Baselines compare extents in the survey, since where a search goes depends on the kernel."""
-    extents = {key_of(fault): fault.survey for fault in surveyed}
-    return [replace(fault, survey=extents.get(key_of(fault))) for fault in searched]
+    extents = {key_of(fault): fault.survey for fault in surveyed if fault.fails}
+    return [
+        replace(fault, survey=extents.get(key_of(fault))) if fault.fails else fault
+        for fault in searched
+    ]
 
 
 def _errors_in(survey: Observation, classifier: Classifier) -> dict[FaultKey, Errors]:
@@ -162,36 +169,3 @@ def _with_declarations_noted(fault: Fault, classifier: Classifier, seen: Observa
         if note not in notes:  # -0 and 0 are one point
             notes.append(note)
     return replace(fault, note="; ".join(notes) or None)
-
-
-def non_finite_remarks(kernel: KernelUnderTest, activation: RoundedActivation) -> list[Fault]:
-    """What differs at ±∞ and NaN. None of it fails: a kernel need not take those inputs at all."""
-    if not activation.format.has_nan:
-        return []
-    x = np.array([-np.inf, np.inf, np.nan] if activation.format.has_infinity else [np.nan])
-    try:
-        seen = _observe(kernel, activation, x)
-    except FpcheckError:
-        return []
-    remarks = []
-    for order in seen.orders:
-        got, expected = seen.got[order], seen.expected[order]
-        has_answer = ~np.isnan(expected)
-        if order == VALUE:  # NaN should give NaN
-            has_answer |= np.isnan(x)
-        differs = has_answer & (got != expected) & ~same_bits(got, expected)
-        if differs.any():
-            first = differs.argmax()
-            remark = Fault(
-                kind=Kind.NON_FINITE_INPUT.label,
-                of=QUANTITIES[order],
-                fails=False,
-                count=int(differs.sum()),
-                x=float(x[first]),
-                got=float(got[first]),
-                expected=float(expected[first]),
-                ulps=np.inf,
-                ranges=[],
-            )
-            remarks.append(remark)
-    return remarks

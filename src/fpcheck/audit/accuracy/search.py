@@ -1,11 +1,15 @@
-"""Searching a wide format for the worst error of each kind, and for the ends of its ranges."""
+"""Searching a wide format for the worst errors of each kind, and for the ends of its ranges.
+
+Where it goes does not depend on --atol, so a tolerance that covers one audit's errors will do.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from fpcheck.audit.accuracy.classifier import Classifier, kinds_among
-from fpcheck.audit.faults import Kind
+from fpcheck.audit.frame.severity import absolute_errors
+from fpcheck.audit.kinds import Kind
 from fpcheck.audit.observations import Observation
 from fpcheck.reference import Format
 from fpcheck.reference.activations.features import between
@@ -49,7 +53,7 @@ def _radii(fmt: Format) -> list[int]:
 def _next_ordinals(
     classifier: Classifier, seen: Observation, radius: int, rng: np.random.Generator
 ) -> Integers:
-    """The finite inputs to try in one round, none of which has been seen."""
+    """The inputs to try in one round, none of which has been seen."""
     fmt = classifier.format
     ordinals = fmt.ordinals(seen.x)
     proposals = [np.empty(0, np.int64)]
@@ -59,19 +63,23 @@ def _next_ordinals(
             if kind in _AT_SINGLE_POINTS:
                 continue
             chosen = kinds == kind
-            ulps = np.abs(signed_ulps(fmt, seen.got[order, chosen], seen.expected[order, chosen]))
+            got, expected = seen.got[order, chosen], seen.expected[order, chosen]
+            ulps = np.abs(signed_ulps(fmt, got, expected))
             proposals.append(_near_worst_errors(ordinals[chosen], ulps, radius, rng))
             if kind.fails:
+                errors = absolute_errors(got, expected)
+                proposals.append(_near_worst_errors(ordinals[chosen], errors, radius, rng))
                 proposals.append(_near_range_ends(ordinals, chosen))
     unseen = np.setdiff1d(np.concatenate(proposals), ordinals)
-    return np.asarray(unseen[np.abs(unseen) <= fmt.largest_ordinal])
+    first, last = classifier.policy.ordinals(fmt)
+    return np.asarray(unseen[(first <= unseen) & (unseen <= last)])
 
 
 def _near_worst_errors(
-    ordinals: Integers, ulps: Floats, radius: int, rng: np.random.Generator
+    ordinals: Integers, errors: Floats, radius: int, rng: np.random.Generator
 ) -> Integers:
-    tie_breakers = rng.random(len(ulps))
-    worst_first = np.lexsort([tie_breakers, -ulps])
+    tie_breakers = rng.random(len(errors))
+    worst_first = np.lexsort([tie_breakers, -errors])
     centres = ordinals[worst_first[:_WORST_ERRORS]]
     offsets = rng.integers(-radius, radius, _TRIES_NEAR_EACH)
     return (centres[:, None] + offsets).ravel()

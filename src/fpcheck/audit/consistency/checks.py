@@ -8,10 +8,12 @@ from fpcheck.audit.consistency import layouts
 from fpcheck.audit.consistency.differences import Call, Differences
 from fpcheck.audit.consistency.families import Coverage, FamilyRunner, not_run
 from fpcheck.audit.consistency.patterns import Patterns
-from fpcheck.audit.faults import Fault, Kind
+from fpcheck.audit.faults import Fault
 from fpcheck.audit.kernel import KernelUnderTest
+from fpcheck.audit.kinds import Kind
 from fpcheck.audit.observations import DERIVATIVE, Observation
 from fpcheck.audit.reproducers import COPIES, Reproducers
+from fpcheck.audit.request import Request
 from fpcheck.reference.activations.samples import landmarks
 from fpcheck.reference.arrays import Integers
 from fpcheck.support.progress import progress_bar
@@ -26,7 +28,7 @@ def check_consistency(
     kernel: KernelUnderTest,
     survey: Observation,
     special_points: list[float],
-    max_ulps: float,
+    request: Request,
     reproducers: Reproducers,
 ) -> Consistency:
     """Repeat the survey, negate its upstream gradient, and then vary the layout.
@@ -34,10 +36,12 @@ def check_consistency(
     `special_points` are the function's kinks and declared points.
     """
     families = layouts.families(kernel.framework, kernel.itemsize)
-    if faults := _repeat_survey(kernel, survey, reproducers):
+    unrepeatable = _repeat_survey(kernel, survey, reproducers)
+    if any(fault.standing != "within-atol" for fault in unrepeatable):
         # No other difference could be put down to its cause.
         reason = "the same call gives different results"
-        return Consistency(faults=faults, coverage=[not_run(family, reason) for family in families])
+        coverage = [not_run(family, reason) for family in families]
+        return Consistency(faults=unrepeatable, coverage=coverage)
 
     upstream_faults = _negate_upstream(kernel, survey, reproducers)
 
@@ -50,14 +54,14 @@ def check_consistency(
         survey,
         Patterns(survey, special),
         differences,
-        max_ulps=max_ulps,
+        max_ulps=request.max_ulps,
         # jax's layouts run under jit, where the upstream gradient is the constant 1.
         varies_upstream=kernel.framework == "torch" and not upstream_faults,
     )
     coverage = _run_families(runner, families)
     usual_call = "in one contiguous array"
     layout_faults = differences.faults(Kind.DEPENDS_ON_LAYOUT, usual_call, reproducers)
-    return Consistency(faults=upstream_faults + layout_faults, coverage=coverage)
+    return Consistency(faults=unrepeatable + upstream_faults + layout_faults, coverage=coverage)
 
 
 def _repeat_survey(

@@ -8,7 +8,7 @@ import numpy as np
 
 from fpcheck.audit.frame.changes import FaultKey
 from fpcheck.audit.frame.policy import Standing
-from fpcheck.audit.frame.severity import Size, finite_or_none
+from fpcheck.audit.frame.severity import Size, whole_or_none
 from fpcheck.audit.ranges import Range, hex_ranges
 
 
@@ -27,7 +27,7 @@ class Reach:
     def as_json(self) -> dict[str, Any]:
         return {
             "count": self.count,
-            "ulps": finite_or_none(self.ulps),
+            "ulps": whole_or_none(self.ulps),
             **self.size.as_json(),
             "ranges": {name: hex_ranges(ranges) for name, ranges in self.ranges.items()},
         }
@@ -87,7 +87,7 @@ class KernelFault:
             **self.size.as_json(),
             **self.hex_example(),
             **{name: _stored(detail) for name, detail in self.details.items()},
-            "ulps": int(self.ulps) if math.isfinite(self.ulps) else None,
+            "ulps": whole_or_none(self.ulps),
             "ranges": {name: hex_ranges(ranges) for name, ranges in self.ranges.items()},
         }
         texts = {"where": self.where, "note": self.note, "reproducer": self.reproducer}

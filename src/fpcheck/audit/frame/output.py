@@ -32,7 +32,7 @@ def summarise_kernel(audit: KernelAudit) -> list[str]:
 def _fault_table(faults: Sequence[FaultRow]) -> list[str]:
     """Inputs may take many words, so they go below each row."""
     cells = [["severity", "kind", "of", "count", "error"]]
-    cells += [[row.severity, row.kind, row.of, f"{row.count:,}", row.error] for row in faults]
+    cells += [[row.severity, row.kind, row.symbol, f"{row.count:,}", row.error] for row in faults]
     heading, *table = aligned(cells, numeric=2)
     lines = [f"  {heading}"]
     for line, row in zip(table, faults, strict=True):
@@ -95,6 +95,7 @@ def _row(audit: KernelAudit, fault: KernelFault) -> FaultRow:
     return FaultRow(
         kind=fault.kind,
         of=f"the {fault.of}",
+        symbol=fault.of,
         standing=fault.standing,
         count=fault.count,
         size=fault.size,

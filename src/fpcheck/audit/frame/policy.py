@@ -43,6 +43,10 @@ class Policy:
     ignored: tuple[str, ...] = ()
     fail_on: tuple[str, ...] = ()
 
+    @classmethod
+    def usual(cls, kinds: Iterable[KindOfFault]) -> "Policy":
+        return cls(kinds={kind.name: kind for kind in kinds})
+
     def admits(self, x: Floats) -> Mask:
         """Which inputs are judged. NaN lies in no range."""
         if self.range is None:
@@ -122,7 +126,7 @@ def checked_policy(
     fail_on: AnyKinds = (),
 ) -> Policy:
     """`kinds` are all that the audit knows, and `fmt` is the format of its inputs."""
-    by_name = {kind.name: kind for kind in kinds}
+    by_name = Policy.usual(kinds).kinds
     ignored = _checked_kinds("--ignore", ignore, by_name)
     failing = _checked_kinds("--fail-on", fail_on, by_name)
     if clashing := sorted(set(ignored) & set(failing)):

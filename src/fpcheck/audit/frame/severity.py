@@ -54,6 +54,11 @@ class Size:
     absolute: float
     relative: float
 
+    @property
+    def rank(self) -> tuple[int, float]:
+        """To sort by: the gravest comes first, and of those the largest."""
+        return -self.severity, -self.absolute
+
     def merged(self, other: "Size") -> "Size":
         return Size(
             severity=max(self.severity, other.severity),
@@ -67,6 +72,13 @@ class Size:
             "absolute": finite_or_none(self.absolute),
             "relative": finite_or_none(self.relative),
         }
+
+
+NO_ERROR = Size(severity=Severity.NEGLIGIBLE, absolute=0.0, relative=0.0)
+
+
+def whole_or_none(ulps: float) -> int | None:
+    return int(ulps) if math.isfinite(ulps) else None
 
 
 def finite_or_none(number: float) -> float | None:

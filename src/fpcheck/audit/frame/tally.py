@@ -100,7 +100,7 @@ class Tally:
         """Those of every standing, gravest first, and then in the order of the policy's kinds."""
         kinds = list(self.policy.kinds)
         return sorted(
-            self._found.values(), key=lambda fault: (-fault.size.severity, kinds.index(fault.kind))
+            self._found.values(), key=lambda fault: (fault.size.rank, kinds.index(fault.kind))
         )
 
 

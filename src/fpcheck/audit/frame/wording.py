@@ -27,11 +27,13 @@ _MOST_LINES_OF_A_SENTENCE = 6
 class FaultRow:
     """A difference in words. `at`, `got` and `expected` are its gravest example.
 
-    `where` is as "x in [1, 2]", and `at` as "x = 1.5". `state` compares it with a baseline.
+    `of` is as "the derivative", and `symbol` stands for that in a table. `where` is as
+    "x in [1, 2]", and `at` as "x = 1.5". `state` compares it with a baseline.
     """
 
     kind: str
     of: str
+    symbol: str
     standing: Standing
     count: int
     size: Size
@@ -50,11 +52,11 @@ class FaultRow:
 
     @property
     def error(self) -> str:
-        return rough(self.size.absolute)
+        return rounded_up(self.size.absolute)
 
     @property
     def relative_error(self) -> str:
-        return rough(self.size.relative)
+        return rounded_up(self.size.relative)
 
     @property
     def most_ulps(self) -> str:
@@ -62,8 +64,7 @@ class FaultRow:
 
 
 def gravest_first(rows: Sequence[FaultRow]) -> list[FaultRow]:
-    """By severity, and then by absolute error."""
-    return sorted(rows, key=lambda row: (-row.size.severity, -row.size.absolute))
+    return sorted(rows, key=lambda row: row.size.rank)
 
 
 def with_standing(rows: Sequence[FaultRow], *standings: Standing) -> list[FaultRow]:
@@ -85,6 +86,12 @@ def wrapped(sentences: Sequence[str], indent: int = 2) -> list[str]:
 
 def rough(number: float) -> str:
     return "∞" if math.isinf(number) else tidy_exponent(f"{number:.2g}")
+
+
+def rounded_up(error: float, digits: int = 2) -> str:
+    """A short number that is no less than the error."""
+    bound = Context(prec=digits, rounding=ROUND_CEILING).plus(Decimal(repr(error)))
+    return rough(float(bound))
 
 
 def inputs_in(name: str, fmt: Format, ranges: Sequence[Range], most: int = 2) -> str:
@@ -134,11 +141,12 @@ def opening_line(
     policy: Policy,
     changes: Sequence[Change] | None,
     is_decided: bool,
-    further_options: str = "",
+    further_options: str | None = "",
 ) -> str:
     """What a person should do about the kernel. `rows` are its differences, gravest first.
 
-    `further_options` are those that an exit status of 0 takes besides a tolerance.
+    `further_options` are those that an exit status of 0 takes besides a tolerance, or None if no
+    tolerance can be promised to do.
     """
     faults = with_standing(rows, "fault")
     if changes is not None:
@@ -151,7 +159,7 @@ def opening_line(
 
 
 def _tally_of(faults: Sequence[FaultRow]) -> str:
-    """As "a grave fault" or "8 faults, 2 of them grave; the gravest"."""
+    """As "a grave fault" or "8 faults, 2 of them grave. The worst"."""
     severity = faults[0].severity
     if len(faults) == 1:
         return f"a {severity} fault"
@@ -186,22 +194,20 @@ def _without_faults(
     return f"{name} passed: it has no fault on {scope}{but}."
 
 
-def _with_negligible_faults(name: str, faults: Sequence[FaultRow], further_options: str) -> str:
+def _with_negligible_faults(
+    name: str, faults: Sequence[FaultRow], further_options: str | None
+) -> str:
     worst = faults[0]
     number = "a negligible fault" if len(faults) == 1 else f"{len(faults)} faults, all negligible"
-    if any(fault.size.absolute == 0 for fault in faults):  # so no tolerance accepts it
+    has_sign_of_zero = any(fault.size.absolute == 0 for fault in faults)
+    if further_options is None or has_sign_of_zero:
         return f"{name} has {number}: {_describe(worst)}."
-    option = f"--atol {atol_that_accepts(worst.size.absolute)} {further_options}".strip()
+    option = f"--atol {rounded_up(worst.size.absolute, digits=1)} {further_options}".strip()
     them = "it" if len(faults) == 1 else "them"
     return (
         f"{name} has {number}: no error is above {worst.error} ({worst.kind} in {worst.of} at "
         f"{worst.at}). To accept {them}, pass {option}"
     )
-
-
-def atol_that_accepts(error: float) -> str:
-    """The error, rounded up to one digit."""
-    return f"{Context(prec=1, rounding=ROUND_CEILING).plus(Decimal(error)):e}"
 
 
 def _against_baseline(
@@ -252,7 +258,8 @@ def _listed(rows: Sequence[FaultRow]) -> str:
 
 
 def remark_notes(rows: Sequence[FaultRow]) -> list[str]:
-    counts = [f"{row.kind} {row.count:,} in {row.of}" for row in with_standing(rows, "remark")]
+    remarks = sorted(with_standing(rows, "remark"), key=lambda row: row.kind)
+    counts = [f"{row.kind} {row.count:,} in {row.of}" for row in remarks]
     return [f"Not failing: {', '.join(counts)}."] if counts else []
 
 

@@ -9,7 +9,6 @@ from msgspec import Struct
 from fpcheck.audit.frame.changes import Change
 from fpcheck.audit.matmul.faults import MatmulFault
 from fpcheck.harness.documents import read_document, validated
-from fpcheck.reference import BadInput
 from fpcheck.support.texts import counted
 
 
@@ -31,14 +30,6 @@ class Baseline(Struct):
 def read_baseline(path: Path) -> Baseline:
     complaint = f"{path}: not the results of `audit matmul --json`"
     return validated(read_document(path), Baseline, complaint)
-
-
-def require_same_conditions(path: Path, baseline: Baseline, conditions: dict[str, Any]) -> None:
-    """Otherwise the two audits would not make the same trials, or not judge them alike."""
-    for key, ours in conditions.items():
-        theirs = baseline.audit.get(key)
-        if theirs != ours:
-            raise BadInput(f"{path}: its {key} is {theirs!r:.200}, but this audit's is {ours!r}")
 
 
 def changes_since(baseline: Baseline, faults: Sequence[MatmulFault], ran: set[str]) -> list[Change]:

@@ -18,9 +18,10 @@ from typing import Any
 
 import numpy as np
 
+from fpcheck.audit.frame.changes import require_same_conditions
 from fpcheck.audit.frame.files import OutputFiles
 from fpcheck.audit.matmul import relations
-from fpcheck.audit.matmul.baselines import changes_since, read_baseline, require_same_conditions
+from fpcheck.audit.matmul.baselines import changes_since, read_baseline
 from fpcheck.audit.matmul.declarations import declaration_for, read_given, settled
 from fpcheck.audit.matmul.faults import (
     MatmulFault,
@@ -95,7 +96,7 @@ def audit_matmul(
         declaration = given or declaration_for(request, kernel.own_declaration(request.format))
         judge, assumptions = settled(kernel, request, declaration, _first_shape(request))
         if baseline is not None and earlier is not None:
-            require_same_conditions(Path(baseline), earlier, _conditions(request, judge))
+            require_same_conditions(Path(baseline), earlier.audit, _conditions(request, judge))
         findings = _findings(request, judge, assumptions)
 
     if earlier is not None:

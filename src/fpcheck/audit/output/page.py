@@ -3,12 +3,15 @@
 import numpy as np
 
 from fpcheck.audit.comparison import Comparison
-from fpcheck.audit.faults import INCONSISTENCIES, Kind, kind_of, order_of
+from fpcheck.audit.faults import Fault, kind_of, order_of
 from fpcheck.audit.findings import Audit
+from fpcheck.audit.frame import wording as shared
+from fpcheck.audit.frame.findings import is_accepted
+from fpcheck.audit.frame.severity import absolute_errors
 from fpcheck.audit.function import FunctionStudy
+from fpcheck.audit.kinds import INCONSISTENCIES, Kind
 from fpcheck.audit.observations import QUANTITIES, Observation
 from fpcheck.audit.output import wording
-from fpcheck.reference import Format
 from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Mask
 from fpcheck.support.pages import render
@@ -25,11 +28,19 @@ def page(audit: Audit, study: FunctionStudy) -> str:
     else:
         seen = Observation(x=study.x, got=np.empty((0, len(study.x))), expected=study.expected)
     orders = range(len(QUANTITIES))
-    plots = [_plot_near_zero(audit, seen, order) for order in orders]
+    plots = []
+    if (np.abs(seen.x) <= _NEAR_ZERO).any():  # --range may leave none
+        plots += [_plot_near_zero(audit, seen, order) for order in orders]
     plots += [_plot_whole_format(audit, seen, order) for order in orders]
     plots += [_plot_errors(audit, seen, order) for order in seen.orders]
     return render(
-        "audit.html", audit=audit, fmt=audit.activation.format, wording=wording, plots=plots
+        "audit.html",
+        audit=audit,
+        fmt=audit.activation.format,
+        rows=wording.fault_rows(audit),
+        wording=wording,
+        shared=shared,
+        plots=plots,
     )
 
 
@@ -51,8 +62,9 @@ def _plot_near_zero(audit: Audit, seen: Observation, order: int) -> Plot:
 
 def _plot_whole_format(audit: Audit, seen: Observation, order: int) -> Plot:
     fmt, expected = audit.activation.format, seen.expected[order]
+    whole = "format" if audit.policy.range is None else "range"
     return plot(
-        f"{_symbol(order)} on the whole format",
+        f"{_symbol(order)} on the whole {whole}",
         x_axis=ordinal_axis(fmt, seen.x),
         y_axis=ordinal_axis(fmt, expected),
         lines=[Series(label="correct", x=seen.x, y=expected)],
@@ -90,23 +102,28 @@ def _error_axis(ulps: Floats) -> Axis:
 
 
 def _marks(audit: Audit, order: int, heights: Floats, *, with_remarks: bool) -> list[Series]:
-    """The inputs of each kind. The gravest comes last, so that it is drawn on top."""
+    """The inputs of each kind. Faults come last, so that they are drawn on top."""
     comparison = audit.comparison
     if comparison is None or order not in comparison.seen.orders:
         return []
+    inputs_by_label: dict[str, Mask] = {}
+    for fault in sorted(audit.differences, key=lambda fault: (fault.fails, -kind_of(fault))):
+        if order_of(fault) == order and (fault.fails or with_remarks):
+            label = "accepted" if is_accepted(fault) else fault.kind
+            chosen = _inputs_with(audit, comparison, fault)
+            inputs_by_label[label] = chosen | inputs_by_label.get(label, False)
     x = comparison.seen.x
-    inputs_by_kind = _inputs_by_kind(comparison, audit.activation.format, order)
     return [
-        Series(label=kind.label, x=x[chosen], y=heights[chosen])
-        for kind, chosen in sorted(inputs_by_kind.items(), reverse=True)
-        if chosen.any() and (kind.fails or with_remarks)
+        Series(label=label, x=x[chosen], y=heights[chosen])
+        for label, chosen in inputs_by_label.items()
     ]
 
 
-def _inputs_by_kind(comparison: Comparison, fmt: Format, order: int) -> dict[Kind, Mask]:
-    inputs = {kind: comparison.kinds[order] == kind for kind in Kind}
-    ordinals = fmt.ordinals(comparison.seen.x)
-    for fault in comparison.faults:
-        if order_of(fault) == order and kind_of(fault) in _KINDS_MARKED_BY_EXTENT and fault.survey:
-            inputs[kind_of(fault)] = fault.survey.covers(ordinals, ordinals)
-    return inputs
+def _inputs_with(audit: Audit, comparison: Comparison, fault: Fault) -> Mask:
+    seen, order = comparison.seen, order_of(fault)
+    if kind_of(fault) in _KINDS_MARKED_BY_EXTENT and fault.survey:
+        ordinals = audit.activation.format.ordinals(seen.x)
+        return fault.survey.covers(ordinals, ordinals)
+    of_kind = comparison.kinds[order] == kind_of(fault)
+    absolute = absolute_errors(seen.got[order], seen.expected[order])
+    return audit.policy.split(fault.kind, of_kind, absolute)[fault.standing]

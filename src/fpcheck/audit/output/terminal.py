@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 
-from fpcheck.audit.faults import INCONSISTENCIES, Fault, kind_of
+from fpcheck.audit.faults import Fault
 from fpcheck.audit.findings import Audit
-from fpcheck.audit.frame.wording import wrapped
+from fpcheck.audit.frame import wording as shared
+from fpcheck.audit.frame.wording import FaultRow, with_standing, wrapped
 from fpcheck.audit.output import wording
-from fpcheck.reference import Format
 from fpcheck.support.columns import aligned
 from fpcheck.support.numerals import shortest
 
 
 def summarise_activation(audit: Audit) -> list[str]:
     """The lines for a terminal."""
+    rows = wording.fault_rows(audit)
     lines = wrapped([_title(audit), wording.SYMBOL_LEGEND, *wording.function_notes(audit)])
+    if audit.comparison is None:
+        lines += wrapped(shared.policy_notes(audit.policy, rows))
+    else:
+        lines = [wording.opening_line(audit, rows), "", *lines, "", *_kernel_lines(audit, rows)]
     if audit.theory:
         lines += ["", *_theory_lines(audit)]
-    if audit.comparison is not None:
-        lines += ["", *_kernel_lines(audit)]
     if audit.changes is not None:
         lines += ["", *wrapped(wording.baseline_notes(audit))]
     return lines
@@ -39,33 +42,33 @@ def _theory_lines(audit: Audit) -> list[str]:
     return lines
 
 
-def _kernel_lines(audit: Audit) -> list[str]:
-    fmt = audit.activation.format
+def _kernel_lines(audit: Audit, rows: Sequence[FaultRow]) -> list[str]:
+    faults = with_standing(rows, "fault")
     notes = [
-        *wording.kind_meanings(audit.faults),
-        *(_fault_note(fmt, fault) for fault in audit.faults if fault.note),
+        *shared.severity_meanings(audit.activation.format, faults),
+        *shared.kind_meanings(audit.policy, faults),
+        *(fault.note for fault in faults if fault.note),
+        *shared.policy_notes(audit.policy, rows),
+        *shared.remark_notes(rows),
         *wording.kernel_notes(audit),
         *wording.coverage_notes(audit),
     ]
-    return [
-        *wrapped([wording.kernel_outcome(audit)]),
-        *_fault_table(fmt, audit.faults),
-        *wrapped(notes),
-    ]
+    return [*wrapped([wording.kernel_outcome(audit)]), *_fault_table(audit), *wrapped(notes)]
 
 
-def _fault_table(fmt: Format, faults: Sequence[Fault]) -> list[str]:
-    if not faults:
+def _fault_table(audit: Audit) -> list[str]:
+    if not audit.faults:
         return []
-    rows = [["kind", "of", "count", "inputs", "worst x", "got", "expected"]]
-    for fault in faults:
-        inputs = wording.spans(fmt, fault.ranges)
-        example = wording.example(fmt, fault, wording.BRIEF_DIGITS)
-        rows.append([fault.kind, wording.SYMBOLS[fault.of], f"{fault.count:,}", inputs, *example])
-    return [f"  {line}" for line in aligned(rows, numeric=3)]
+    heading = ["severity", "kind", "of", "count", "inputs", "x", "got", "expected", "error"]
+    faults = sorted(audit.faults, key=lambda fault: fault.size.rank)
+    table = aligned([heading, *(_cells(audit, fault) for fault in faults)], numeric=4)
+    return [f"  {line}" for line in table]
 
 
-def _fault_note(fmt: Format, fault: Fault) -> str:
-    if kind_of(fault) in INCONSISTENCIES:  # the note has the two results of the worst example
-        return f"{wording.SYMBOLS[fault.of]}({shortest(fmt, fault.x)}) is {fault.note}."
-    return f"{fault.note}."
+def _cells(audit: Audit, fault: Fault) -> list[str]:
+    fmt = audit.activation.format
+    row = wording.fault_row(audit, fault)
+    x = shortest(fmt, (fault.gravest or fault.worst).x, shared.DIGITS_OF_AN_INPUT)
+    name = [row.severity, row.kind, row.symbol]
+    extent = [f"{row.count:,}", shared.spans(fmt, fault.ranges)]
+    return [*name, *extent, x, row.got, row.expected, row.error]

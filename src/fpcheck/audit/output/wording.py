@@ -4,55 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fpcheck.audit.faults import Fault, Kind, key_of, kind_of
+from fpcheck.audit.faults import Fault, key_of, kind_of
 from fpcheck.audit.findings import Audit
-from fpcheck.audit.frame.changes import Change
+from fpcheck.audit.frame import wording as shared
+from fpcheck.audit.frame.changes import change_notes, state_of
+from fpcheck.audit.frame.wording import FaultRow, spans
+from fpcheck.audit.kinds import INCONSISTENCIES, Kind
 from fpcheck.audit.observations import DERIVATIVE
-from fpcheck.audit.ranges import Range, ranges_of
 from fpcheck.harness.exit_status import ExitStatus
 from fpcheck.reference import Format
 from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
-from fpcheck.support.numerals import ALL_DIGITS, shortest
+from fpcheck.support.numerals import shortest
 from fpcheck.support.texts import counted
 
 SYMBOLS = {"value": "σ", "derivative": "σ′"}
 SYMBOL_LEGEND = "σ is this activation, and σ′ is its derivative."
-BRIEF_DIGITS = 5  # which is all of them up to 16 bits
 
-_LEAST_DIGITS_OF_X = 9  # which is all of them in float32
 _MOST_LISTED = 3
-# The kinds whose names do not explain themselves.
-_KIND_MEANINGS = {
-    Kind.LOST_TAIL: "the kernel reaches the function's limit too soon, and stays there",
-    Kind.FLUSHED_SUBNORMAL: "subnormal inputs are read as 0, or subnormal results are set to 0",
-    Kind.OUT_OF_RANGE: "the result is beyond a limit that the function never passes",
-    Kind.DEPENDS_ON_UPSTREAM: "an upstream gradient of -1 does not give minus the gradient for 1",
-    Kind.DEPENDS_ON_LAYOUT: "the result changes with the array's shape or place in memory, or jit",
-    Kind.BEYOND_MAX_ULPS: "the error is above --max-ulps, for no cause that the audit can name",
-    Kind.KINK: "at a corner of σ, the slope is another one between the left and the right slope",
-    Kind.LAST_BIT: "the error is within --max-ulps",
-}
 _VERDICT_MEANINGS = {
     "exhausted": "every case was tried",
     "sampled": "a sample was tried",
     "refuted": "there is a counterexample",
     "unknown": "it was not decided",
 }
-
-
-def spans(fmt: Format, ranges: Sequence[Range], most: int = 2) -> str:
-    """The ranges, joined into at most `most`. Two that mirror each other are written once."""
-    joined = ranges_of(fmt, fmt.ordinals(np.reshape(ranges, (-1, 2))), most)
-    if len(joined) == 2:
-        negative, (low, high) = joined
-        if negative == (-high, -low):
-            return f"±{_span(fmt, low, high)}"
-    return " ".join(_span(fmt, low, high) for low, high in joined)
-
-
-def _span(fmt: Format, low: float, high: float) -> str:
-    first, last = shortest(fmt, low, BRIEF_DIGITS), shortest(fmt, high, BRIEF_DIGITS)
-    return first if first == last else f"[{first}, {last}]"
 
 
 def _first_few(texts: Sequence[str]) -> str:
@@ -122,29 +96,89 @@ def claim(statement: str) -> str:
     return catalogue.claims_in(test_conditions, test_theorems).get(statement, "")
 
 
+def fault_row(audit: Audit, fault: Fault) -> FaultRow:
+    fmt = audit.activation.format
+    example = fault.gravest or fault.worst
+    got, expected = shared.told_apart(fmt, example.got, example.expected)
+    return FaultRow(
+        kind=fault.kind,
+        of=f"the {fault.of}",
+        symbol=SYMBOLS[fault.of],
+        standing=fault.standing,
+        count=fault.count,
+        size=fault.size,
+        ulps=fault.ulps,
+        where=shared.inputs_in("x", fmt, fault.ranges) if fault.ranges else "",
+        at=f"x = {shortest(fmt, example.x, shared.DIGITS_OF_AN_INPUT)}",
+        got=got,
+        expected=expected,
+        note=_fault_note(fmt, fault),
+        reproducer=fault.reproducer,
+        state=state_of(audit.changes, key_of(fault)) if fault.fails else "",
+    )
+
+
+def _fault_note(fmt: Format, fault: Fault) -> str | None:
+    if fault.note is None:
+        return None
+    if kind_of(fault) in INCONSISTENCIES:  # the note has the two results of the worst example
+        return f"{SYMBOLS[fault.of]}({shortest(fmt, fault.x)}) is {fault.note}."
+    return f"{fault.note}."
+
+
+def fault_rows(audit: Audit) -> list[FaultRow]:
+    """The kernel's differences of every standing, gravest first."""
+    return shared.gravest_first([fault_row(audit, fault) for fault in audit.differences])
+
+
+def has_kernel_passed(audit: Audit) -> bool:
+    """Whether the exit status would be 0 without the theorem."""
+    return audit.without_theory().status == ExitStatus.OK
+
+
+def opening_line(audit: Audit, rows: Sequence[FaultRow]) -> str:
+    assert audit.comparison is not None
+    of_kernel = audit.without_theory()
+    is_decided = all(result.verdict != "unknown" for result in of_kernel.results)
+    line = shared.opening_line(
+        _kernel_name(audit),
+        rows,
+        scope=audit.comparison.results[0].note or "",
+        policy=audit.policy,
+        changes=of_kernel.changes,
+        is_decided=is_decided or has_kernel_passed(audit),
+        further_options=_further_options(audit) if is_decided else None,
+    )
+    if has_kernel_passed(audit) and audit.status != ExitStatus.OK:
+        outcome = "undecided" if audit.status == ExitStatus.UNDECIDED else "impossible"
+        line += (
+            f" The exit status is {audit.status:d} only because Theorem 3.1 is {outcome} for this "
+            "activation; --no-theorems checks the kernel alone."
+        )
+    return line
+
+
+def _further_options(audit: Audit) -> str | None:
+    if any(kind_of(fault) == Kind.NOT_REPEATABLE for fault in audit.faults):
+        return None  # the next run has other errors
+    return "" if all(result.passed for result in audit.theory) else "--no-theorems"
+
+
+def _kernel_name(audit: Audit) -> str:
+    assert audit.comparison is not None
+    return shared.kernel_name(audit.comparison.implementation, audit.comparison.facts["device"])
+
+
 def kernel_outcome(audit: Audit) -> str:
     assert audit.comparison is not None
     faults = counted(len(audit.faults), "fault") if audit.faults else "no fault"
-    inputs = audit.comparison.results[0].note
-    device = audit.comparison.facts["device"]
-    where = "" if device is None else f" on the device {device}"
-    return f"{audit.comparison.implementation}{where} has {faults} on {inputs}."
-
-
-def kind_meanings(faults: Sequence[Fault]) -> list[str]:
-    kinds = dict.fromkeys(kind_of(fault) for fault in faults)
-    return [f"{kind.label}: {_KIND_MEANINGS[kind]}." for kind in kinds if kind in _KIND_MEANINGS]
+    return f"{_kernel_name(audit)} has {faults} on {audit.comparison.results[0].note}."
 
 
 def kernel_notes(audit: Audit) -> list[str]:
     if audit.comparison is None:
         return []
     notes = []
-    if audit.remarks:
-        counts = [
-            f"{remark.kind} {remark.count:,} in {SYMBOLS[remark.of]}" for remark in audit.remarks
-        ]
-        notes.append(f"Not failing: {', '.join(counts)}.")
     if DERIVATIVE not in audit.comparison.seen.orders:
         notes.append("The kernel gives no derivative, so σ′ was not checked.")
     if audit.comparison.was_rounded:
@@ -177,31 +211,7 @@ def coverage_notes(audit: Audit) -> list[str]:
 def baseline_notes(audit: Audit) -> list[str]:
     if audit.changes is None:
         return []
-    lines = []
-    for state in ("new", "worse", "better", "fixed"):
-        texts = [_describe_change(change) for change in audit.changes if change.state == state]
-        if texts:
-            lines.append(f"{state.capitalize()}: {'; '.join(texts)}.")
+    lines = change_notes(audit.changes)
     if audit.status == ExitStatus.OK:
         lines.append("Nothing is new or worse than in the baseline.")
     return lines
-
-
-def _describe_change(change: Change) -> str:
-    return f"{change.subject} ({change.detail})" if change.detail else change.subject
-
-
-def baseline_state(audit: Audit, fault: Fault) -> str:
-    """As "new" or "same". A difference that does not fail has no state."""
-    states = {change.subject: change.state for change in audit.changes or []}
-    return states.get(str(key_of(fault)), "")
-
-
-def example(fmt: Format, fault: Fault, digits: int = ALL_DIGITS) -> list[str]:
-    """x, got and expected, in more than `digits` only where the last two would look alike."""
-    x = shortest(fmt, fault.x, max(digits, _LEAST_DIGITS_OF_X))
-    for enough in range(digits, ALL_DIGITS + 1):
-        got, expected = shortest(fmt, fault.got, enough), shortest(fmt, fault.expected, enough)
-        if got != expected:
-            break
-    return [x, got, expected]

@@ -1,0 +1,64 @@
+"""What a kernel gives at ±∞ and NaN. It need not take those inputs at all, unless that is asked."""
+
+import numpy as np
+
+from fpcheck.audit.faults import Extent, Fault
+from fpcheck.audit.inputs import non_finite_inputs
+from fpcheck.audit.kernel import KernelUnderTest
+from fpcheck.audit.kinds import Kind
+from fpcheck.audit.observations import QUANTITIES, VALUE, Observation
+from fpcheck.audit.request import Request
+from fpcheck.audit.tally import Mistakes, graded
+from fpcheck.reference import Format, FpcheckError
+from fpcheck.reference.arrays import Floats
+
+_KIND = Kind.NON_FINITE_INPUT.label
+
+
+def non_finite_differences(kernel: KernelUnderTest, request: Request) -> list[Fault]:
+    fmt, policy = request.format, request.policy
+    x = non_finite_inputs(fmt, policy)
+    if not len(x):
+        return []
+    try:
+        seen = Observation(x=x, got=kernel.run(x), expected=request.activation.entries(x).numbers)
+    except FpcheckError:
+        if _KIND in policy.fail_on:
+            raise
+        return []
+
+    differences = []
+    for order in seen.orders:
+        has_answer = ~np.isnan(seen.expected[order])
+        if order == VALUE:  # NaN should give NaN
+            has_answer |= np.isnan(x)
+        mistakes = Mistakes.among(seen, order, has_answer)
+        for standing, chosen in policy.split(
+            _KIND, mistakes.absolute > 0, mistakes.absolute
+        ).items():
+            if chosen.any():
+                wrong = mistakes.select(chosen)
+                differences.append(graded(fmt, _difference(fmt, order, wrong), standing, wrong))
+    return differences
+
+
+def _difference(fmt: Format, order: int, wrong: Mistakes) -> Fault:
+    return Fault(
+        kind=_KIND,
+        of=QUANTITIES[order],
+        fails=False,
+        count=len(wrong.x),
+        x=float(wrong.x[0]),
+        got=float(wrong.got[0]),
+        expected=float(wrong.expected[0]),
+        ulps=np.inf,
+        ranges=[],
+        survey=_extent(fmt, wrong.x),
+    )
+
+
+def _extent(fmt: Format, x: Floats) -> Extent:
+    """∞ is one step past the largest float, and NaN is put one step further."""
+    steps = np.where(np.isnan(x), 2, 1)
+    ordinals = np.where(x < 0, -1, 1) * (fmt.largest_ordinal + steps)
+    return Extent(inputs=len(x), ulps=np.inf, runs=np.stack([ordinals, ordinals], axis=1))

@@ -20,7 +20,7 @@ from fpcheck.audit.reproducers import Reproducers
 from fpcheck.audit.request import Request
 from fpcheck.harness.results import Result, Verdict
 from fpcheck.reference.activations.features import declared_points
-from fpcheck.targets.kernels import KernelFacts
+from fpcheck.targets.functions import KernelFacts
 
 KERNEL_STATEMENTS = ("kernel-value", "kernel-derivative")  # in the order of QUANTITIES
 

@@ -10,9 +10,9 @@ import numpy as np
 from fpcheck.reference import BadInput, Format, FpcheckError
 from fpcheck.reference.arrays import Floats
 from fpcheck.targets.functions import KernelFacts, name_of, why_not_loaded
-from fpcheck.targets.isolation import InProcess, UserCodeFailed, Worker, WorkerProcess
+from fpcheck.targets.isolation import UserCodeFailed, start_worker
 from fpcheck.targets.kernel_names import framework_of
-from fpcheck.targets.kernels import SHORT_RUN, CallMode, Kernel
+from fpcheck.targets.kernels import SHORT_RUN, CallMode
 from fpcheck.targets.memory_layouts import Layout
 
 _SHORT_RUNS_PER_REQUEST = 256  # the time limit is for one request to the worker
@@ -30,41 +30,31 @@ class LayoutRefused(Exception):
         self.is_misshapen = failure.kind == "misshapen"
 
 
-class KernelUnderTest:
-    """A kernel given by name runs in a worker process. A NumPy function runs in this one.
+class HeldKernel:
+    """A kernel given by name runs in a worker process. A Python object runs in this one.
 
-    A result has a row of values and, if the kernel gives them, a row of derivatives. `was_rounded`
-    says whether any result so far was no value of the format.
+    `factory` names the class that holds it there.
     """
 
     def __init__(
         self,
+        factory: str,
         kernel: str | Callable[..., Any],
         fmt: Format,
         seconds: float,
-        vectors_only: bool,
-        device: str | None = None,
+        device: str | None,
+        *arguments: Any,
     ) -> None:
         self.format = fmt
         self.seconds = seconds
-        self.vectors_only = vectors_only
-        self.was_rounded = False
-        self._row_count: int | None = None
-
-        dtype = fmt.dtype_name or "float64"
-        self.itemsize = math.ceil(fmt.bits / 8) if fmt.dtype_name else 8
-        self._worker: Worker
+        self.name = name_of(kernel)
         if isinstance(kernel, str):
-            self.name = kernel
             self._require_dtype(framework_of(kernel))
-            arguments = [kernel, dtype, device]
-            self._worker = WorkerProcess("fpcheck.targets.kernels:Kernel", arguments, seconds)
-        else:
-            self.name = name_of(kernel)
-            try:
-                self._worker = InProcess(Kernel(kernel, dtype, device))
-            except UserCodeFailed as failure:
-                raise BadInput(f"{self.name} {failure}") from None
+        dtype = fmt.dtype_name or "float64"
+        try:
+            self._worker = start_worker(factory, kernel, dtype, device, *arguments, seconds=seconds)
+        except UserCodeFailed as failure:
+            raise BadInput(why_not_loaded(self.name, failure)) from None
 
     def _require_dtype(self, framework: str) -> None:
         if self.format.dtype_name is None and framework != "numpy":
@@ -90,6 +80,35 @@ class KernelUnderTest:
             raise BadInput(why_not_loaded(self.name, failure)) from None
         self._require_dtype(facts["framework"])
         return cast(KernelFacts, facts)
+
+    def _error(self, failure: UserCodeFailed, circumstances: str) -> FpcheckError:
+        if failure.kind == "misshapen":
+            return BadInput(f"{self.name} {failure}{circumstances}")
+        if failure.kind == "hung":
+            return KernelFailed(f"{self.name} hangs: it {failure}{circumstances}; see --timeout")
+        return KernelFailed(f"{self.name} {failure}{circumstances}")
+
+
+class KernelUnderTest(HeldKernel):
+    """The kernel of an activation.
+
+    A result has a row of values and, if the kernel gives them, a row of derivatives. `was_rounded`
+    says whether any result so far was no value of the format.
+    """
+
+    def __init__(
+        self,
+        kernel: str | Callable[..., Any],
+        fmt: Format,
+        seconds: float,
+        vectors_only: bool,
+        device: str | None = None,
+    ) -> None:
+        super().__init__("fpcheck.targets.kernels:Kernel", kernel, fmt, seconds, device)
+        self.vectors_only = vectors_only
+        self.was_rounded = False
+        self.itemsize = math.ceil(fmt.bits / 8) if fmt.dtype_name else 8
+        self._row_count: int | None = None
 
     def run(self, x: Floats, mode: CallMode = "contiguous") -> Floats:
         """The result for the vector `x`."""
@@ -135,13 +154,6 @@ class KernelUnderTest:
         if ((rounded != results) & ~np.isnan(results)).any():
             self.was_rounded = True
         return rounded
-
-    def _error(self, failure: UserCodeFailed, circumstances: str) -> FpcheckError:
-        if failure.kind == "misshapen":
-            return BadInput(f"{self.name} {failure}{circumstances}")
-        if failure.kind == "hung":
-            return KernelFailed(f"{self.name} hangs: it {failure}{circumstances}; see --timeout")
-        return KernelFailed(f"{self.name} {failure}{circumstances}")
 
     def _circumstances(self, failure: UserCodeFailed, x: Floats, mode: CallMode) -> str:
         """The end of the message about a failed call."""

@@ -1,13 +1,48 @@
 """What the stand-alone programs of every audit have: imports, the kernel, and numbers."""
 
+import textwrap
+
 import numpy as np
 
+from fpcheck.support.texts import printable
 from fpcheck.targets.devices import lines_that_choose
 from fpcheck.targets.functions import KernelFacts
+
+# array(x) makes an input of the kernel's framework, and numbers(y) reads a result.
+_CONVERSIONS = {
+    "numpy": ("np.array(x, order='C').astype({dtype})", "np.array(y).astype(np.float64)"),
+    "torch": (
+        "torch.tensor(np.array(x, order='C')).to({dtype}){to_device}",
+        "y.detach().cpu().double().numpy().copy()",
+    ),
+    "jax": ("jax.numpy.asarray(np.array(x).astype({dtype}))", "np.array(y).astype(np.float64)"),
+}
 
 
 def literal(number: float) -> str:
     return repr(number) if np.isfinite(number) else f"float('{number}')"
+
+
+def program_start(facts: KernelFacts, title: str, parameters: str) -> list[str]:
+    """The title as a comment, the imports, and the definitions of `kernel`, `array`, `numbers`."""
+    to_array, to_numbers = _CONVERSIONS[facts["framework"]]
+    to_device = "" if facts["device"] is None else ".to(device)"
+    return [
+        *(f"# {line}" for line in textwrap.wrap(printable(title), 98)),
+        *kernel_lines(facts, parameters),
+        "\n\ndef array(x):",
+        f"    return {to_array.format(dtype=dtype_expression(facts), to_device=to_device)}",
+        "\n\ndef numbers(y):",
+        f"    return {to_numbers}\n",
+    ]
+
+
+def kernel_lines(facts: KernelFacts, parameters: str) -> list[str]:
+    """The imports, and the definition of `kernel`."""
+    if not facts["is_importable"]:
+        request = "# Define `kernel` here. Yours has no name to import it by."
+        return [*library_lines(facts), request]
+    return [*import_lines(facts), f"kernel = {kernel_expression(facts, parameters)}"]
 
 
 def library_lines(facts: KernelFacts) -> list[str]:

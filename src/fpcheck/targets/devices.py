@@ -27,6 +27,9 @@ class Device(Protocol):
     def put(self, values: Floats, dtype: str, layout: Layout | None = None) -> Any:
         """A fresh array on the device. jax has no layouts, and passes over `layout`."""
 
+    def move(self, array: Any) -> Any:
+        """An array of the framework, on the device and with the same bits."""
+
     def as_default(self) -> AbstractContextManager[object]:
         """While it lasts, the framework starts its work on this device."""
 
@@ -51,6 +54,9 @@ class Host:
     def put(self, values: Floats, dtype: str, layout: Layout | None = None) -> Any:
         array = values.astype(dtype_named(dtype), order="C")
         return array if layout is None else numpy_copy(array, layout)
+
+    def move(self, array: Any) -> Any:
+        return array
 
     def as_default(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -77,6 +83,9 @@ class TorchDevice:
         tensor = on_host.to(self._device)
         # The layout comes last, since a move would close its gaps.
         return tensor if layout is None else torch_copy(tensor, layout)
+
+    def move(self, array: Any) -> Any:
+        return array.to(self._device)
 
     def as_default(self) -> AbstractContextManager[object]:
         """Triton launches on the current card, wherever its arguments are."""
@@ -115,7 +124,10 @@ class JaxDevice:
     def put(self, values: Floats, dtype: str, layout: Layout | None = None) -> Any:
         if dtype == "float64":  # or else jax would make it float32
             self._jax.config.update("jax_enable_x64", True)
-        return self._jax.device_put(values.astype(dtype_named(dtype)), self._device)
+        return self.move(values.astype(dtype_named(dtype)))
+
+    def move(self, array: Any) -> Any:
+        return self._jax.device_put(array, self._device)
 
     def as_default(self) -> AbstractContextManager[object]:
         if self._device is None:

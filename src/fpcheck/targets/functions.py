@@ -1,6 +1,7 @@
 """A user's function, given by name or as a Python object: loading it, and telling its framework."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypedDict
@@ -23,6 +24,7 @@ class KernelFacts(TypedDict):
     attributes: list[str]
     options: dict[str, str]
     is_class: bool
+    is_importable: bool
     device: str | None
 
 
@@ -32,6 +34,7 @@ class LoadedFunction(NamedTuple):
     name: KernelName
     target: Any
     call: Callable[..., Any]
+    is_importable: bool
 
     def facts(self, dtype: str, device: str | None) -> KernelFacts:
         framework = self.name.framework
@@ -43,6 +46,7 @@ class LoadedFunction(NamedTuple):
             attributes=self.name.attributes,
             options={key: repr(value) for key, value in self.name.options.items()},
             is_class=inspect.isclass(self.target),
+            is_importable=self.is_importable,
             device=device,
         )
 
@@ -71,7 +75,14 @@ def load_function(
         if recognises_jax or framework != "jax" or hasattr(target, "framework"):
             name = name._replace(framework=framework)
     call = target(**name.options) if inspect.isclass(target) else partial(target, **name.options)
-    return LoadedFunction(name=name, target=target, call=call)
+    is_importable = isinstance(implementation, str) or _is_found_by(name, target)
+    return LoadedFunction(name=name, target=target, call=call, is_importable=is_importable)
+
+
+def _is_found_by(name: KernelName, target: Any) -> bool:
+    """Whether another program can find it. It cannot find a lambda, for one."""
+    found = getattr(sys.modules.get(name.module), name.attributes[0], None)
+    return found is target and name.module != "__main__"
 
 
 def name_of(code: Any) -> str:

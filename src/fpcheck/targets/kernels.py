@@ -10,11 +10,10 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.targets.devices import Device, fetch_tensor, open_device
-from fpcheck.targets.functions import KernelFacts as KernelFacts
-from fpcheck.targets.functions import load_function
+from fpcheck.targets.devices import Device, fetch_tensor
 from fpcheck.targets.isolation import Message, UserCodeFailed
 from fpcheck.targets.memory_layouts import Layout, torch_copy
+from fpcheck.targets.placed_kernels import PlacedKernel
 
 SHORT_RUN = 7  # elements: too few for a vector loop
 
@@ -23,22 +22,15 @@ Floats = NDArray[np.float64]
 CallMode = Literal["contiguous", "reversed", "strided", "short", "jit", "negated"]
 
 
-class Kernel:
+class Kernel(PlacedKernel):
     """`implementation` is a kernel's name or a callable; `dtype` is of NumPy or ml_dtypes."""
 
     def __init__(
         self, implementation: str | Callable[..., Any], dtype: str, device: str | None = None
     ) -> None:
         # A jitted function that is not named as jax's may return its own derivatives.
-        self._function = load_function(implementation, dtype, recognises_jax=device is not None)
-        self.name = self._function.name
-        self._dtype = dtype
-        self._device = open_device(self.name.framework, device)
-        self._device.put(np.ones(1), dtype)  # which refuses a dtype that the framework lacks
-        self._caller = _CALLERS[self.name.framework](self._function.call, dtype, self._device)
-
-    def describe(self) -> Message:
-        return dict(self._function.facts(self._dtype, self._device.name)), []
+        super().__init__(implementation, dtype, device, recognises_jax=device is not None)
+        self._caller = _CALLERS[self.name.framework](self.function.call, dtype, self._device)
 
     def _call(self, x: Floats, **options: Any) -> Floats:
         with self._device.as_default():

@@ -4,25 +4,20 @@ Operands and results travel as float64. The function sees arrays of the input dt
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from fpcheck.reference import Format, get_format
 from fpcheck.reference.arrays import Floats, same_bits
-from fpcheck.reference.foreign_arrays import as_numpy
-from fpcheck.targets.devices import open_device
-from fpcheck.targets.functions import load_function
+from fpcheck.targets.answers import fetch, fetch_floats
 from fpcheck.targets.isolation import Message, UserCodeFailed
-from fpcheck.targets.loading import import_module
 from fpcheck.targets.memory_layouts import Layout
+from fpcheck.targets.placed_kernels import PlacedKernel
 
 # How an operand lies in memory: row by row (None), column by column, or as a `Layout` says.
 OperandLayout = Literal["transposed"] | Layout | Sequence[Any] | None
-
-_SHAPES_BETWEEN_CLEARING = 200
-_FLOAT_DTYPES = ("float", "bfloat")  # how their names start, in each framework
 
 
 def dtype_for(fmt: Format) -> str:
@@ -32,21 +27,8 @@ def dtype_for(fmt: Format) -> str:
     return fmt.dtype_name or "float64"
 
 
-class MatmulKernel:
+class MatmulKernel(PlacedKernel):
     """`implementation` is a kernel's name or a callable. `dtype` is as `dtype_for` names it."""
-
-    def __init__(
-        self, implementation: str | Callable[..., Any], dtype: str, device: str | None = None
-    ) -> None:
-        self.function = load_function(implementation, dtype)
-        self.name = self.function.name
-        self._dtype = dtype
-        self._device = open_device(self.name.framework, device)
-        self._device.put(np.ones((1, 1)), dtype)  # which refuses a dtype that the framework lacks
-        self._compiled_shapes: set[object] = set()
-
-    def describe(self) -> Message:
-        return dict(self.function.facts(self._dtype, self._device.name)), []
 
     def run(
         self,
@@ -69,7 +51,7 @@ class MatmulKernel:
         answer = self._call(left, right)
         seconds = time.perf_counter() - started
 
-        product, result_dtype = fetch_product(answer, (a.shape[0], b.shape[1]))
+        product, result_dtype = fetch_floats(answer, (a.shape[0], b.shape[1]))
         if self.name.framework != "jax":  # whose arrays cannot be changed
             require_unchanged("operand a", a + 0.0, fetch(left) + 0.0)  # a dtype may have no -0
             require_unchanged("operand b", b + 0.0, fetch(right) + 0.0)
@@ -87,7 +69,7 @@ class MatmulKernel:
         arrays = [self._device.put(operand, dtype) for operand in (earlier_a, earlier_b)]
         started = time.perf_counter()
         first_answer = self._call(*arrays)
-        first_product, _ = fetch_product(first_answer, (len(earlier_a), earlier_b.shape[1]))
+        first_product, _ = fetch_floats(first_answer, (len(earlier_a), earlier_b.shape[1]))
 
         fresh = [self._device.put(operand, dtype) for operand in (a, b)]
         is_same_shape = (earlier_a.shape, earlier_b.shape) == (a.shape, b.shape)
@@ -96,7 +78,7 @@ class MatmulKernel:
                 array[...] = numbers
         else:
             arrays = fresh
-        product, result_dtype = fetch_product(self._call(*arrays), (len(a), b.shape[1]))
+        product, result_dtype = fetch_floats(self._call(*arrays), (len(a), b.shape[1]))
         seconds = (time.perf_counter() - started) / 2
         overwrites = not same_bits(first_product, fetch(first_answer)).all()
         return {"dtype": result_dtype, "seconds": seconds, "overwrites": overwrites}, [product]
@@ -106,14 +88,6 @@ class MatmulKernel:
             answer = self.function.call(a, b)
         self._device.wait_for(answer)
         return answer
-
-    def _limit_compiled_code(self, shapes: object) -> None:
-        """jax keeps the code that it compiles for every shape, and most calls have new ones."""
-        if self.name.framework == "jax":
-            self._compiled_shapes.add(shapes)
-            if len(self._compiled_shapes) > _SHAPES_BETWEEN_CLEARING:
-                import_module("jax").clear_caches()
-                self._compiled_shapes.clear()
 
 
 def require_unchanged(name: str, before: Floats, after: Floats) -> None:
@@ -133,22 +107,3 @@ def _layout_of(operand: Floats, layout: OperandLayout) -> Layout | None:
     return Layout(
         shape=tuple(map(int, shape)), strides=tuple(map(int, strides)), offset=int(offset)
     )
-
-
-def fetch(array: Any) -> Floats:
-    """A copy of the values, which shares no memory with the array."""
-    return as_numpy(array, "the array").astype(np.float64)
-
-
-def fetch_product(answer: Any, shape: tuple[int, int]) -> tuple[Floats, str]:
-    """The answer as float64 and the name of its dtype, if it is floats of that shape."""
-    if not (hasattr(answer, "dtype") and hasattr(answer, "shape")):
-        returned = "None" if answer is None else f"a {type(answer).__name__}"
-        raise UserCodeFailed("misshapen", f"returned {returned}, not an array")
-    dtype = str(answer.dtype).removeprefix("torch.")
-    if not dtype.startswith(_FLOAT_DTYPES):
-        raise UserCodeFailed("misshapen", f"returned an array of {dtype}, not of floats")
-    if tuple(answer.shape) != shape:
-        message = f"returned shape {tuple(answer.shape)} in place of {shape}"
-        raise UserCodeFailed("misshapen", message)
-    return fetch(answer), dtype

@@ -1,6 +1,5 @@
 """The matmul under test, as the audit sees it: an answer to each case, or a failure."""
 
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -69,15 +68,6 @@ class MatmulUnderTest:
     def own_declaration(self, fmt: Format) -> Any:
         """What its attribute `arithmetic` declares for that format, or None."""
         return part_for_format(self._description["arithmetic"], fmt)
-
-    @property
-    def is_importable(self) -> bool:
-        """Whether another program can find the kernel. It cannot find a lambda, for one."""
-        if isinstance(self._implementation, str):
-            return True
-        module, (attribute,) = self.facts["module"], self.facts["attributes"]
-        found = getattr(sys.modules.get(module), attribute, None)
-        return found is self._implementation and module != "__main__"
 
     def clock(self) -> float:
         """Seconds of this thread's own work, and of the kernel's calls and restarts.

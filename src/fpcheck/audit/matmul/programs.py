@@ -1,20 +1,12 @@
 """For each fault, a program that fails for as long as the kernel has it. It needs no fpcheck."""
 
-import textwrap
-
 import numpy as np
 
 from fpcheck.audit.matmul.calls import Call
 from fpcheck.audit.matmul.judging import Judge, Miss
 from fpcheck.audit.matmul.kinds import Kind
 from fpcheck.audit.matmul.relations import Difference
-from fpcheck.audit.program_parts import (
-    dtype_expression,
-    import_lines,
-    kernel_expression,
-    library_lines,
-    literal,
-)
+from fpcheck.audit.program_parts import literal, program_start
 from fpcheck.audit.replays import DEFINE_UNPACK, packed
 from fpcheck.reference.arrays import Floats, Integers
 from fpcheck.targets.matmul_calls import CONTIGUOUS, SLICE_MARGIN
@@ -22,15 +14,6 @@ from fpcheck.targets.matmul_calls import CONTIGUOUS, SLICE_MARGIN
 _MOST_LISTED = 64  # numbers
 _TRIES_FOR_LUCK = 500
 
-# array(x) makes an operand of the kernel's framework, and numbers(y) reads a result.
-_CONVERSIONS = {
-    "numpy": ("np.array(x, order='C').astype({dtype})", "np.array(y).astype(np.float64)"),
-    "torch": (
-        "torch.tensor(np.array(x, order='C')).to({dtype}){to_device}",
-        "y.detach().cpu().double().numpy().copy()",
-    ),
-    "jax": ("jax.numpy.asarray(np.array(x).astype({dtype}))", "np.array(y).astype(np.float64)"),
-}
 _LAID_OUT = {
     CONTIGUOUS: "array({x})",
     "transposed": "array({x}.T).T",
@@ -81,26 +64,10 @@ def _repeatedly(calls: list[str]) -> list[str]:
 
 
 def _program(judge: Judge, title: str, body: list[str]) -> str:
-    facts = judge.kernel.facts
-    framework = facts["framework"]
-    to_array, to_numbers = _CONVERSIONS[framework]
-    to_device = "" if facts["device"] is None else ".to(device)"
-    start = [*import_lines(facts), f"kernel = {kernel_expression(facts, 'a, b')}"]
-    if not judge.kernel.is_importable:
-        start = [
-            *library_lines(facts),
-            "# Define `kernel` here. Yours has no name to import it by.",
-        ]
-    text = "\n".join(body)
     lines = [
-        *(f"# {line}" for line in textwrap.wrap(title, 98)),
-        *start,
-        "\n\ndef array(x):",
-        f"    return {to_array.format(dtype=dtype_expression(facts), to_device=to_device)}",
-        "\n\ndef numbers(y):",
-        f"    return {to_numbers}\n",
+        *program_start(judge.kernel.facts, title, "a, b"),
         DEFINE_UNPACK if _needs_unpacking(body) else "",
-        text,
+        *body,
     ]
     return "\n".join(lines) + "\n"
 

@@ -9,7 +9,7 @@ from locations import HELPERS
 from fpcheck.audit import summary
 from fpcheck.audit.consistency import layouts
 from fpcheck.targets.isolation import InProcess
-from fpcheck.targets.kernels import Kernel
+from fpcheck.targets.loading import import_object
 
 
 @pytest.fixture
@@ -53,10 +53,10 @@ def no_short_runs(monkeypatch):
 def no_worker_process(monkeypatch):
     """Kernels that are given by name run in this process, and share its imports."""
 
-    def in_process(factory, arguments, seconds):
-        return InProcess(Kernel(*arguments))
+    def in_process(factory, *arguments, seconds):
+        return InProcess(import_object(factory)(*arguments))
 
-    monkeypatch.setattr("fpcheck.audit.kernel.WorkerProcess", in_process)
+    monkeypatch.setattr("fpcheck.audit.kernel.start_worker", in_process)
     monkeypatch.setattr(sys, "path", sys.path.copy())  # loaders and reproducers add to it
 
 

@@ -74,7 +74,9 @@ def load_function(
         framework = _framework_of_callable(target)
         if recognises_jax or framework != "jax" or hasattr(target, "framework"):
             name = name._replace(framework=framework)
-    call = target(**name.options) if inspect.isclass(target) else partial(target, **name.options)
+    call: Any = partial(target, **name.options)
+    if inspect.isclass(target):
+        call = call()
     is_importable = isinstance(implementation, str) or _is_found_by(name, target)
     return LoadedFunction(name=name, target=target, call=call, is_importable=is_importable)
 

@@ -103,7 +103,5 @@ def _layout_of(operand: Floats, layout: OperandLayout) -> Layout | None:
         return None
     if isinstance(layout, str):  # "transposed"
         return Layout(shape=operand.shape, strides=(1, len(operand)))
-    shape, strides, offset = layout  # JSON has made lists of a `Layout` and its tuples
-    return Layout(
-        shape=tuple(map(int, shape)), strides=tuple(map(int, strides)), offset=int(offset)
-    )
+    sent = Layout._make(layout)  # JSON has made lists of a `Layout` and its tuples
+    return sent._replace(shape=tuple(sent.shape), strides=tuple(sent.strides))

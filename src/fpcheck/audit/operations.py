@@ -55,13 +55,19 @@ def _is_named(*names: str) -> Callable[[AnyOperation], bool]:
 
 # The first that recognises OP gets it. Whatever else it may be is taken for an activation.
 _OPERATIONS = (
-    _Operation("matmul", _is_named("matmul"), audit_matmul, MatmulAudit, summarise_matmul),
     _Operation(
-        "an activation",
-        lambda op: True,
-        audit_activation,
-        Audit,
-        summarise_activation,
+        title="matmul",
+        recognises=_is_named("matmul"),
+        run=audit_matmul,
+        findings=MatmulAudit,
+        summarise=summarise_matmul,
+    ),
+    _Operation(
+        title="an activation",
+        recognises=lambda op: True,
+        run=audit_activation,
+        findings=Audit,
+        summarise=summarise_activation,
         parameter_for_op="activation",
     ),
 )

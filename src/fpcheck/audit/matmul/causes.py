@@ -68,10 +68,10 @@ class Inquiry:
             return None  # the symptom says all
         if case.before is not None:
             words = "its result depends on the call before, as with a stale buffer or a cache"
-            return Cause(Kind.DEPENDS_ON_EARLIER_CALLS, words)
+            return Cause(kind=Kind.DEPENDS_ON_EARLIER_CALLS, words=words)
         if case.tries > 1:
             words = "the same call is wrong only now and then, as with a race"
-            return Cause(Kind.INTERMITTENT, words)
+            return Cause(kind=Kind.INTERMITTENT, words=words)
         if case.call.layouts != BOTH_CONTIGUOUS and (cause := self._ignored_strides()):
             return cause
         return (
@@ -86,7 +86,11 @@ class Inquiry:
     def _try(self, call: Call) -> _Evidence | None:
         case = Case(call=call)
         answer, miss, _ = self._judge.check(case, self._judge.kernel.answer(case))
-        return _Evidence(call, answer.product, miss) if isinstance(answer, Answer) else None
+        return (
+            _Evidence(call=call, product=answer.product, miss=miss)
+            if isinstance(answer, Answer)
+            else None
+        )
 
     def _fresh(self, trials: Iterable[Trial]) -> list[_Evidence]:
         calls = [
@@ -106,7 +110,9 @@ class Inquiry:
         exact = self._fresh([Trial(self._trial.shape, EXACT_SUMS, call.layouts)])
         if not any(evidence.miss for evidence in exact):
             return None  # another path, with other arithmetic
-        return Cause(Kind.IGNORED_STRIDES, "it misreads an operand that is not contiguous")
+        return Cause(
+            kind=Kind.IGNORED_STRIDES, words="it misreads an operand that is not contiguous"
+        )
 
     def _result_of(self, row: Floats, column: Floats) -> float:
         """What the kernel makes of that sum, in the shrunk case's shape and at its wrong place."""
@@ -141,7 +147,9 @@ class Inquiry:
         fresh = self._fresh([Trial(shape, "ordinary")] * _FRESH_DRAWS)
         if any(evidence.product[place] != 0 for evidence in fresh):
             return None
-        return Cause(Kind.ZEROED_RESULTS, "some results are 0 whatever the operands hold")
+        return Cause(
+            kind=Kind.ZEROED_RESULTS, words="some results are 0 whatever the operands hold"
+        )
 
     def _miscounted_term(self) -> Cause | None:
         call = self._shrunk.case.call
@@ -151,9 +159,9 @@ class Inquiry:
         weights = set(self._weights_of_terms(used * _FRESH_DRAWS))
         term = f"the term at k = {used[0]:,} of a sum of {call.shape.terms:,}"
         if weights == {0}:
-            return Cause(Kind.DROPPED_TERMS, f"{term} is left out")
+            return Cause(kind=Kind.DROPPED_TERMS, words=f"{term} is left out")
         if weights == {2}:
-            return Cause(Kind.DOUBLED_TERMS, f"{term} is added twice")
+            return Cause(kind=Kind.DOUBLED_TERMS, words=f"{term} is added twice")
         return None
 
     # Causes in the arithmetic.
@@ -176,7 +184,7 @@ class Inquiry:
     def _first_that_holds(self, candidates: Iterable[Suspect]) -> Cause | None:
         for suspect in candidates:
             if self._accounts_for_the_example(suspect) and self._holds_afresh(suspect):
-                return Cause(suspect.kind, suspect.words, suspect)
+                return Cause(kind=suspect.kind, words=suspect.words, suspect=suspect)
         return None
 
     def _accounts_for_the_example(self, suspect: Suspect) -> bool:

@@ -1,15 +1,17 @@
 """The declaration that a kernel is held to, and the first calls, which settle what is open."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fpcheck.audit.kernel import KernelFailed
+from fpcheck.audit.matmul.calls import distinct_sizes
 from fpcheck.audit.matmul.judging import Judge
 from fpcheck.audit.matmul.kernel import Answer, MatmulUnderTest
 from fpcheck.audit.matmul.request import Request
-from fpcheck.audit.matmul.trials import Trial
+from fpcheck.audit.matmul.trials import Trial, rules_for
 from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.reference import Arithmetic, BadInput, Format, FpcheckError
 from fpcheck.reference.accumulation.declaration import (
@@ -20,7 +22,7 @@ from fpcheck.reference.accumulation.declaration import (
 )
 from fpcheck.reference.accumulation.units import hardware_note
 from fpcheck.reference.arithmetic.formats import get_format
-from fpcheck.reference.matmuls.allowed import usual_arithmetic
+from fpcheck.reference.matmuls.allowed import fixed_entries, usual_arithmetic
 from fpcheck.targets.declarations import read_name_or_file
 from fpcheck.targets.isolation import UserCodeFailed
 
@@ -73,7 +75,10 @@ def settled(
     kernel: MatmulUnderTest, request: Request, declaration: Declaration, shape: Shape
 ) -> tuple[Judge, list[str]]:
     """The judge of the audit, and the sentences that say what it assumes."""
-    judges = [Judge(kernel, request.format, rules) for rules in declaration.candidates]
+    judges = [
+        Judge(kernel=kernel, format=request.format, arithmetic=rules)
+        for rules in declaration.candidates
+    ]
     _refuse_misuse(judges[0], shape)
     judge, assumptions = judges[0], list(declaration.assumptions)
     if len(judges) > 1:
@@ -132,3 +137,15 @@ def _fitting_instruction(judges: list[Judge], unit: str, shape: Shape) -> tuple[
         f"{best.arithmetic.accumulator}, so it is held to that; --accumulator chooses."
     )
     return best, sentence
+
+
+def notes_on_enclosed_sums(judge: Judge, shapes: Iterable[Shape]) -> list[str]:
+    """A declaration that fixes each sum may be too slow to run on all the longest ones."""
+    for shape in shapes:
+        rules = rules_for(judge.arithmetic, shape)
+        is_fixed = fixed_entries(
+            distinct_sizes(shape, rules), format=judge.format, arithmetic=rules
+        )
+        if rules.fixes_sums and not is_fixed.all():
+            return ["Some long sums are held to what any order allows, and not to the bit."]
+    return []

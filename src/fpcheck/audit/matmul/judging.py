@@ -114,10 +114,18 @@ class Judge:
         """If the wrong results have several symptoms, the example has the `preferred` one."""
         if isinstance(answer, UserCodeFailed):
             symptom = _KIND_OF_FAILURE.get(answer.kind, Kind.RAISED)
-            return Checked(answer, Miss(case=case, symptom=symptom, message=str(answer)), 0)
+            return Checked(
+                answer=answer,
+                miss=Miss(case=case, symptom=symptom, message=str(answer)),
+                compared=0,
+            )
         if answer.overwrites:
             message = "changed the array that it had returned from the call before"
-            return Checked(answer, Miss(case=case, symptom=Kind.REUSED_OUTPUT, message=message), 0)
+            return Checked(
+                answer=answer,
+                miss=Miss(case=case, symptom=Kind.REUSED_OUTPUT, message=message),
+                compared=0,
+            )
 
         call = case.call
         allowed = self.allowed(call)

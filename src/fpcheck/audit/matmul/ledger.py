@@ -113,7 +113,9 @@ class Ledger:
             words = "the same call was right when it was made again"
             caveat = "It did not recur, so it is not shrunk and its program may pass."
             retried = replace(miss, case=replace(miss.case, tries=2))
-            return Finding(shrunk=retried, cause=Cause(Kind.INTERMITTENT, words), caveat=caveat)
+            return Finding(
+                shrunk=retried, cause=Cause(kind=Kind.INTERMITTENT, words=words), caveat=caveat
+            )
         if not is_shrinkable(again):
             caveat = "It is not shrunk, since each try would take the whole time limit."
             return Finding(shrunk=again, cause=None, caveat=caveat)

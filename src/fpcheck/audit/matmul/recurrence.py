@@ -6,7 +6,7 @@ from fpcheck.audit.matmul.calls import BOTH_CONTIGUOUS, Call, Case
 from fpcheck.audit.matmul.judging import Judge, Miss
 from fpcheck.audit.matmul.kinds import Kind
 
-_CONFIRMATIONS = 3
+_CONFIRMATIONS = 2
 _TRIES_FOR_LUCK = 30
 _MOST_RETRIED_PRODUCTS = 2**31  # in all the tries of one case together
 
@@ -21,7 +21,10 @@ def self_contained(judge: Judge, miss: Miss, previous: Call | None) -> Miss | No
     call = miss.case.call
     alone = Case(call=call)
     judge.kernel.forget(miss.case)
-    if again := _every_time(judge, alone, miss.symptom):
+    first = judge.miss(alone)
+    if first is not None and first.symptom == Kind.HUNG:  # a slow start says nothing of the case
+        return replace(miss, case=alone)
+    if first is not None and (again := _every_time(judge, alone, miss.symptom)):
         return again
 
     before = miss.case.before or previous

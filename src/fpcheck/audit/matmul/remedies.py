@@ -1,8 +1,8 @@
 """A declaration under which a failing kernel would pass, if its causes suggest one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, product
+from itertools import chain, islice, product
 
 from fpcheck.audit.matmul.causes import FRESH
 from fpcheck.audit.matmul.judging import Judge
@@ -25,14 +25,14 @@ def passing_declaration(
     trials += _some(ran, _OTHER_TRIALS)
     for stated, arithmetic in islice(_candidates(judge, findings), _MOST_CANDIDATES):
         other = replace(judge, arithmetic=arithmetic)
-        if not any(other.miss(finding.shrunk.case) for finding in findings) and not any(
-            other.miss(other.draw(trial, seed + FRESH)) for trial in trials
-        ):
+        examples = (finding.shrunk.case for finding in findings)
+        fresh = (other.draw(trial, seed + FRESH) for trial in trials)
+        if not any(map(other.miss, chain(examples, fresh))):
             return stated
     return None
 
 
-def _some(trials: Sequence[Trial] | dict[Trial, int], count: int) -> list[Trial]:
+def _some(trials: Iterable[Trial], count: int) -> list[Trial]:
     """Spread over those that are quick to run."""
     quick = [trial for trial in trials if trial.shape.largest_matrix <= _LARGEST_MATRIX]
     return quick[:: len(quick) // count + 1]
@@ -48,7 +48,8 @@ def _candidates(judge: Judge, findings: Sequence[Finding]) -> Iterator[tuple[Fie
         fields = {key: value for remedy in remedies for key, value in remedy.items()}
         arithmetic = amended(judge.arithmetic, fields, judge.format)
         if arithmetic is not None:
-            yield fields if "unit" in fields else declared_fields(arithmetic) | fields, arithmetic
+            stated = fields if "unit" in fields else declared_fields(arithmetic) | fields
+            yield stated, arithmetic
 
 
 def declared_fields(arithmetic: Arithmetic) -> Fields:

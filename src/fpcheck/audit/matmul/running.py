@@ -36,6 +36,7 @@ class Coverage:
 
     ran: list[Trial] = field(default_factory=list)
     not_run: dict[Trial, str] = field(default_factory=dict)
+    refused_layouts: set[Trial] = field(default_factory=set)
     compared: int = 0
     left_open: int = 0
 
@@ -167,5 +168,6 @@ class Run:
         if failure.kind == "raised" and trial.layouts != BOTH_CONTIGUOUS:
             plain = self._judge.draw(trial._replace(layouts=BOTH_CONTIGUOUS), self._seed)
             if isinstance(self._judge.kernel.answer(plain), Answer):
+                self.coverage.refused_layouts.add(trial)
                 return REFUSED_LAYOUT
         return None

@@ -16,6 +16,7 @@ from fpcheck.reference.arrays import Floats
 _AXES = ("batch", "units", "terms")
 _MOST_VALUES = 24  # non-zero numbers that are simplified one by one
 _MOST_PARTS = 32  # into which the non-zero terms are cut, to see which can go
+_MERGED_TERMS = 3
 _MOST_CALLS = 1200
 
 
@@ -46,6 +47,7 @@ class Shrinker:
         self._shrink_sizes()
         self._shrink_terms()
         self._repeat_one_sum()
+        self._merge_terms()
         self._shrink_sizes()  # fewer terms may fit in less
         self._try_lone_terms()
         self._shrink_values()
@@ -126,6 +128,19 @@ class Shrinker:
                     places = kept
             if len(places) == count_before:
                 parts *= 2
+
+    def _merge_terms(self) -> None:
+        """If it is the total that matters, as on a tie, a few terms with that total will do."""
+        call, places = self._call, self._call.used_places()
+        if not call.is_uniform or len(places) <= _MERGED_TERMS:
+            return
+        row, column = np.zeros(call.shape.terms), np.zeros(call.shape.terms)
+        rest = float(call.rows[0] @ call.columns[:, 0])
+        for place in places[:_MERGED_TERMS]:
+            row[place], column[place] = self._judge.format.round(rest), 1.0
+            rest -= row[place]
+        if rest == 0:
+            self._adopts(replace(Call.uniform(row, column, call.shape), layouts=call.layouts))
 
     def _try_lone_terms(self) -> None:
         """A lost term may be too small to show in the output without the others, until it is 1."""

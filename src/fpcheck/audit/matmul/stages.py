@@ -22,7 +22,12 @@ from fpcheck.audit.frame.changes import require_same_conditions
 from fpcheck.audit.frame.files import OutputFiles
 from fpcheck.audit.matmul import relations
 from fpcheck.audit.matmul.baselines import changes_since, read_baseline
-from fpcheck.audit.matmul.declarations import declaration_for, read_given, settled
+from fpcheck.audit.matmul.declarations import (
+    declaration_for,
+    notes_on_enclosed_sums,
+    read_given,
+    settled,
+)
 from fpcheck.audit.matmul.faults import (
     MatmulFault,
     describe_difference,
@@ -37,7 +42,7 @@ from fpcheck.audit.matmul.plan import FIRST_SHAPE, Plan, make_plan
 from fpcheck.audit.matmul.relations import BATCH_INVARIANCE, REPEATABILITY, Comparer, Relation
 from fpcheck.audit.matmul.remedies import declared_fields, passing_declaration
 from fpcheck.audit.matmul.request import AnyShape, Request, checked_request
-from fpcheck.audit.matmul.running import REFUSED_LAYOUT, Run
+from fpcheck.audit.matmul.running import Run
 from fpcheck.audit.matmul.trials import Trial
 from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.harness.results import Result, Verdict
@@ -154,7 +159,7 @@ def _findings(request: Request, judge: Judge, assumptions: list[str]) -> MatmulA
         facts=facts,
         format=request.format,
         arithmetic=judge.arithmetic,
-        assumptions=assumptions,
+        assumptions=[*assumptions, *notes_on_enclosed_sums(judge, run.coverage.shapes)],
         conditions=_conditions(request, judge),
         given_shapes=scope.shapes,
         results=results,
@@ -174,8 +179,8 @@ def _witnesses(plan: Plan, run: Run) -> list[Trial]:
 
 
 def _is_complete(plan: Plan, run: Run) -> bool:
-    reasons = {run.coverage.not_run.get(trial) for trial in [*plan.first, *plan.given]}
-    return reasons <= {None, REFUSED_LAYOUT} and not run.is_stopped
+    left_out = run.coverage.not_run.keys() - run.coverage.refused_layouts
+    return left_out.isdisjoint([*plan.first, *plan.given]) and not run.is_stopped
 
 
 def _main_result(

@@ -25,8 +25,10 @@ from fpcheck.reference.matmuls.allowed import usual_arithmetic
 
 Fields = dict[str, Any]  # of a declaration
 Change = Callable[[Floats], Floats]
+Prediction = Callable[[Call], Bounds]
 
 _USUAL_TYPES = ("float32", "tf32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
+_OPERAND_MODES: tuple[RoundingMode, ...] = ("nearest-even", "toward-zero", "nearest-away")
 _MODES: dict[RoundingMode, str] = {
     "nearest-even": "rounded to {}",
     "toward-zero": "cut toward zero to {}",
@@ -46,7 +48,7 @@ class Suspect(NamedTuple):
 
     kind: Kind
     words: str
-    predict: Callable[[Call], Bounds]
+    predict: Prediction
     remedies: Sequence[Fields] = ()
     is_a_whole_model: bool = False
 
@@ -77,23 +79,30 @@ def _declared(
     other = amended(judge.arithmetic, remedies[0], judge.format)
     if other not in (None, judge.arithmetic):
         predict = replace(judge, arithmetic=other).allowed
-        yield Suspect(kind, words, predict, remedies, is_a_whole_model)
+        yield Suspect(
+            kind=kind,
+            words=words,
+            predict=predict,
+            remedies=remedies,
+            is_a_whole_model=is_a_whole_model,
+        )
 
 
-def _changing_operands(judge: Judge, change: Change) -> Iterator[tuple[str, Callable[..., Bounds]]]:
+def _changing_operands(judge: Judge, change: Change) -> Iterator[tuple[str, Prediction]]:
     """Predictions for a change to one operand or to both, each with the words for which."""
 
-    def predict(of_a: bool, of_b: bool, call: Call) -> Bounds:
-        rows = change(call.rows) if of_a else call.rows
-        columns = change(call.columns) if of_b else call.columns
-        return judge.allowed(replace(call, rows=rows, columns=columns))
+    def of_a(call: Call) -> Call:
+        return replace(call, rows=change(call.rows))
 
-    yield "a", partial(predict, True, False)
-    yield "b", partial(predict, False, True)
-    yield "a and b", partial(predict, True, True)
+    def of_b(call: Call) -> Call:
+        return replace(call, columns=change(call.columns))
+
+    yield "a", lambda call: judge.allowed(of_a(call))
+    yield "b", lambda call: judge.allowed(of_b(call))
+    yield "a and b", lambda call: judge.allowed(of_a(of_b(call)))
 
 
-def _changing_results(judge: Judge, change: Change) -> Callable[[Call], Bounds]:
+def _changing_results(judge: Judge, change: Change) -> Prediction:
     """`change` must keep the order of the numbers in a range."""
 
     def predict(call: Call) -> Bounds:
@@ -109,23 +118,26 @@ def _changing_results(judge: Judge, change: Change) -> Callable[[Call], Bounds]:
 
 def _narrow_operands(judge: Judge) -> Iterator[Suspect]:
     fmt = judge.format
-    declared = judge.arithmetic.operands_for(fmt)
-    modes: list[RoundingMode] = ["nearest-even", "toward-zero", "nearest-away"]
-    for name, mode in product(_USUAL_TYPES, modes):
+    as_given = amended(
+        judge.arithmetic, {"operands": None, "operand_rounding": "nearest-even"}, fmt
+    )
+    if as_given is None:  # the accumulator holds only the declared operands
+        return
+    for name, mode in product(_USUAL_TYPES, _OPERAND_MODES):
         narrow = get_format(name)
-        if holds(narrow, declared) and (narrow != declared or narrow == fmt):
+        if holds(narrow, fmt):
             continue
-
-        def shorten(numbers: Floats, narrow: Format = narrow, mode: RoundingMode = mode) -> Floats:
-            return fmt.round(narrow.round(numbers, mode))
-
         remedies = [{"operands": name, "operand_rounding": way} for way in (mode, UNSPECIFIED)]
-        unshortened = replace(judge.arithmetic, operands=None, operand_rounding="nearest-even")
-        if amended(unshortened, {}, fmt) is None:
-            return
-        for which, predict in _changing_operands(replace(judge, arithmetic=unshortened), shorten):
+        shorten = partial(_shortened, fmt, narrow, mode)
+        for which, predict in _changing_operands(replace(judge, arithmetic=as_given), shorten):
             words = f"the numbers of {which} are {_MODES[mode].format(name)}"
-            yield Suspect(Kind.NARROW_OPERANDS, words, predict, remedies)
+            yield Suspect(
+                kind=Kind.NARROW_OPERANDS, words=words, predict=predict, remedies=remedies
+            )
+
+
+def _shortened(fmt: Format, narrow: Format, mode: RoundingMode, numbers: Floats) -> Floats:
+    return fmt.round(narrow.round(numbers, mode))
 
 
 # The ends of the range.
@@ -138,15 +150,22 @@ def _flushing(judge: Judge) -> Iterator[Suspect]:
         ways = ["inputs", "outputs", True]
     remedies = [{"flushes_subnormals": way} for way in ways]
     for which, predict in _changing_operands(judge, partial(flushed, judge.format)):
-        yield Suspect(kind, f"subnormal numbers of {which} are read as 0", predict, remedies)
+        yield Suspect(
+            kind=kind,
+            words=f"subnormal numbers of {which} are read as 0",
+            predict=predict,
+            remedies=remedies,
+        )
     predict = _changing_results(judge, partial(flushed, judge.output))
-    yield Suspect(kind, "subnormal results are flushed to 0", predict, remedies)
+    yield Suspect(
+        kind=kind, words="subnormal results are flushed to 0", predict=predict, remedies=remedies
+    )
     words = "subnormal numbers are flushed to 0, as operands or along the way"
     for remedy in remedies:
         yield from _declared(judge, kind, words, remedy)
 
 
-def _replacing(nan: float = np.nan, posinf: float = np.inf, neginf: float = -np.inf) -> Change:
+def _replacing(*, nan: float = np.nan, posinf: float = np.inf, neginf: float = -np.inf) -> Change:
     return partial(np.nan_to_num, nan=nan, posinf=posinf, neginf=neginf)
 
 
@@ -154,13 +173,17 @@ def _ends_of_the_range(judge: Judge) -> Iterator[Suspect]:
     largest = judge.output.largest
     words = f"results beyond {judge.output} stop at its largest value"
     clipped = _changing_results(judge, _replacing(posinf=largest, neginf=-largest))
-    yield Suspect(Kind.SATURATION, words, clipped, [{"saturates": True}])
+    yield Suspect(
+        kind=Kind.SATURATION, words=words, predict=clipped, remedies=[{"saturates": True}]
+    )
     yield from _declared(judge, Kind.SATURATION, words, {"saturates": True})
 
+    all_to_zero = _replacing(nan=0, posinf=0, neginf=0)
+    all_to_finite = _replacing(nan=0, posinf=largest, neginf=-largest)
     on_results = [
         (Kind.LOST_NAN, "NaN results are turned into 0", _replacing(nan=0)),
-        (Kind.LOST_NAN, "NaN and infinite results are turned into 0", _replacing(0, 0, 0)),
-        (Kind.LOST_NAN, "NaN becomes 0, and ∞ the largest value", _replacing(0, largest, -largest)),
+        (Kind.LOST_NAN, "NaN and infinite results are turned into 0", all_to_zero),
+        (Kind.LOST_NAN, "NaN becomes 0, and ∞ the largest value", all_to_finite),
         (
             Kind.LOST_INFINITY,
             "infinite results have the wrong sign",
@@ -173,14 +196,18 @@ def _ends_of_the_range(judge: Judge) -> Iterator[Suspect]:
         ),
     ]
     for kind, words, change in on_results:
-        yield Suspect(kind, words, _changing_results(judge, change))
-    for what, change in (("NaN", _replacing(nan=0)), ("each NaN or ∞", _replacing(0, 0, 0))):
+        yield Suspect(kind=kind, words=words, predict=_changing_results(judge, change))
+    for what, change in (("NaN", _replacing(nan=0)), ("each NaN or ∞", all_to_zero)):
         for which, predict in _changing_operands(judge, change):
-            yield Suspect(Kind.LOST_NAN, f"in {which}, {what} is read as 0", predict)
+            yield Suspect(
+                kind=Kind.LOST_NAN, words=f"in {which}, {what} is read as 0", predict=predict
+            )
 
     words = "a sum with an infinite operand becomes NaN, as when padding multiplies it by 0"
     predict = partial(_nan_from_infinity, judge)
-    yield Suspect(Kind.SPURIOUS_NAN, words, predict, [{"nan_from_infinity": True}])
+    yield Suspect(
+        kind=Kind.SPURIOUS_NAN, words=words, predict=predict, remedies=[{"nan_from_infinity": True}]
+    )
 
 
 def _nan_from_infinity(judge: Judge, call: Call) -> Bounds:
@@ -195,8 +222,8 @@ def _nan_from_infinity(judge: Judge, call: Call) -> Bounds:
 
 def _last_roundings(judge: Judge) -> Iterator[Suspect]:
     output = judge.output
-    for mode, words in _MODES.items():
-        words = f"results are {words.format(output)}"
+    for mode, rounded in _MODES.items():
+        words = f"results are {rounded.format(output)}"
         yield from _declared(judge, Kind.OUTPUT_ROUNDING, words, {"output_rounding": mode})
 
     accumulator = judge.arithmetic.accumulator_for(judge.format)
@@ -204,7 +231,11 @@ def _last_roundings(judge: Judge) -> Iterator[Suspect]:
         first = get_format(name)
         if first != output and not holds(first, accumulator):
             words = f"results are rounded to {name}, and from there to {output}"
-            yield Suspect(Kind.DOUBLE_ROUNDING, words, partial(_rounded_twice, judge, first))
+            yield Suspect(
+                kind=Kind.DOUBLE_ROUNDING,
+                words=words,
+                predict=partial(_rounded_twice, judge, first),
+            )
 
 
 def _rounded_twice(judge: Judge, first: Format, call: Call) -> Bounds:
@@ -260,7 +291,12 @@ def narrow_sums(judge: Judge, bits: int) -> Suspect:
     if names:
         words += f", as in {store}"
     remedies = [{"split_k": UNSPECIFIED, "partials": store}, {"accumulator": store}]
-    return Suspect(Kind.NARROW_SUMS, words, partial(_summed_in, judge, get_format(store)), remedies)
+    return Suspect(
+        kind=Kind.NARROW_SUMS,
+        words=words,
+        predict=partial(_summed_in, judge, get_format(store)),
+        remedies=remedies,
+    )
 
 
 def _summed_in(judge: Judge, store: Format, call: Call) -> Bounds:

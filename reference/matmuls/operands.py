@@ -25,7 +25,7 @@ from fpcheck.reference.matmuls.room import (
     moved_to_both_ends,
     room_in,
 )
-from fpcheck.reference.matmuls.ties import Region, tied_operands
+from fpcheck.reference.matmuls.ties import Region, fused_ties, tied_operands
 
 Operands = tuple[Floats, Floats]
 Filling = Callable[[Generator, Sizes, Format, Arithmetic], Operands]
@@ -68,7 +68,8 @@ def scaled_sums(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic) ->
 def rising_sums(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic) -> Operands:
     """Exact sums of positive terms. In most rows the second half takes the first away again.
 
-    A narrow running sum stalls on the way up, even where the inputs have no huge numbers.
+    A narrow running sum stalls on the way up, even where the inputs have no huge numbers. They
+    are not exact if the declared accumulator cannot count the terms.
     """
     rows, terms, columns = sizes
     room = room_in(fmt, rules)
@@ -140,7 +141,10 @@ def absorbed_terms(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic)
 
 def _ties_in(region: Region) -> Filling:
     def ties(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic) -> Operands:
-        return tied_operands(rng, sizes, room_in(fmt, rules), region)
+        room, terms = room_in(fmt, rules), sizes[1]
+        if rules.fma is True and region == "middle" and terms > 1 and rng.random() < 0.5:
+            return fused_ties(rng, sizes, room.factors)
+        return tied_operands(rng, sizes, room, region)
 
     return _on_the_longer_side(ties)
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.matmuls import draws
 from fpcheck.reference.matmuls.draws import Generator
@@ -34,6 +35,28 @@ def tied_operands(
     b = draws.signs(rng, (terms, columns))
     b[places] = np.outer(scales, draws.signs(rng, (columns,)))
     return a, b
+
+
+def fused_ties(rng: Generator, sizes: Sizes, factors: Format) -> tuple[Floats, Floats]:
+    """Sums x + h·(1 + ε)(1 - ε) in either order, where h is half a step of x.
+
+    A true FMA sees that this is short of a tie. One that is made of wider operations does not.
+    """
+    rows, terms, columns = sizes
+    bits = factors.mantissa_bits
+    epsilon = 2.0**-bits
+    first, second = np.sort(rng.permutation(terms)[:2])
+    leads = np.ldexp(2.0**bits + rng.integers(2**bits, size=rows), 1)  # whose steps are 2
+    is_lead_first = np.arange(rows) % 2 == 0
+
+    a = np.zeros((rows, terms))
+    a[:, first] = np.where(is_lead_first, leads, 1 + epsilon)
+    a[:, second] = np.where(is_lead_first, 1 + epsilon, leads)
+    b = draws.signs(rng, (terms, columns))
+    is_first_short = np.arange(columns) % 2 == 1
+    b[first] *= np.where(is_first_short, 1 - epsilon, 1.0)
+    b[second] *= np.where(is_first_short, 1.0, 1 - epsilon)
+    return factors.round(a.clip(max=factors.largest)), factors.round(b)
 
 
 def _lead_exponent(rng: Generator, room: Room, region: Region) -> int:

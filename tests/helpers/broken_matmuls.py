@@ -349,6 +349,14 @@ def undeclared_reversal(a, b):
     return without_fma(a[:, ::-1], b[::-1])
 
 
+@broken("other-order", "float32", declared={"order": "left-to-right", "fma": True}, shape=(8, 6, 8))
+def fuses_in_float64(a, b):
+    total = np.zeros((len(a), b.shape[1]), np.float32)
+    for column, row in zip(a.T.astype(np.float64), b.astype(np.float64), strict=True):
+        total = (total + np.outer(column, row)).astype(np.float32)
+    return total
+
+
 # Narrow operands.
 
 

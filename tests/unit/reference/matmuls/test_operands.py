@@ -18,6 +18,7 @@ DECLARATIONS = [
     ("bfloat16", replace(IN_FLOAT32, split_k=2, partials="float16")),
     ("float32", replace(IN_FLOAT32, operands="tf32")),
     ("float64", Arithmetic()),
+    ("bfloat16", Arithmetic(fma=True)),
     ("float8_e5m2fnuz", replace(IN_FLOAT32, output="bfloat16")),
     ("float8_e4m3fn", named_arithmetic("ada", get_format("e4m3fn"), output=get_format("float32"))),
     ("float6_e2m3fn", replace(IN_FLOAT32, output="float16")),

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from fpcheck.harness.for_all import property_of
 from fpcheck.harness.ranges import activation_cell
 from fpcheck.harness.runner import Runner
+from fpcheck.props.catalogue import built_in_properties
 
 
 def cell_of(test, activation):
@@ -30,10 +31,11 @@ def failure_of(test, cell, *, effort, seed=0, shrinks=True):
     return result, str(failure.value)
 
 
-def properties_in(*modules):
+def modules_with_other_properties(faulted_tests):
+    """The modules of props/ that hold a property which is not among these."""
+    faulted = [property_of(test) for test in faulted_tests]
     return {
-        member
-        for module in modules
-        for member in vars(module).values()
-        if property_of(member) and member.__module__ == module.__name__
+        declared.claim.function.__module__
+        for declared in built_in_properties()
+        if not any(declared is other for other in faulted)
     }

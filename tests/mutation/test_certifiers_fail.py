@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from property_runs import cell_of, failure_of, properties_in
+from property_runs import cell_of, failure_of, modules_with_other_properties
 
 from fpcheck.harness.claims import Refuted
 from fpcheck.props import test_iterates, test_robustness
@@ -171,4 +171,7 @@ def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
 
 def test_every_property_has_a_fault():
     with_faults = {test for test, _ in FAULTS} | {test_robustness.test_tensor_core_certificate}
-    assert properties_in(test_robustness, test_iterates) == with_faults
+    assert not modules_with_other_properties(with_faults) & {
+        test_robustness.__name__,
+        test_iterates.__name__,
+    }

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from property_runs import failure_of, properties_in
+from property_runs import failure_of, modules_with_other_properties
 
 from fpcheck.harness.checks import Cell
 from fpcheck.props import test_matmuls
@@ -74,4 +74,4 @@ def test_the_property_is_refuted(test, fault, monkeypatch):
 
 
 def test_every_property_has_a_fault():
-    assert properties_in(test_matmuls) == {test for test, _ in FAULTS}
+    assert test_matmuls.__name__ not in modules_with_other_properties(test for test, _ in FAULTS)

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from property_runs import cell_of, failure_of, properties_in
+from property_runs import cell_of, failure_of, modules_with_other_properties
 
 from fpcheck.props import test_conditions, test_gadgets, test_networks, test_theorems
 from fpcheck.reference import Layer, Network, NotCovered, build_network, get_activation
@@ -215,8 +215,9 @@ def test_the_property_is_refuted(test, fault, monkeypatch):
 
 
 def test_every_property_has_a_fault():
-    properties = properties_in(test_theorems, test_networks, test_gadgets, test_conditions)
-    assert properties == {test for test, _ in FAULTS}
+    """These three files have their faults in test_certifiers_fail and test_matmul_bounds_fail."""
+    elsewhere = {f"fpcheck.props.test_{name}" for name in ("robustness", "iterates", "matmuls")}
+    assert modules_with_other_properties(test for test, _ in FAULTS) == elsewhere
 
 
 def test_a_refusal_by_the_builder_fails_as_unknown(monkeypatch):

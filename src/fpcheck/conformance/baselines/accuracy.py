@@ -126,7 +126,7 @@ def _measure(fmt: Format, exact: Exact, got: Floats) -> _Measured:
 
 def _ulps_at(fmt: Format, values: Floats) -> Floats:
     sizes = np.clip(np.nan_to_num(np.abs(values), nan=np.inf), 2.0**fmt.emin, fmt.largest)
-    return np.ldexp(1.0, np.frexp(sizes)[1] - 1 - fmt.mantissa_bits)
+    return np.asarray(np.ldexp(1.0, np.frexp(sizes)[1] - 1 - fmt.mantissa_bits))
 
 
 def _distances(fmt: Format, exact: Exact, got: Floats) -> Floats:

@@ -80,6 +80,7 @@ class Inquiry:
             or self._first_that_holds(suspects.exact_suspects(self._judge))
             or self._first_that_holds(suspects.whole_models(self._judge))
             or self._narrow_sums()
+            or self._first_that_holds(suspects.rounded_products(self._judge))
             or self._first_that_holds(suspects.other_orders(self._judge))
         )
 

@@ -68,6 +68,10 @@ def exact_suspects(judge: Judge) -> Iterator[Suspect]:
     yield from _flushing(judge)
     yield from _ends_of_the_range(judge)
     yield from _last_roundings(judge)
+
+
+def rounded_products(judge: Judge) -> Iterator[Suspect]:
+    """This allows what a slightly narrow sum gives too, so that is to be ruled out first."""
     words = f"each product is rounded to {judge.format} before it is added"
     yield from _declared(judge, Kind.ROUNDED_PRODUCTS, words, {"rounds_products": True})
 

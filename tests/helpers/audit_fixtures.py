@@ -53,10 +53,10 @@ def no_short_runs(monkeypatch):
 def no_worker_process(monkeypatch):
     """Kernels that are given by name run in this process, and share its imports."""
 
-    def in_process(factory, *arguments, seconds):
+    def in_process(factory, arguments, seconds):
         return InProcess(import_object(factory)(*arguments))
 
-    monkeypatch.setattr("fpcheck.audit.kernel.start_worker", in_process)
+    monkeypatch.setattr("fpcheck.targets.isolation.WorkerProcess", in_process)
     monkeypatch.setattr(sys, "path", sys.path.copy())  # loaders and reproducers add to it
 
 

@@ -40,7 +40,7 @@ class ArrayKernelUnderTest(HeldKernel):
         device: str | None = None,
     ) -> None:
         factory = "fpcheck.targets.array_kernels:ArrayKernel"
-        super().__init__(factory, kernel, fmt, seconds, device)
+        super().__init__(factory, kernel, fmt, seconds, device, inputs)
         self.inputs = inputs
         self._gives_gradients: bool | None = None
 

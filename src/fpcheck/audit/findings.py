@@ -131,6 +131,8 @@ class Audit:
             stored["framework"] = self.comparison.facts["version"]
             if self.comparison.facts["device"] is not None:
                 stored["device"] = self.comparison.facts["device"]
+            if self.comparison.facts["notes"]:
+                stored["assumptions"] = self.comparison.facts["notes"]
             stored |= differences_as_json(self.differences)
             stored["layouts"] = [coverage._asdict() for coverage in self.comparison.coverage]
         if self.changes is not None:

@@ -7,6 +7,7 @@ import numpy as np
 from fpcheck.support.texts import printable
 from fpcheck.targets.devices import lines_that_choose
 from fpcheck.targets.functions import KernelFacts
+from fpcheck.targets.kernel_sources import KernelSource
 
 # array(x) makes an input of the kernel's framework, and numbers(y) reads a result.
 _CONVERSIONS = {
@@ -17,6 +18,7 @@ _CONVERSIONS = {
     ),
     "jax": ("jax.numpy.asarray(np.array(x).astype({dtype}))", "np.array(y).astype(np.float64)"),
 }
+_COPY_NOTICE = "# Yours has no name to import it by, so this is a copy, unless you define `kernel`."
 
 
 def literal(number: float) -> str:
@@ -39,10 +41,36 @@ def program_start(facts: KernelFacts, title: str, parameters: str) -> list[str]:
 
 def kernel_lines(facts: KernelFacts, parameters: str) -> list[str]:
     """The imports, and the definition of `kernel`."""
-    if not facts["is_importable"]:
-        request = "# Define `kernel` here. Yours has no name to import it by."
-        return [*library_lines(facts), request]
-    return [*import_lines(facts), f"kernel = {kernel_expression(facts, parameters)}"]
+    libraries, source = library_lines(facts), facts["source"]
+    if source is None:
+        return [*libraries, "# Define `kernel` here. Yours has no name to import it by."]
+    setup = [line for line in dict.fromkeys(source["setup"]) if line not in libraries]
+    definition = _define_kernel(facts, source, parameters)
+    if source["is_copy"]:
+        definition = [
+            f"\n\n{_COPY_NOTICE}",
+            'if "kernel" not in globals():',
+            textwrap.indent("\n".join(definition), "    "),
+        ]
+    return [*libraries, *setup, *definition]
+
+
+def _define_kernel(facts: KernelFacts, source: KernelSource, parameters: str) -> list[str]:
+    """The user's module may have any name, `kernel` too, so only the first line names it."""
+    function, after_inputs = "named", source["arguments"]
+    if source["is_class"]:
+        function, after_inputs = f"named({source['arguments']})", ""
+    if facts["is_module"]:
+        device = "'cpu'" if facts["device"] is None else "device"
+        function += f".to({device}, {dtype_expression(facts)}).eval()"
+    if not after_inputs and not source["has_row_length"]:
+        return [f"kernel = {source['expression']}{function.removeprefix('named')}"]
+
+    lines = [f"named = {source['expression']}", f"\n\ndef kernel({parameters}):"]
+    if source["has_row_length"]:
+        lines.append(f"    n = [{parameters}][0].shape[-1]")
+    arguments = f"{parameters}, {after_inputs}" if after_inputs else parameters
+    return [*lines, f"    return {function}({arguments})"]
 
 
 def library_lines(facts: KernelFacts) -> list[str]:
@@ -56,32 +84,6 @@ def library_lines(facts: KernelFacts) -> list[str]:
     if framework == "jax" and dtype == "float64":
         lines.append('jax.config.update("jax_enable_x64", True)')
     return lines + lines_that_choose(framework, facts["device"])
-
-
-def import_lines(facts: KernelFacts) -> list[str]:
-    """The libraries, and the kernel's own module."""
-    lines = library_lines(facts)
-    folder, module = _folder_and_module(facts)
-    if f"import {module}" in lines:
-        return lines
-    return ["import sys", "", *lines, f"sys.path.insert(0, {folder!r})", f"import {module}", ""]
-
-
-def _folder_and_module(facts: KernelFacts) -> tuple[str, str]:
-    """A kernel's module may be named by the path of its file."""
-    folder, _, module = facts["module"].removesuffix(".py").rpartition("/")
-    return folder or ".", module
-
-
-def kernel_expression(facts: KernelFacts, parameters: str) -> str:
-    _, module = _folder_and_module(facts)
-    name = ".".join([module, *facts["attributes"]])
-    options = ", ".join(f"{key}={value}" for key, value in facts["options"].items())
-    if facts["is_class"]:
-        return f"{name}({options})"
-    if options:
-        return f"lambda {parameters}: {name}({parameters}, {options})"
-    return name
 
 
 def dtype_expression(facts: KernelFacts) -> str:

@@ -17,7 +17,7 @@ from fpcheck.audit.inputs import non_finite_inputs
 from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.kinds import Kind
 from fpcheck.audit.observations import DERIVATIVE
-from fpcheck.audit.program_parts import dtype_expression, import_lines, kernel_expression, literal
+from fpcheck.audit.program_parts import dtype_expression, kernel_lines, literal
 from fpcheck.audit.replays import DEFINE_UNPACK, packed, place_of
 from fpcheck.reference import Format, FpcheckError
 from fpcheck.reference.arrays import Floats, same_bits
@@ -307,9 +307,7 @@ def _replayed(x: float, inputs: Floats) -> str:
 def _preamble(facts: KernelFacts, order: int, layout: Layout | None) -> str:
     """The program up to its assertion."""
     functions = _define_laid_out(facts["framework"], layout) + _define_run(facts, order)
-    return "\n".join(
-        [*import_lines(facts), f"kernel = {kernel_expression(facts, 'x')}", "", functions, ""]
-    )
+    return "\n".join([*kernel_lines(facts, "x"), "", functions, ""])
 
 
 def _define_laid_out(framework: str, layout: Layout | None) -> str:

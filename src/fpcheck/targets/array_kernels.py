@@ -18,6 +18,7 @@ from fpcheck.targets.isolation import Message, UserCodeFailed
 from fpcheck.targets.kernels import real_array
 from fpcheck.targets.loading import import_module
 from fpcheck.targets.placed_kernels import PlacedKernel
+from fpcheck.targets.recognition import TRIAL_LENGTH
 
 
 class _Outcome(NamedTuple):
@@ -36,6 +37,13 @@ class ArrayKernel(PlacedKernel):
 
     `backward(upstream)` gives the gradient of each input. With values alone, torch and jax do.
     """
+
+    def __init__(
+        self, implementation: str | Callable[..., Any], dtype: str, device: str | None, inputs: int
+    ) -> None:
+        shapes = [(2, TRIAL_LENGTH)] * inputs
+        super().__init__(implementation, dtype, device, trial_shapes=shapes)
+        self._returns_more: bool | None = None
 
     def run(
         self,
@@ -69,12 +77,12 @@ class ArrayKernel(PlacedKernel):
         """No conversion touches the array, so a NaN keeps its payload."""
         dtype = dtype_named(self._dtype)
         stored = bits.view(np.uint64).astype(f"u{dtype.itemsize}", order="C").view(dtype)
-        return self._device.move(as_framework(stored, self.name.framework))
+        return self._device.move(as_framework(stored, self.framework))
 
     def _call(self, inputs: list[Any], upstream: Floats | None, jit: bool) -> _Outcome:
-        if self.name.framework == "torch":
+        if self.framework == "torch":
             return self._call_torch(inputs, upstream)
-        if self.name.framework == "jax" and not self._jax_returns_more(inputs):
+        if self.framework == "jax" and not self._jax_returns_more(inputs):
             return self._call_jax(inputs, upstream, jit)
         return self._read_answer(self.function.call(*inputs), upstream)
 
@@ -112,8 +120,6 @@ class ArrayKernel(PlacedKernel):
             value, leaves, self._like(value, upstream), allow_unused=True, materialize_grads=True
         )
         return _Outcome(value=value, gradients=gradients)
-
-    _returns_more: bool | None = None
 
     def _jax_returns_more(self, inputs: list[Any]) -> bool:
         """Whether the answer is anything but one array of floats. The first call tells."""

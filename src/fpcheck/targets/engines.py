@@ -3,7 +3,6 @@
 import inspect
 import json
 import time
-from functools import reduce
 from typing import Any, NamedTuple
 
 from fpcheck.reference import Arithmetic, Layer, Network, get_activation
@@ -11,7 +10,7 @@ from fpcheck.reference.arrays import Floats
 from fpcheck.targets.isolation import Message, UserCodeFailed
 from fpcheck.targets.kernel_names import read_kernel_name
 from fpcheck.targets.kernels import real_array
-from fpcheck.targets.loading import import_module, import_object
+from fpcheck.targets.loading import import_object
 from fpcheck.targets.matmuls import MatmulKernel, require_unchanged
 
 
@@ -45,9 +44,9 @@ def load_engine(engine: Any, device: str | None = None) -> "LoadedEngine | Loade
     target = engine
     if isinstance(engine, str):
         name = read_kernel_name(engine)
-        if name.framework != "numpy" or name.options:
+        if name.framework != "numpy" or not name.arguments.is_empty:
             return LoadedMatmul(engine, device)
-        target = reduce(getattr, name.attributes, import_module(name.module))
+        target = name.find()
     if _is_bare_function(target):
         return LoadedMatmul(engine, device)
     return LoadedEngine(target, device)
@@ -88,10 +87,10 @@ class LoadedMatmul:
     def describe(self) -> Message:
         function = self._kernel.function
         return facts_of(
-            function.call if inspect.isclass(function.target) else function.target,
+            function.target,
             has_backward=True,
             is_function=True,
-            framework=function.name.framework,
+            framework=function.framework,
         )
 
 

@@ -1,90 +1,167 @@
-"""A user's function, given by name or as a Python object: loading it, and telling its framework."""
+"""A user's function, given by name or as a Python object: loading it, and what there is to say."""
 
+import copy
 import inspect
-import sys
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import lru_cache
 from typing import Any, NamedTuple, TypedDict
 
-from fpcheck.targets.isolation import UserCodeFailed
-from fpcheck.targets.kernel_names import KernelName, framework_of, read_kernel_name
-from fpcheck.targets.loading import import_module
+import numpy as np
 
-FRAMEWORKS = ("numpy", "torch", "jax")
-_FRAMEWORK_OF_PACKAGE = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
+from fpcheck.targets import torch_modules
+from fpcheck.targets.devices import open_device
+from fpcheck.targets.isolation import UserCodeFailed
+from fpcheck.targets.kernel_arguments import Arguments
+from fpcheck.targets.kernel_names import framework_of, read_kernel_name
+from fpcheck.targets.kernel_sources import KernelSource, Written, kernel_source, source_of_name
+from fpcheck.targets.loading import import_module
+from fpcheck.targets.object_sources import source_of_object
+from fpcheck.targets.recognition import TRIAL_LENGTH, Shapes, recognised_framework
+
+_ROW_SHAPE = "normalized_shape"  # the parameter of torch's norms
 
 
 class KernelFacts(TypedDict):
-    """What a stand-alone program needs to call the kernel. Each option is a Python literal."""
+    """What a report says of a kernel, and what a stand-alone program needs to call it.
+
+    `source` is None if no other program can get at the kernel. `row_length` is the one length of
+    row that it takes, if it is a norm that was made for one. `notes` are full sentences.
+    """
 
     framework: str
     version: str
     dtype: str
-    module: str
-    attributes: list[str]
-    options: dict[str, str]
-    is_class: bool
-    is_importable: bool
     device: str | None
+    source: KernelSource | None
+    is_module: bool
+    row_length: int | None
+    notes: list[str]
 
 
 class LoadedFunction(NamedTuple):
-    """`target` is what the name refers to. `call` is that with its options, or its instance."""
+    """`call` takes the inputs alone. `target` is the user's function, or their class's instance."""
 
-    name: KernelName
     target: Any
     call: Callable[..., Any]
-    is_importable: bool
+    facts: KernelFacts
 
-    def facts(self, dtype: str, device: str | None) -> KernelFacts:
-        framework = self.name.framework
-        return KernelFacts(
-            framework=framework,
-            version=f"{framework} {import_module(framework).__version__}",
-            dtype=dtype,
-            module=self.name.module,
-            attributes=self.name.attributes,
-            options={key: repr(value) for key, value in self.name.options.items()},
-            is_class=inspect.isclass(self.target),
-            is_importable=self.is_importable,
-            device=device,
-        )
+    @property
+    def framework(self) -> str:
+        return self.facts["framework"]
 
 
 def load_function(
-    implementation: str | Callable[..., Any], dtype: str, *, recognises_jax: bool = True
+    implementation: str | Callable[..., Any],
+    dtype: str,
+    device: str | None = None,
+    *,
+    trial_shapes: Shapes = (),
+    recognises_jax: bool = True,
 ) -> LoadedFunction:
     """A name's `torch:` or `jax:` decides the framework. Without one, the function itself does.
 
-    jax's own callables take NumPy arrays too, and count as NumPy's unless `recognises_jax`.
+    It may be called for that, on arrays of `trial_shapes`. jax's functions take NumPy arrays too,
+    and count as NumPy's unless `recognises_jax`.
     """
+    found, arguments, source = _find(implementation, dtype)
+    is_class = _is_class_of_callables(found)
+
+    def made_for(row_length: int) -> Any:
+        positional, keywords = arguments.values(row_length)
+        if is_class:
+            return found(*positional, **keywords)
+        if arguments.is_empty:
+            return found
+        return lambda *inputs: found(*inputs, *positional, **keywords)
+
+    call = made_for(TRIAL_LENGTH)
+    target = call if is_class else found
+    if arguments.has_row_length:
+        call = _by_row_length(made_for, dtype, device)
+
+    framework = framework_of(implementation) if isinstance(implementation, str) else "numpy"
+    if framework == "numpy":
+        framework = recognised_framework(target, call, trial_shapes, dtype, device)
+        if framework == "jax" and not (recognises_jax or hasattr(target, "framework")):
+            framework = "numpy"
+    open_device(framework, device).put(np.ones(1), dtype)  # which refuses what the framework lacks
+
+    facts = KernelFacts(
+        framework=framework,
+        version=f"{framework} {import_module(framework).__version__}",
+        dtype=dtype,
+        device=device,
+        source=source,
+        is_module=framework == "torch" and torch_modules.is_module(target),
+        row_length=None,
+        notes=[],
+    )
+    if facts["is_module"]:
+        before = torch_modules.numbers_of(target)
+        after = torch_modules.numbers_of(torch_modules.placed(target, dtype, device))
+        facts["notes"] = torch_modules.notes_on_cast(before, after, dtype)
+        if not arguments.has_row_length:
+            facts["row_length"] = torch_modules.row_length_of(target)
+    return LoadedFunction(target=target, call=call, facts=facts)
+
+
+def _find(
+    implementation: str | Callable[..., Any], dtype: str
+) -> tuple[Any, Arguments, KernelSource | None]:
+    """The function or class, its arguments, and its source. A module is then ours to change."""
     if isinstance(implementation, str):
         if framework_of(implementation) == "jax" and dtype == "float64":
             # Before the user's module is imported, so that its constants are float64 too.
             import_module("jax").config.update("jax_enable_x64", True)
         name = read_kernel_name(implementation)
-        target = reduce(getattr, name.attributes, import_module(name.module))
+        found, arguments = name.find(), name.arguments
+        if torch_modules.is_autograd_function(found):
+            found, name = found.apply, name._replace(steps=[*name.steps, "apply"])
+        written: Written | None = source_of_name(name)
     else:
-        name = _kernel_name_of(implementation)
-        target = implementation
-    if not callable(target):
-        raise TypeError(f"it is a {type(target).__name__}, not a function")
+        found, arguments = implementation, Arguments()
+        if torch_modules.is_autograd_function(found):
+            found = found.apply
+        written = source_of_object(found)
+        if torch_modules.is_module(found):
+            found = copy.deepcopy(found)
 
-    if name.framework == "numpy":
-        framework = _framework_of_callable(target)
-        if recognises_jax or framework != "jax" or hasattr(target, "framework"):
-            name = name._replace(framework=framework)
-    call: Any = partial(target, **name.options)
-    if inspect.isclass(target):
-        call = call()
-    is_importable = isinstance(implementation, str) or _is_found_by(name, target)
-    return LoadedFunction(name=name, target=target, call=call, is_importable=is_importable)
+    if not callable(found):
+        raise TypeError(f"it is a {type(found).__name__}, not a function")
+    if _lacks_row_shape(found, arguments):
+        arguments = arguments.with_row_shape_as(_ROW_SHAPE)
+    if written is None:
+        return found, arguments, None
+    is_class = _is_class_of_callables(found)
+    return found, arguments, kernel_source(written, arguments, is_class=is_class)
 
 
-def _is_found_by(name: KernelName, target: Any) -> bool:
-    """Whether another program can find it. It cannot find a lambda, for one."""
-    found = getattr(sys.modules.get(name.module), name.attributes[0], None)
-    return found is target and name.module != "__main__"
+def _lacks_row_shape(function: Any, arguments: Arguments) -> bool:
+    if arguments.positional or _ROW_SHAPE in dict(arguments.keywords):
+        return False
+    try:
+        parameter = inspect.signature(function).parameters.get(_ROW_SHAPE)
+    except (TypeError, ValueError):  # compiled code may have no signature
+        return False
+    return parameter is not None and parameter.default is parameter.empty
+
+
+def _is_class_of_callables(found: Any) -> bool:
+    """Another class, such as `numpy.float16`, is itself the function."""
+    return inspect.isclass(found) and any("__call__" in vars(base) for base in found.__mro__)
+
+
+def _by_row_length(
+    made_for: Callable[[int], Any], dtype: str, device: str | None
+) -> Callable[..., Any]:
+    @lru_cache(maxsize=8)
+    def function_for(row_length: int) -> Any:
+        function = made_for(row_length)
+        if torch_modules.is_module(function):
+            return torch_modules.placed(function, dtype, device)
+        return function
+
+    return lambda *inputs: function_for(inputs[0].shape[-1])(*inputs)
 
 
 def name_of(code: Any) -> str:
@@ -101,27 +178,3 @@ def why_not_loaded(name: str, failure: UserCodeFailed) -> str:
     if failure.missing_module == framework_of(name):
         message += f"; install fpcheck's {failure.missing_module} extra"
     return message
-
-
-def _kernel_name_of(function: Any) -> KernelName:
-    module = getattr(function, "__module__", None) or type(function).__module__
-    return KernelName(framework="numpy", module=module, attributes=[name_of(function)], options={})
-
-
-def _framework_of_callable(function: Any) -> str:
-    """Its attribute `framework`; else that which defines it or one of its classes; else NumPy."""
-    if hasattr(function, "framework"):
-        if function.framework not in FRAMEWORKS:
-            raise ValueError(
-                f"its framework is {function.framework!r:.40}; use one of {FRAMEWORKS}"
-            )
-        return str(function.framework)
-    if isinstance(function, partial):
-        return _framework_of_callable(function.func)
-
-    own_class = function if inspect.isclass(function) else type(function)
-    for definition in (function, *own_class.__mro__):
-        package = str(getattr(definition, "__module__", "")).partition(".")[0]
-        if package in _FRAMEWORK_OF_PACKAGE:
-            return _FRAMEWORK_OF_PACKAGE[package]
-    return "numpy"

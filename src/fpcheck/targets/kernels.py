@@ -14,6 +14,7 @@ from fpcheck.targets.devices import Device, fetch_tensor
 from fpcheck.targets.isolation import Message, UserCodeFailed
 from fpcheck.targets.memory_layouts import Layout, torch_copy
 from fpcheck.targets.placed_kernels import PlacedKernel
+from fpcheck.targets.recognition import TRIAL_LENGTH
 
 SHORT_RUN = 7  # elements: too few for a vector loop
 
@@ -28,9 +29,14 @@ class Kernel(PlacedKernel):
     def __init__(
         self, implementation: str | Callable[..., Any], dtype: str, device: str | None = None
     ) -> None:
-        # A jitted function that is not named as jax's may return its own derivatives.
-        super().__init__(implementation, dtype, device, recognises_jax=device is not None)
-        self._caller = _CALLERS[self.name.framework](self.function.call, dtype, self._device)
+        super().__init__(
+            implementation,
+            dtype,
+            device,
+            trial_shapes=[(TRIAL_LENGTH,)],
+            recognises_jax=device is not None or not isinstance(implementation, str),
+        )
+        self._caller = _CALLERS[self.framework](self.function.call, dtype, self._device)
 
     def _call(self, x: Floats, **options: Any) -> Floats:
         with self._device.as_default():

@@ -3,6 +3,9 @@
 An operand travels as its distinct rows (for a) or columns (for b), with a map that repeats them.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from fpcheck.reference.arrays import Floats
@@ -10,6 +13,7 @@ from fpcheck.targets.engines import facts_of
 from fpcheck.targets.isolation import Message
 from fpcheck.targets.matmuls import MatmulKernel
 from fpcheck.targets.memory_layouts import Layout
+from fpcheck.targets.recognition import TRIAL_LENGTH
 
 CONTIGUOUS = "contiguous"
 SLICE_MARGIN = 3  # columns that a sliced operand leaves out: one on its left, and the rest after it
@@ -28,11 +32,15 @@ def layout_named(name: str, shape: tuple[int, ...]) -> Layout | None:
 
 
 class AuditedMatmul(MatmulKernel):
+    def __init__(
+        self, implementation: str | Callable[..., Any], dtype: str, device: str | None = None
+    ) -> None:
+        shapes = [(TRIAL_LENGTH, TRIAL_LENGTH)] * 2
+        super().__init__(implementation, dtype, device, trial_shapes=shapes)
+
     def describe(self) -> Message:
         """The facts, and what the function's attribute `arithmetic` declares."""
-        facts, _ = super().describe()
-        function = self.function
-        return facts_of(function.call if facts["is_class"] else function.target, facts=facts)
+        return facts_of(self.function.target, facts=self.function.facts)
 
     def run_repeated(self, *parts: Floats, layouts: list[str]) -> Message:
         """As `run`. `parts` are the rows of a, their map, the columns of b, and their map."""

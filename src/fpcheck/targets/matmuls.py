@@ -52,7 +52,7 @@ class MatmulKernel(PlacedKernel):
         seconds = time.perf_counter() - started
 
         product, result_dtype = fetch_floats(answer, (a.shape[0], b.shape[1]))
-        if self.name.framework != "jax":  # whose arrays cannot be changed
+        if self.framework != "jax":  # whose arrays cannot be changed
             require_unchanged("operand a", a + 0.0, fetch(left) + 0.0)  # a dtype may have no -0
             require_unchanged("operand b", b + 0.0, fetch(right) + 0.0)
         return {"dtype": result_dtype, "seconds": seconds}, [product]
@@ -73,7 +73,7 @@ class MatmulKernel(PlacedKernel):
 
         fresh = [self._device.put(operand, dtype) for operand in (a, b)]
         is_same_shape = (earlier_a.shape, earlier_b.shape) == (a.shape, b.shape)
-        if is_same_shape and self.name.framework != "jax":  # whose arrays cannot be changed
+        if is_same_shape and self.framework != "jax":  # whose arrays cannot be changed
             for array, numbers in zip(arrays, fresh, strict=True):
                 array[...] = numbers
         else:

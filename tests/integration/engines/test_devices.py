@@ -163,7 +163,7 @@ def matmul(a, b):
 
 matmul.framework = "jax"
 assert (MatmulKernel(matmul, "float8_e4m3fn", "cpu:2").run(ones, ones)[1][0] == 2).all()
-assert MatmulKernel(jax.jit(lambda a, b: a @ b), "float16").name.framework == "jax"
+assert MatmulKernel(jax.jit(lambda a, b: a @ b), "float16").framework == "jax"
 
 relu = Kernel("jax:nn.relu", "float32", "cpu:2")
 as_array = np.asarray

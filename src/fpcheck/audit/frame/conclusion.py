@@ -45,6 +45,7 @@ def conclude(
     audit: KernelAudit, files: Files, plots: Callable[[], Sequence[Plot]] = tuple
 ) -> KernelAudit:
     """Compare the audit with its baseline, and write its files. Only a page calls `plots`."""
+    audit = replace(audit, assumptions=[*audit.assumptions, *audit.facts["notes"]])
     if files.baseline is not None:
         audit = replace(audit, changes=changes_since(files.baseline, audit))
     files.outputs.write(

@@ -159,7 +159,11 @@ def _findings(request: Request, judge: Judge, assumptions: list[str]) -> MatmulA
         facts=facts,
         format=request.format,
         arithmetic=judge.arithmetic,
-        assumptions=[*assumptions, *notes_on_enclosed_sums(judge, run.coverage.shapes)],
+        assumptions=[
+            *assumptions,
+            *facts["notes"],
+            *notes_on_enclosed_sums(judge, run.coverage.shapes),
+        ],
         conditions=_conditions(request, judge),
         given_shapes=scope.shapes,
         results=results,

@@ -178,7 +178,7 @@ def kernel_outcome(audit: Audit) -> str:
 def kernel_notes(audit: Audit) -> list[str]:
     if audit.comparison is None:
         return []
-    notes = []
+    notes = list(audit.comparison.facts["notes"])
     if DERIVATIVE not in audit.comparison.seen.orders:
         notes.append("The kernel gives no derivative, so σ′ was not checked.")
     if audit.comparison.was_rounded:

@@ -103,11 +103,17 @@ class Candidates:
             of_schemes = list(self._from_schemes())
             if self._explains_long_sums(of_schemes[0]):
                 yield from of_schemes
-        for model in self._with_split.models():
+        for model in self._models():
             yield model
             if not self._engine.is_function:
                 yield from (replace(model, bias=place) for place in BIAS_PLACES)
         yield from of_schemes
+
+    def _models(self) -> Iterator[Arithmetic]:
+        # A unit's own runs are short, which makes them slow to measure, and it has named them.
+        if not self.ranges and any(match.arithmetic.is_split for match in self._unsplit.matches):
+            yield from self._unsplit.models()
+        yield from self._with_split.models()
 
     def _from_schemes(self) -> Iterator[Arithmetic]:
         exact = declare_schemes(self._base, self.ranges)

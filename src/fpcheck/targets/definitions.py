@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import symtable
 import sys
 import textwrap
 from types import CodeType, FunctionType
@@ -17,17 +18,16 @@ class NoSource(Exception):
 def function_node(function: FunctionType) -> FunctionNode:
     """Its `def` or `lambda`, with no decorators or annotations, as the object has none left."""
     code = function.__code__
-    try:
-        lines, _ = inspect.findsource(code)
-        tree = ast.parse("".join(lines))
-    except (OSError, SyntaxError):
-        raise NoSource from None
+    lines, _ = inspect.findsource(code)
+    tree = ast.parse("".join(lines))
     nodes = [
-        node for node in ast.walk(tree) if isinstance(node, FunctionNode) and _defines(node, code)
+        node for node in ast.walk(tree) if isinstance(node, FunctionNode) and _may_be(node, code)
     ]
-    if not nodes:
+    if len(nodes) > 1:  # lambdas on one line, of which this one's body spans an instruction
+        nodes = [node for node in nodes if _span_of_body(node) in code.co_positions()]
+    if len(nodes) != 1:
         raise NoSource
-    node = nodes[-1]  # the innermost
+    (node,) = nodes
     if isinstance(node, ast.FunctionDef):
         node.decorator_list, node.returns = [], None
         for parameter in ast.walk(node.args):
@@ -36,23 +36,20 @@ def function_node(function: FunctionType) -> FunctionNode:
     return node
 
 
-def _defines(node: FunctionNode, code: CodeType) -> bool:
-    if isinstance(node, ast.FunctionDef):
-        first_line = min(part.lineno for part in (node, *node.decorator_list))
-        return node.name == code.co_name and first_line == code.co_firstlineno
-    if code.co_name != "<lambda>" or node.lineno != code.co_firstlineno:
-        return False
-    # One line may have several lambdas. This one's body spans an instruction of the code.
-    body = node.body
-    span = body.lineno, body.end_lineno, body.col_offset, body.end_col_offset
-    return span in code.co_positions()
+def _may_be(node: FunctionNode, code: CodeType) -> bool:
+    if isinstance(node, ast.Lambda):
+        return code.co_name == "<lambda>" and code.co_firstlineno == node.lineno
+    first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+    return code.co_name == node.name and code.co_firstlineno == first_line
+
+
+def _span_of_body(node: FunctionNode) -> tuple[int | None, ...]:
+    body = node.body if isinstance(node, ast.Lambda) else node
+    return body.lineno, body.end_lineno, body.col_offset, body.end_col_offset
 
 
 def class_node(cls: type) -> ast.ClassDef:
-    try:
-        (node,) = ast.parse(textwrap.dedent(inspect.getsource(cls))).body
-    except (OSError, TypeError, SyntaxError):
-        raise NoSource from None
+    (node,) = ast.parse(textwrap.dedent(inspect.getsource(cls))).body
     if not isinstance(node, ast.ClassDef):
         raise NoSource
     return node
@@ -60,27 +57,28 @@ def class_node(cls: type) -> ast.ClassDef:
 
 def outer_values(definition: FunctionType | type, node: ast.AST) -> dict[str, Any]:
     """The values that the definition takes from its module and from enclosing functions."""
-    if any(isinstance(part, ast.Global) for part in ast.walk(node)):
+    if any(isinstance(part, ast.Global | ast.Nonlocal) for part in ast.walk(node)):
         raise NoSource
     if isinstance(definition, type):
         visible = dict(vars(sys.modules[definition.__module__])) | _bases_by_name(definition, node)
         for member in vars(definition).values():
             visible |= _enclosed_values(getattr(member, "__func__", member))
-        own_names = {definition.__name__, "self"}
     else:
         visible = definition.__globals__ | _enclosed_values(definition)
-        own_names = {*definition.__code__.co_varnames, *definition.__code__.co_cellvars}
-    used = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
-    return {name: visible[name] for name in sorted(used - own_names) if name in visible}
+    used = _free_names(symtable.symtable(ast.unparse(node), "<kernel>", "exec"))
+    used.discard(getattr(node, "name", ""))  # its own
+    return {name: visible[name] for name in sorted(used) if name in visible}
+
+
+def _free_names(scope: symtable.SymbolTable) -> set[str]:
+    names = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global()}
+    return names.union(*map(_free_names, scope.get_children()))
 
 
 def _enclosed_values(function: Any) -> dict[str, Any]:
     if not isinstance(function, FunctionType):
         return {}
-    try:
-        return dict(inspect.getclosurevars(function).nonlocals)
-    except ValueError:  # a variable that has no value yet
-        raise NoSource from None
+    return dict(inspect.getclosurevars(function).nonlocals)
 
 
 def _bases_by_name(cls: type, node: ast.AST) -> dict[str, Any]:

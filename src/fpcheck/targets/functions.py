@@ -109,6 +109,7 @@ def _find(
     implementation: str | Callable[..., Any], dtype: str
 ) -> tuple[Any, Arguments, KernelSource | None]:
     """The function or class, its arguments, and its source. A module is then ours to change."""
+    found: Any
     if isinstance(implementation, str):
         if framework_of(implementation) == "jax" and dtype == "float64":
             # Before the user's module is imported, so that its constants are float64 too.

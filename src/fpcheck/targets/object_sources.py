@@ -35,17 +35,17 @@ _NAMESPACES = (
     ("jax", "numpy"),
     ("numpy",),
 )
-_MOST_NUMBERS = 2**16  # in a tensor that is written out
+_MOST_NUMBERS = 2**16  # in an array that is written out
 
 
 def source_of_object(code: Any) -> Written | None:
     """None if it can be neither imported nor written out."""
     writer = _Writer()
-    if name := writer.by_name(code):
-        return Written(setup=writer.imports, expression=name)
     try:
+        if name := writer.by_name(code):
+            return Written(setup=writer.imports, expression=name)
         expression = writer.expression(code)
-    except (NoSource, RecursionError):
+    except Exception:  # `NoSource`, no file with the source, or an object that resists inspection
         return None
     return Written(setup=[*writer.imports, *writer.makers], expression=expression, is_copy=True)
 
@@ -67,6 +67,9 @@ class _Writer:
             return self._container(value)
         if isinstance(value, np.generic):
             return f"{self.expression(type(value))}({self.expression(value.item())})"
+        if isinstance(value, np.ndarray) and value.size <= _MOST_NUMBERS:
+            numbers, dtype = self.expression(value.tolist()), self.expression(value.dtype.type)
+            return f"{self._imported('numpy')}.array({numbers}, {dtype})"
         if isinstance(value, ModuleType):
             return self._imported(value.__name__)
         if isinstance(value, partial):
@@ -181,6 +184,7 @@ class _Writer:
         lines = [
             f"module = object.__new__({self.expression(type(module))})",
             f"{self._imported('torch')}.nn.Module.__init__(module)",
+            f"module.training = {module.training!r}",
         ]
         state, blank = vars(module), vars(sys.modules["torch"].nn.Module())
         if any(state[name] for name in blank if name.endswith("_hooks")):

@@ -1,4 +1,4 @@
-"""A user's `torch.nn.Module`: casting it, and saying what it then holds. None imports torch."""
+"""A user's `torch.nn.Module`: casting it, and saying what it then holds. Nothing imports torch."""
 
 import sys
 from decimal import Decimal
@@ -40,14 +40,11 @@ def numbers_of(module: Any) -> dict[str, Floats]:
 
 def row_length_of(module: Any) -> int | None:
     """The one length of row that a norm takes, by its shape or by its vector of weights."""
-    shape = getattr(module, "normalized_shape", None)
-    if shape is None:
-        shape = getattr(getattr(module, "weight", None), "shape", None)
-    if isinstance(shape, int):
-        return shape
-    if isinstance(shape, tuple | list) and len(shape) == 1:
-        return int(shape[0])
-    return None
+    weights = getattr(module, "weight", None)
+    shape = getattr(module, "normalized_shape", getattr(weights, "shape", ()))
+    lengths = np.ravel(shape).tolist()
+    is_vector = len(lengths) == 1 and isinstance(lengths[0], int) and lengths[0] > 1
+    return lengths[0] if is_vector else None
 
 
 def notes_on_cast(before: dict[str, Floats], after: dict[str, Floats], dtype: str) -> list[str]:

@@ -117,7 +117,9 @@ def scaled_by(factor):
 FIRST, SECOND = (lambda x: x + 1), (lambda x: scaled_by(2)(x) + FIRST(x))
 
 
-@pytest.mark.parametrize("function", [np.tanh, scaled_by(np.float32(3)), FIRST, SECOND])
+@pytest.mark.parametrize(
+    "function", [np.tanh, scaled_by(np.float32(3)), scaled_by(np.arange(5)), FIRST, SECOND]
+)
 def test_a_program_has_a_copy_of_a_function_without_a_name(function):
     facts = load_function(function, "float64").facts
     assert np.array_equal(from_program(facts)(X), function(X))

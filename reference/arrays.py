@@ -36,3 +36,11 @@ def frozen_copy(values: ArrayLike) -> Floats:
 def spread(size: int, count: int) -> Integers:
     """Up to `count` indices below `size`, evenly apart. The last index is always among them."""
     return np.unique(np.linspace(size - 1, 0, min(max(count, 1), size)).astype(np.int64))
+
+
+def is_among(values: NDArray[Any], ascending: NDArray[Any]) -> Mask:
+    """As `np.isin`, without sorting anything again."""
+    if not len(ascending):
+        return np.zeros(values.shape, np.bool_)
+    places = np.minimum(np.searchsorted(ascending, values), len(ascending) - 1)
+    return np.asarray(ascending[places] == values)

@@ -34,7 +34,7 @@ class Ranges(NamedTuple):
         return Ranges(low=np.where(mask, self.low, np.nan), high=np.where(mask, self.high, np.nan))
 
 
-def _around(fmt: Format, values: Floats, ulps: int) -> Ranges:
+def around(fmt: Format, values: Floats, ulps: int) -> Ranges:
     """The finite values within so many steps of each finite one."""
     is_finite = np.isfinite(values)
     places = fmt.ordinals(np.where(is_finite, values, fmt.largest))
@@ -69,7 +69,7 @@ class Allowance:
         passes = (got == right.numbers) | (np.isnan(got) & np.isnan(right.numbers) & is_known)
         # Nearly all others are a step or two away, which takes no more evaluation to see.
         others = np.flatnonzero(~passes)
-        near = _around(self.format, right.numbers[others], self.max_ulps)
+        near = around(self.format, right.numbers[others], self.max_ulps)
         passes[others] = near.hold(got[others])
         others = np.flatnonzero(~passes)
         ranges = self.ranges(x[others], y[others], right.select(others))
@@ -80,7 +80,7 @@ class Allowance:
 
     def ranges(self, x: Floats, y: Floats, right: Rounded) -> Ranges:
         """The numbers that are certainly allowed."""
-        ranges = _around(self.format, right.numbers, self.max_ulps)
+        ranges = around(self.format, right.numbers, self.max_ulps)
         is_decided = right.status == Status.DECIDED
         is_infinite = np.isinf(right.numbers)
         ranges = ranges.joined(Ranges(right.numbers, right.numbers).only_where(is_infinite))
@@ -106,7 +106,7 @@ class Allowance:
         """
         wide = Format(_WIDEST_EXPONENT, max(self.format.mantissa_bits, 1))
         unbounded = self.function.rounded(x, y, format=wide, mode=self.mode).numbers
-        low, high = _around(wide, unbounded, self.max_ulps)
+        low, high = around(wide, unbounded, self.max_ulps)
         largest = self.format.largest
         ranges = Ranges(low=np.maximum(low, -largest), high=np.minimum(high, largest))
         return ranges.only_where(ranges.low <= ranges.high)
@@ -119,7 +119,7 @@ class Allowance:
         for side in (LEFT, RIGHT):
             slope = whole.derivative(self.function.by, side=side)
             rounded = slope.rounded(x, y, format=self.format, mode=self.mode)
-            sides.append(_around(self.format, rounded.numbers, self.max_ulps))
+            sides.append(around(self.format, rounded.numbers, self.max_ulps))
         return sides[0].joined(sides[1])
 
     def _products_of_rounded_factors(self, x: Floats, y: Floats) -> Ranges:
@@ -138,13 +138,13 @@ class Allowance:
         assert self.factor_format is not None
         rounded = factor.rounded(x, format=self.factor_format).numbers
         ulps = 0 if factor.is_input_or_constant else self.max_ulps
-        return _around(self.factor_format, rounded, ulps)
+        return around(self.factor_format, rounded, ulps)
 
     def _near_both_candidates(self, x: Floats, y: Floats) -> Ranges:
         """Which way a seeming tie goes does not matter to a result that is near enough to both."""
         below, above = (self.format.round(end, self.mode) for end in self.function.enclosure(x, y))
-        low = _around(self.format, above, self.max_ulps).low
-        high = _around(self.format, below, self.max_ulps).high
+        low = around(self.format, above, self.max_ulps).low
+        high = around(self.format, below, self.max_ulps).high
         return Ranges(low=low, high=high).only_where(low <= high)
 
     def _may_tend_to(self, infinities: Floats, x: Floats, y: Floats) -> Mask:

@@ -92,7 +92,14 @@ ZERO, ONE, TWO = constant(0), constant(1), constant(2)
 
 def substitute(expression: Expression, *, x: Expression, y: Expression) -> Expression:
     """The same tree, with these in the places of x and y."""
-    known = {X: x, Y: y}
+    return replace_parts(expression, {X: x, Y: y})
+
+
+def replace_parts(
+    expression: Expression, replacements: Mapping[Expression, Expression]
+) -> Expression:
+    """The same tree, with some varying parts replaced. Nothing is replaced within those."""
+    known = dict(replacements)
 
     def replaced(part: Expression) -> Expression:
         if part.varies and part not in known:
@@ -129,11 +136,15 @@ SLOPES: dict[str, Callable[[Expression], Expression]] = {
 }
 
 
-def differentiate(expression: Expression) -> Expression:
+def differentiate(
+    expression: Expression, passed_through: Mapping[Expression, Expression] | None = None
+) -> Expression:
     """The derivative in x by the chain rule, with y held fixed.
 
     A *selector* is the first argument of a selection. Where one is 0, the result holds only if it
     is 0 all around x. `edges` finds the slope at the other such points.
+
+    A part that is `passed_through` gets the slope of another one in place of its own.
     """
     known: dict[Expression, Expression] = {X: ONE}
 
@@ -162,6 +173,8 @@ def differentiate(expression: Expression) -> Expression:
         return times(SLOPES[op](first), slope_of(first))
 
     def slope_of(part: Expression) -> Expression:
+        if passed_through and part in passed_through:
+            return slope_of(passed_through[part])
         if part not in known:
             known[part] = rule(part.op, *part.arguments) if part.has_x else ZERO
         return known[part]

@@ -105,6 +105,15 @@ class RealFunction:
         expression = self._quantity.wanted
         return expression in (X, Y) or not expression.varies
 
+    @property
+    def only_selects(self) -> bool:
+        """Whether it only chooses among its inputs and constants, as a clamp does."""
+        return _only_selects(self._quantity.wanted)
+
+    def with_expression(self, expression: Expression) -> "RealFunction":
+        """Another function of x and y, which goes under this one's name."""
+        return RealFunction(_defined_as(expression, self.definition))
+
     def rounded(
         self,
         x: ArrayLike,
@@ -228,6 +237,12 @@ def _scaled_pole(
     return has_pole
 
 
+def _only_selects(expression: Expression) -> bool:
+    if expression.op in ("branch", "corner"):
+        return all(map(_only_selects, expression.arguments[1:]))
+    return expression in (X, Y) or not expression.varies
+
+
 def _defined_as(expression: Expression, source: Activation) -> Activation:
     """An expression that was made from a formula in x and y, under that formula's name."""
     return replace(source, plain=expression, value=expression, slope=differentiate(expression))
@@ -254,7 +269,7 @@ def _factored(expression: Expression) -> tuple[Expression, Expression] | None:
     return None if expression.has_x else (ONE, expression)
 
 
-def _takes_two_inputs(definition: Callable[..., Any]) -> bool:
+def takes_two_inputs(definition: Callable[..., Any]) -> bool:
     if isinstance(definition, np.ufunc):
         return definition.nin == 2
     with suppress(ValueError):  # a built-in function may have no signature
@@ -267,7 +282,7 @@ def get_function(formula: str | Callable[..., Any]) -> RealFunction:
     """A built-in, a formula in x or in x and y, or a Python definition of one or two arguments."""
     if isinstance(formula, str):
         text = formula
-    elif _takes_two_inputs(formula):
+    elif takes_two_inputs(formula):
         text = formula_of(lambda x: formula(x, Symbol("y")))
     else:
         text = formula_of(formula)

@@ -11,6 +11,7 @@ from fpcheck.audit.matmul.faults import MatmulFault
 from fpcheck.audit.matmul.findings import MatmulAudit
 from fpcheck.audit.matmul.stages import audit_matmul
 from fpcheck.audit.operations import audit, summary
+from fpcheck.audit.pairs.stages import audit_pairs
 
 __all__ = [
     "Audit",
@@ -21,5 +22,6 @@ __all__ = [
     "MatmulFault",
     "audit",
     "audit_matmul",
+    "audit_pairs",
     "summary",
 ]

@@ -15,11 +15,13 @@ from fpcheck.audit.matmul.findings import MatmulAudit
 from fpcheck.audit.matmul.output import summarise_matmul
 from fpcheck.audit.matmul.stages import audit_matmul
 from fpcheck.audit.output.terminal import summarise_activation
+from fpcheck.audit.pairs.request import has_two_inputs
+from fpcheck.audit.pairs.stages import audit_pairs
 from fpcheck.audit.stages import audit_activation
 from fpcheck.reference import BadInput, Format
 from fpcheck.targets.names import AnyPath
 
-AnyOperation = str | Callable[[Any], Any]
+AnyOperation = str | Callable[..., Any]
 
 # The keywords whose flags are not just their names.
 _FLAGS = {"shapes": "--shape", "theorems": "--no-theorems", "table_file": "--table"}
@@ -61,6 +63,12 @@ _OPERATIONS = (
         run=audit_matmul,
         findings=MatmulAudit,
         summarise=summarise_matmul,
+    ),
+    _Operation(
+        title="a formula in x and y",
+        recognises=has_two_inputs,
+        run=audit_pairs,
+        parameter_for_op="formula",
     ),
     _Operation(
         title="an activation",

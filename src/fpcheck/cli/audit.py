@@ -44,6 +44,7 @@ def declare(commands: Commands) -> None:
     )
     _declare_what_fails(parser)
     _declare_for_activations(parser)
+    _declare_for_pairs(parser)
     _declare_for_matmul(parser)
 
 
@@ -89,6 +90,20 @@ def _declare_for_activations(parser: ArgumentParser) -> None:
         dest="table_file",
         metavar="FILE.npz",
         help="write every input with its correctly rounded value and derivative (up to 16 bits)",
+    )
+
+
+def _declare_for_pairs(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "for a formula in x and y, such as swiglu or 'swish(x)*y'",
+        "It also takes --output, --max-ulps and --vectors-only. --sweep tries all 16-bit pairs.",
+    )
+    group.add_argument(
+        "--factor-format",
+        metavar="F",
+        default=SUPPRESS,
+        help="the format into which the kernel may round σ(x) before it multiplies "
+        "(default: that of the inputs)",
     )
 
 

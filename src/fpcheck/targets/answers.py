@@ -18,6 +18,12 @@ def fetch(array: Any) -> Floats:
 
 def fetch_floats(answer: Any, shape: tuple[int, ...]) -> tuple[Floats, str]:
     """The answer as float64 and the name of its dtype, if it is floats of that shape."""
+    dtype = require_floats(answer, shape)
+    return fetch(answer), dtype
+
+
+def require_floats(answer: Any, shape: tuple[int, ...]) -> str:
+    """The name of the answer's dtype, if it is floats of that shape."""
     if not (hasattr(answer, "dtype") and hasattr(answer, "shape")):
         returned = "None" if answer is None else f"a {type(answer).__name__}"
         raise UserCodeFailed("misshapen", f"returned {returned}, not an array")
@@ -27,4 +33,4 @@ def fetch_floats(answer: Any, shape: tuple[int, ...]) -> tuple[Floats, str]:
     if tuple(answer.shape) != shape:
         message = f"returned shape {tuple(answer.shape)} in place of {shape}"
         raise UserCodeFailed("misshapen", message)
-    return fetch(answer), dtype
+    return dtype

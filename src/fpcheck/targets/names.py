@@ -20,11 +20,16 @@ def find_object(name: str) -> Any:
         raise BadInput(f"{name} does not load: {describe(error)}") from None
 
 
+def find_definition(name: str | Callable[..., Any]) -> str | Callable[..., Any]:
+    """The Python definition or the formula that `module:object` names. Anything else is itself."""
+    if not (isinstance(name, str) and _MODULE_AND_OBJECT.fullmatch(name)):
+        return name
+    definition: str | Callable[..., Any] = find_object(name)
+    if not (isinstance(definition, str) or callable(definition)):
+        raise BadInput(f"{name} is neither a function of x nor a formula")
+    return definition
+
+
 def find_activation(name: str | Callable[[Any], Any], fmt: str | Format) -> RoundedActivation:
     """As `get_activation`, and also `module:object` for a Python definition or a formula there."""
-    if isinstance(name, str) and _MODULE_AND_OBJECT.fullmatch(name):
-        definition = find_object(name)
-        if not (isinstance(definition, str) or callable(definition)):
-            raise BadInput(f"{name} is neither a function of x nor a formula")
-        return get_activation(definition, fmt)
-    return get_activation(name, fmt)
+    return get_activation(find_definition(name), fmt)

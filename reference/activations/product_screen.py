@@ -1,0 +1,64 @@
+"""A compiled first look at a grid of results of a product. The rest is judged in full."""
+
+import numpy as np
+
+from fpcheck.reference.activations.products import FactorValues
+from fpcheck.reference.arithmetic.compiling import compiled
+from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.arrays import Floats, Mask
+
+_EXPONENT_FIELD = 0x7FF << 52  # of a float64
+_MOST_MANTISSA_BITS = 50  # for rounding by adding a constant and taking it off again
+_MOST_EXPONENT_BITS = 9  # so that the constant does not overflow
+
+
+def can_screen(fmt: Format) -> bool:
+    return fmt.mantissa_bits <= _MOST_MANTISSA_BITS and fmt.exponent_bits <= _MOST_EXPONENT_BITS
+
+
+def outside_products(got: Floats, g: FactorValues, h: FactorValues, fmt: Format) -> Mask:
+    """Which results are not between the least and the greatest rounded product of allowed factors.
+
+    `got` has a row for each value in `g`, and a column for each in `h`.
+    """
+    is_outside = np.empty(got.shape, np.bool_)
+    rounding = 2.0**fmt.emin, 1.5 * 2.0 ** (52 - fmt.mantissa_bits), fmt.largest, fmt.overflow
+    _mark(got, g.low, g.high, h.low, h.high, *rounding, is_outside)
+    is_outside[np.isnan(g.low)] = True
+    is_outside[:, np.isnan(h.low)] = True
+    return is_outside
+
+
+@compiled
+def _mark(
+    got: Floats,
+    g_low: Floats,
+    g_high: Floats,
+    h_low: Floats,
+    h_high: Floats,
+    least_normal: float,
+    shifter: float,
+    largest: float,
+    overflow: float,
+    is_outside: Mask,
+) -> None:
+    def rounded(number: float) -> float:
+        number = min(max(number, -4 * largest), 4 * largest)
+        binade = np.int64(np.float64(number).view(np.int64) & _EXPONENT_FIELD).view(np.float64)
+        shift = max(binade, least_normal) * shifter
+        number = (number + shift) - shift
+        if number > largest:
+            return overflow
+        if number < -largest:
+            return -overflow
+        return number
+
+    for row in range(got.shape[0]):
+        below, above = g_low[row], g_high[row]
+        for column in range(got.shape[1]):
+            a, b = below * h_low[column], below * h_high[column]
+            c, d = above * h_low[column], above * h_high[column]
+            low, high = rounded(min(min(a, b), min(c, d))), rounded(max(max(a, b), max(c, d)))
+            result = got[row, column]
+            are_numbers = abs(a + b + c + d) >= 0  # and none is ∞ times 0
+            is_outside[row, column] = not (are_numbers & (low <= result) & (result <= high))

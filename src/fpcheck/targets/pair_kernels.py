@@ -75,7 +75,7 @@ class PairKernel(ArrayKernel):
         return reply, [_as_words(array) for array in results]
 
     def _placed(self, stored: NDArray[Any]) -> Any:
-        return self._device.move(as_framework(stored, self.name.framework))
+        return self._device.move(as_framework(stored, self.framework))
 
     def _like(self, value: Any, upstream: Floats) -> Any:
         """A gradient of all ones is made in its own dtype, which saves a conversion."""
@@ -88,7 +88,7 @@ class PairKernel(ArrayKernel):
     def _in_arrangement(self, call: Callable[..., Any], arrangement: str) -> Callable[..., Any]:
         if arrangement == "plain":
             return call
-        library = import_module(self.name.framework)
+        library = import_module(self.framework)
         return lambda x, y: call(*arranged(x, y, arrangement, library))
 
 

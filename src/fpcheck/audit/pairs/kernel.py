@@ -46,7 +46,8 @@ class PairKernelUnderTest(HeldKernel):
         device: str | None,
         vectors_only: bool,
     ) -> None:
-        super().__init__("fpcheck.targets.pair_kernels:PairKernel", kernel, fmt, seconds, device)
+        factory, inputs = "fpcheck.targets.pair_kernels:PairKernel", 2
+        super().__init__(factory, kernel, fmt, seconds, device, inputs)
         self.output = output
         self.vectors_only = vectors_only
         self.was_rounded = False

@@ -215,8 +215,9 @@ def test_the_property_is_refuted(test, fault, monkeypatch):
 
 
 def test_every_property_has_a_fault():
-    """These three files have their faults in test_certifiers_fail and test_matmul_bounds_fail."""
-    elsewhere = {f"fpcheck.props.test_{name}" for name in ("robustness", "iterates", "matmuls")}
+    """The four files named here have their faults in other files of this folder."""
+    names = ("robustness", "iterates", "matmuls", "lemmas")
+    elsewhere = {f"fpcheck.props.test_{name}" for name in names}
     assert modules_with_other_properties(test for test, _ in FAULTS) == elsewhere
 
 

@@ -81,6 +81,16 @@ class HeldKernel:
         self._require_dtype(facts["framework"])
         return cast(KernelFacts, facts)
 
+    @property
+    def fingerprint(self) -> str:
+        """It changes with the kernel's source and with its framework's version."""
+        version, module = self.facts["version"], self.facts["module"]
+        try:
+            answer, _ = self._worker.call("fingerprint", module=module)
+        except UserCodeFailed as failure:
+            raise self._error(failure, "") from None
+        return f"{version} {answer['checksum']}"
+
     def _error(self, failure: UserCodeFailed, circumstances: str) -> FpcheckError:
         if failure.kind == "misshapen":
             return BadInput(f"{self.name} {failure}{circumstances}")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fpcheck.targets.devices import open_device
+from fpcheck.targets.fingerprints import fingerprint
 from fpcheck.targets.functions import load_function
 from fpcheck.targets.isolation import Message
 from fpcheck.targets.loading import import_module
@@ -31,12 +32,16 @@ class PlacedKernel:
             implementation, dtype, device, trial_shapes=trial_shapes, recognises_jax=recognises_jax
         )
         self.framework = self.function.framework
+        self._code = None if isinstance(implementation, str) else implementation
         self._dtype = dtype
         self._device = open_device(self.framework, device)
         self._compiled_shapes: set[object] = set()
 
     def describe(self) -> Message:
         return dict(self.function.facts), []
+
+    def fingerprint(self, module: str) -> Message:
+        return {"checksum": fingerprint(module, self._code)}, []
 
     def _limit_compiled_code(self, shapes: object) -> None:
         """jax keeps the code that it compiles for every shape, and most calls have new ones."""

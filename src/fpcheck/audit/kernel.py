@@ -84,9 +84,9 @@ class HeldKernel:
     @property
     def fingerprint(self) -> str:
         """It changes with the kernel's source and with its framework's version."""
-        version, module = self.facts["version"], self.facts["module"]
+        version = self.facts["version"]
         try:
-            answer, _ = self._worker.call("fingerprint", module=module)
+            answer, _ = self._worker.call("fingerprint")
         except UserCodeFailed as failure:
             raise self._error(failure, "") from None
         return f"{version} {answer['checksum']}"

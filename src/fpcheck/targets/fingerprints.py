@@ -4,7 +4,7 @@ import hashlib
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from numbers import Number
@@ -14,18 +14,24 @@ from typing import Any
 
 import numpy as np
 
+from fpcheck.targets.kernel_names import read_kernel_name
+
 _DEEPEST = 6  # of functions that refer to functions
 _PLAIN_VALUES = (Number, np.generic, str, bytes)
 
 
-def fingerprint(module: str, code: Any = None) -> str:
-    """Of the source files in use, and of `code` if the kernel was given as a Python object.
+def fingerprint(kernel: str | Callable[..., Any]) -> str:
+    """Of the source files in use, and of the kernel's code if it is given as a Python object.
 
-    The files are those of every loaded module that is not installed, and of the package that holds
-    `module`, which defines the kernel.
+    The files are those of every loaded module that is not installed, and of the kernel's package.
     """
+    if isinstance(kernel, str):
+        module, definition = read_kernel_name(kernel).module, []
+    else:
+        module = getattr(kernel, "__module__", None) or ""
+        definition = list(_definition(kernel, _DEEPEST))
     digest = hashlib.sha256()
-    for part in (*_file_contents(module.partition(".")[0]), *_definition(code, _DEEPEST)):
+    for part in (*_file_contents(module.partition(".")[0]), *definition):
         digest.update(hashlib.sha256(part).digest())
     return digest.hexdigest()
 

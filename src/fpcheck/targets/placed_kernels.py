@@ -32,7 +32,7 @@ class PlacedKernel:
             implementation, dtype, device, trial_shapes=trial_shapes, recognises_jax=recognises_jax
         )
         self.framework = self.function.framework
-        self._code = None if isinstance(implementation, str) else implementation
+        self._implementation = implementation
         self._dtype = dtype
         self._device = open_device(self.framework, device)
         self._compiled_shapes: set[object] = set()
@@ -40,8 +40,8 @@ class PlacedKernel:
     def describe(self) -> Message:
         return dict(self.function.facts), []
 
-    def fingerprint(self, module: str) -> Message:
-        return {"checksum": fingerprint(module, self._code)}, []
+    def fingerprint(self) -> Message:
+        return {"checksum": fingerprint(self._implementation)}, []
 
     def _limit_compiled_code(self, shapes: object) -> None:
         """jax keeps the code that it compiles for every shape, and most calls have new ones."""

@@ -74,6 +74,6 @@ def test_a_fingerprint_shows_the_code_of_a_function_and_the_numbers_bound_into_i
         partial(np.maximum, 0),
         partial(np.maximum, 1),
     ]
-    checksums = [fingerprint(__name__, kernel) for kernel in kernels]
+    checksums = [fingerprint(kernel) for kernel in kernels]
     assert len(set(checksums)) == len(kernels)
-    assert fingerprint(__name__, scaled_by(2)) == checksums[0]
+    assert fingerprint(scaled_by(2)) == checksums[0]

@@ -48,20 +48,27 @@ def limits_for(fmt: Format) -> Limits:
 
 @dataclass(frozen=True, kw_only=True)
 class Size:
-    """The gravest of some errors, and the largest absolute and relative size among them."""
+    """The gravest of some errors, and the largest absolute and relative size among them.
+
+    `gravest` is the largest absolute error of that severity. A minor error in a huge result may be
+    larger.
+    """
 
     severity: Severity
+    gravest: float
     absolute: float
     relative: float
 
     @property
     def rank(self) -> tuple[int, float]:
         """To sort by: the gravest comes first, and of those the largest."""
-        return -self.severity, -self.absolute
+        return -self.severity, -self.gravest
 
     def merged(self, other: "Size") -> "Size":
+        graver = min(self, other, key=lambda size: size.rank)
         return Size(
-            severity=max(self.severity, other.severity),
+            severity=graver.severity,
+            gravest=graver.gravest,
             absolute=max(self.absolute, other.absolute),
             relative=max(self.relative, other.relative),
         )
@@ -74,7 +81,7 @@ class Size:
         }
 
 
-NO_ERROR = Size(severity=Severity.NEGLIGIBLE, absolute=0.0, relative=0.0)
+NO_ERROR = Size(severity=Severity.NEGLIGIBLE, gravest=0.0, absolute=0.0, relative=0.0)
 
 
 def whole_or_none(ulps: float) -> int | None:
@@ -107,8 +114,10 @@ class Grades(NamedTuple):
     relative: Floats
 
     def size(self) -> Size:
+        severity = Severity(int(self.severity.max()))
         return Size(
-            severity=Severity(int(self.severity.max())),
+            severity=severity,
+            gravest=float(self.absolute[self.severity == severity].max()),
             absolute=float(self.absolute.max()),
             relative=float(self.relative.max()),
         )

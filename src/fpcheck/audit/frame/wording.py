@@ -52,6 +52,11 @@ class FaultRow:
 
     @property
     def error(self) -> str:
+        """That of the example."""
+        return rounded_up(self.size.gravest)
+
+    @property
+    def largest_error(self) -> str:
         return rounded_up(self.size.absolute)
 
     @property
@@ -173,9 +178,10 @@ def _describe(fault: FaultRow) -> str:
     words = f"{fault.kind} in {fault.of}"
     if fault.where:
         words += f" for {fault.where}"
-    if 0 < fault.size.absolute < math.inf:
-        words += f", off by up to {fault.error}"
-    return f"{words}; at {fault.at} it gives {fault.got}, not {fault.expected}"
+    words += f"; at {fault.at} it gives {fault.got}, not {fault.expected}"
+    if 0 < fault.size.gravest < math.inf:
+        words += f" (an error of {fault.error})"
+    return words
 
 
 def _without_faults(
@@ -251,7 +257,7 @@ def policy_notes(policy: Policy, rows: Sequence[FaultRow]) -> list[str]:
 
 def _listed(rows: Sequence[FaultRow]) -> str:
     texts = [
-        f"{row.kind} {row.count:,} in {row.of} ({row.severity}, off by up to {row.error})"
+        f"{row.kind} {row.count:,} in {row.of} ({row.severity}, off by up to {row.largest_error})"
         for row in rows
     ]
     return ", ".join(texts) or "nothing, as there was no such difference"

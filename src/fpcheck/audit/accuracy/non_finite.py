@@ -11,6 +11,7 @@ from fpcheck.audit.request import Request
 from fpcheck.audit.tally import Mistakes, graded
 from fpcheck.reference import Format, FpcheckError
 from fpcheck.reference.arrays import Floats
+from fpcheck.support.numerals import shortest
 
 _KIND = Kind.NON_FINITE_INPUT.label
 
@@ -54,7 +55,16 @@ def _difference(fmt: Format, order: int, wrong: Mistakes) -> Fault:
         ulps=np.inf,
         ranges=[],
         survey=_extent(fmt, wrong.x),
+        note=_list_results(fmt, order, wrong),
     )
+
+
+def _list_results(fmt: Format, order: int, wrong: Mistakes) -> str:
+    clauses = [
+        f"at {shortest(fmt, x)} is {shortest(fmt, got)}, not {shortest(fmt, expected)}"
+        for x, got, expected in zip(wrong.x, wrong.got, wrong.expected, strict=True)
+    ]
+    return f"The {QUANTITIES[order]} {', and '.join(clauses)}"
 
 
 def _extent(fmt: Format, x: Floats) -> Extent:

@@ -159,6 +159,20 @@ def test_json_page_and_reproducers(audit):
     assert outside_resources == ["data:,"]
 
 
+@pytest.mark.usefixtures("no_short_runs", "no_worker_process")
+def test_the_options_for_what_fails(audit):
+    def run(*options):
+        return audit("tanh", *options, "--html", "out.html", kernel="tanh_with_a_flipped_slope")
+
+    assert run("--range", "-0x1.8p0", "-1e0")[0] == 0
+    assert run("--range", "-inf", "-2", "--ignore", "nan,overflow")[0] == 1
+    assert run("--range", "-2", "-2", "--ignore", "wrong-sign", "--ignore", "out-of-range")[0] == 0
+    assert "Accepted by --ignore" in Path("out.html").read_text()
+    for refused in (["--atol", "-1e-3"], ["--range", "1", "-1"], ["--fail-on", "all"]):
+        status, out, err = run(*refused)
+        assert (status, out, err.count("\n")) == (2, "", 1)
+
+
 @pytest.mark.parametrize("formula", ["where(x<0, x, 1)", "0", "log(-1)", "exp(x)", "1e-320*x"])
 def test_a_page_for_any_formula_keeps_its_text_as_text(audit, formula):
     audit(formula, "--html", "out.html", "--no-theorems", fmt="e11m2")

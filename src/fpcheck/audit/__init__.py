@@ -6,6 +6,8 @@ To read the code, start at `operations`, and then at `stages` or `matmul.stages`
 from fpcheck.audit.faults import Fault
 from fpcheck.audit.findings import Audit
 from fpcheck.audit.frame.changes import Change
+from fpcheck.audit.frame.faults import KernelFault
+from fpcheck.audit.frame.findings import KernelAudit
 from fpcheck.audit.kernel import KernelFailed
 from fpcheck.audit.matmul.faults import MatmulFault
 from fpcheck.audit.matmul.findings import MatmulAudit
@@ -17,7 +19,9 @@ __all__ = [
     "Audit",
     "Change",
     "Fault",
+    "KernelAudit",
     "KernelFailed",
+    "KernelFault",
     "MatmulAudit",
     "MatmulFault",
     "audit",

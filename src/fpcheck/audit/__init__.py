@@ -14,6 +14,7 @@ from fpcheck.audit.matmul.findings import MatmulAudit
 from fpcheck.audit.matmul.stages import audit_matmul
 from fpcheck.audit.operations import audit, summary
 from fpcheck.audit.pairs.stages import audit_pairs
+from fpcheck.audit.rows.stages import audit_rows
 
 __all__ = [
     "Audit",
@@ -27,5 +28,6 @@ __all__ = [
     "audit",
     "audit_matmul",
     "audit_pairs",
+    "audit_rows",
     "summary",
 ]

@@ -17,8 +17,10 @@ from fpcheck.audit.matmul.stages import audit_matmul
 from fpcheck.audit.output.terminal import summarise_activation
 from fpcheck.audit.pairs.request import has_two_inputs
 from fpcheck.audit.pairs.stages import audit_pairs
+from fpcheck.audit.rows.stages import audit_rows
 from fpcheck.audit.stages import audit_activation
 from fpcheck.reference import BadInput, Format
+from fpcheck.reference.rows.operations import names_row_operation
 from fpcheck.targets.names import AnyPath
 
 AnyOperation = str | Callable[..., Any]
@@ -63,6 +65,12 @@ _OPERATIONS = (
         run=audit_matmul,
         findings=MatmulAudit,
         summarise=summarise_matmul,
+    ),
+    _Operation(
+        title="a softmax or norm",
+        recognises=names_row_operation,
+        run=audit_rows,
+        parameter_for_op="operation",
     ),
     _Operation(
         title="a formula in x and y",

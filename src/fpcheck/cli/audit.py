@@ -22,7 +22,11 @@ def declare(commands: Commands) -> None:
         "activation: that a network of it can have any values and, independently, any gradients. "
         "With matmul as OP, hold a function f(a, b) to all that its arithmetic allows for a @ b.",
     )
-    parser.add_argument("op", metavar="OP", help=f"matmul, or {arguments.ACTIVATION_HELP}")
+    parser.add_argument(
+        "op",
+        metavar="OP",
+        help=f"matmul, softmax, log_softmax, rms_norm, layer_norm, or {arguments.ACTIVATION_HELP}",
+    )
     arguments.add_format(parser)
     parser.add_argument(
         "--implementation",
@@ -45,6 +49,7 @@ def declare(commands: Commands) -> None:
     _declare_what_fails(parser)
     _declare_for_activations(parser)
     _declare_for_pairs(parser)
+    _declare_for_matrices(parser)
     _declare_for_matmul(parser)
 
 
@@ -107,9 +112,25 @@ def _declare_for_pairs(parser: ArgumentParser) -> None:
     )
 
 
+def _declare_for_matrices(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("for matmul, softmax, log_softmax, rms_norm and layer_norm")
+    add = partial(group.add_argument, default=SUPPRESS)
+    add("--output", metavar="F", help="the format of the results (default: that of the inputs)")
+    add(
+        "--shape",
+        dest="shapes",
+        metavar="SIZES",
+        action="extend",
+        nargs="+",
+        help="also try this shape: M,K,N for an M×K matrix times a K×N one, or ROWS,LENGTH for a "
+        "softmax or norm; may be repeated",
+    )
+    add("--only-shapes", action="store_true", help="try no shapes but those of --shape")
+    add("--seed", metavar="N", type=arguments.whole, help="draw other numbers (default: 0)")
+
+
 def _declare_for_matmul(parser: ArgumentParser) -> None:
     add = partial(parser.add_argument_group("for matmul").add_argument, default=SUPPRESS)
-    add("--output", metavar="F", help="the format of the results (default: that of the inputs)")
     add(
         "--accumulator",
         metavar="F",
@@ -122,15 +143,6 @@ def _declare_for_matmul(parser: ArgumentParser) -> None:
         "probe --json (default: any order, with or without FMA)",
     )
     add(
-        "--shape",
-        dest="shapes",
-        metavar="M,K,N",
-        action="extend",
-        nargs="+",
-        help="also try every filling on an M×K matrix times a K×N one; may be repeated",
-    )
-    add("--only-shapes", action="store_true", help="try no shapes but those of --shape")
-    add(
         "--require",
         metavar="WHAT",
         action="append",
@@ -142,7 +154,6 @@ def _declare_for_matmul(parser: ArgumentParser) -> None:
         type=float,
         help="below 1, make that share of the trials; above, spend X times as long (default: 1)",
     )
-    add("--seed", metavar="N", type=arguments.whole, help="draw other numbers (default: 0)")
     add("--fail-fast", action="store_true", help="stop at the first fault")
 
 

@@ -1,0 +1,129 @@
+"""The known causes of a wrong gradient where the values are right."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fpcheck.audit.rows import models
+from fpcheck.audit.rows.evidence import Suspect, narrow_formats, predicting, rounding_suspects
+from fpcheck.audit.rows.judging import Block
+from fpcheck.audit.rows.kinds import GRADIENT
+from fpcheck.audit.rows.lengths import heads
+from fpcheck.audit.rows.models import Reduction
+from fpcheck.audit.rows.request import Request
+from fpcheck.reference.arrays import Floats
+from fpcheck.reference.rows.balls import row_means, row_sums
+from fpcheck.reference.rows.exact import exact_rows
+from fpcheck.reference.rows.operations import RowOperation
+
+
+class _Saved(NamedTuple):
+    """The values, the upstream gradient, and a norm's 1/sqrt(variance + eps)."""
+
+    y: Floats
+    g: Floats
+    r: Floats | float
+
+
+_Backward = Callable[[_Saved], Floats]
+
+_RIGHT = {
+    "softmax": "y·(g - Σ g·y)",
+    "log_softmax": "g - exp(y)·Σ g",
+    "rms_norm": "r·(g - y·mean(g·y))",
+    "layer_norm": "r·(g - mean(g) - y·mean(g·y))",
+}
+_WRONG: dict[str, dict[str, _Backward]] = {
+    "softmax": {
+        "y·g": lambda s: s.y * s.g,
+        "y·(1 - y)·g": lambda s: s.y * (1 - s.y) * s.g,
+        "g - Σ g·y": lambda s: s.g - row_sums(s.g * s.y),
+        "y·(g - Σ g)": lambda s: s.y * (s.g - row_sums(s.g)),
+    },
+    "log_softmax": {
+        "g": lambda s: s.g,
+        "g - exp(y)·g": lambda s: s.g - np.exp(s.y) * s.g,
+        "g - exp(y)": lambda s: s.g - np.exp(s.y),
+        "g - y·Σ g": lambda s: s.g - s.y * row_sums(s.g),
+    },
+    "rms_norm": {
+        "r·g": lambda s: s.r * s.g,
+        "g - y·mean(g·y)": lambda s: s.g - s.y * row_means(s.g * s.y),
+        "r·(g - y·Σ g·y)": lambda s: s.r * (s.g - s.y * row_sums(s.g * s.y)),
+    },
+    "layer_norm": {
+        "r·g": lambda s: s.r * s.g,
+        "r·(g - mean(g))": lambda s: s.r * (s.g - row_means(s.g)),
+        "r·(g - y·mean(g·y))": lambda s: s.r * (s.g - s.y * row_means(s.g * s.y)),
+        "g - mean(g) - y·mean(g·y)": lambda s: s.g - row_means(s.g) - s.y * row_means(s.g * s.y),
+    },
+}
+
+
+def gradient_suspects(request: Request, value_causes: list[Suspect]) -> list[Suspect]:
+    return [
+        *_of_other_operations(value_causes),
+        *_of_terms(request.operation),
+        *_of_sums(request),
+        *rounding_suspects(request, GRADIENT),
+    ]
+
+
+def _of_other_operations(value_causes: list[Suspect]) -> Iterator[Suspect]:
+    """Another eps can show in the gradient of a row whose values it does not move."""
+    for cause in value_causes:
+        if cause.computes is not None:
+            gradient = partial(_gradient_of, cause.computes)
+            yield predicting(cause.kind, cause.note, GRADIENT, gradient)
+
+
+def _gradient_of(operation: RowOperation, block: Block) -> Floats:
+    gradient = exact_rows(operation, block.exact.x, block.exact.upstream).gradient
+    assert gradient is not None
+    return gradient.middle
+
+
+def _suspect(kind: str, note: str, backward: _Backward) -> Suspect:
+    return predicting(kind, note, GRADIENT, lambda block: backward(_saved(block)))
+
+
+def _saved(block: Block) -> _Saved:
+    exact = block.exact
+    assert exact.upstream is not None
+    factor = 1.0 if exact.factor is None else exact.factor
+    return _Saved(y=exact.values.middle, g=exact.upstream, r=factor)
+
+
+def _of_terms(operation: RowOperation) -> Iterator[Suspect]:
+    legend = "y the result and g the upstream gradient"
+    if operation.is_norm:
+        legend = f"r = 1/sqrt(variance + eps), {legend}"
+    wrong = _WRONG[operation.name] | {"0": lambda saved: np.zeros_like(saved.g)}
+    for formula, backward in wrong.items():
+        note = f"Its backward pass gives {formula}, not {_RIGHT[operation.name]}, with {legend}."
+        yield _suspect("dropped-term", note, backward)
+
+
+def _of_sums(request: Request) -> Iterator[Suspect]:
+    with_sum = partial(partial, _backward_with, request.operation)
+    for fmt in narrow_formats(request):
+        note = f"Its backward pass adds the row up in {fmt}."
+        for add in (models.add_in_turn(fmt), models.add_in_pairs(fmt)):
+            yield _suspect("narrow-sum", note, with_sum(add))
+    for words, kept in heads():
+        note = f"The sum in its backward pass leaves out {words}."
+        yield _suspect("dropped-tail", note, with_sum(models.on_first(row_sums, kept)))
+
+
+def _backward_with(operation: RowOperation, add: Reduction, saved: _Saved) -> Floats:
+    y, g, r = saved
+    if operation.is_log:
+        return np.asarray(g - np.exp(y) * add(g))
+    if not operation.is_norm:
+        return y * (g - add(g * y))
+    projected = g - y * add(g * y) / y.shape[1]
+    if operation.is_centred:
+        projected = projected - add(g) / y.shape[1]
+    return np.asarray(r * projected)

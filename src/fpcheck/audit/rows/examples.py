@@ -1,0 +1,105 @@
+"""A fault's example in words, in JSON, and as a program that needs no fpcheck."""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fpcheck.audit.array_programs import array_program
+from fpcheck.audit.frame.faults import KernelFault
+from fpcheck.audit.frame.wording import DIGITS_OF_AN_INPUT
+from fpcheck.audit.program_parts import literal
+from fpcheck.audit.replays import packed
+from fpcheck.audit.rows.kernel import RowKernel
+from fpcheck.audit.rows.kinds import GRADIENT
+from fpcheck.audit.rows.plan import Matrix
+from fpcheck.audit.rows.request import Request, Shape
+from fpcheck.reference import Format
+from fpcheck.reference.arrays import Floats
+from fpcheck.support.numerals import shortest
+
+_MOST_WORDS = 6  # for one row
+_MOST_LITERALS = 64  # in a program; a larger matrix is packed
+_LONGEST_STORED_ROW = 256  # in JSON; the program has any row
+
+
+def with_example(request: Request, fault: KernelFault, example: KernelFault) -> KernelFault:
+    """The fault with that example, whose matrix gives way to what JSON can hold."""
+    matrix: Matrix = example.details["matrix"]
+    row, column = example.details["index"]
+    details: dict[str, Any] = {
+        "shape": list(matrix.x.shape),
+        "index": [row, column],
+        "allowed": list(example.details["allowed"]),
+    }
+    if matrix.x.shape[1] <= _LONGEST_STORED_ROW:
+        details["row"] = matrix.x[row].tolist()
+        if fault.of == GRADIENT:
+            details["upstream"] = matrix.upstream[row].tolist()
+    return replace(
+        fault,
+        inputs=example.inputs,
+        got=example.got,
+        expected=example.expected,
+        details=details,
+        at=_place_in_words(request, example),
+    )
+
+
+def _place_in_words(request: Request, example: KernelFault) -> str:
+    matrix: Matrix = example.details["matrix"]
+    row, column = example.details["index"]
+    words = f"[{column}] of x = {_row_in_words(request.format, matrix.x[row])}"
+    if len(matrix.x) > 1:
+        words += f", row {row} of a {Shape(*matrix.x.shape)} matrix"
+    if example.of == GRADIENT:
+        words += (
+            f" under the upstream gradient {_row_in_words(request.output, matrix.upstream[row])}"
+        )
+    return words
+
+
+def _row_in_words(fmt: Format, row: Floats) -> str:
+    """As "(1024, 1, ..., 1; 16 long)"."""
+    words: list[str] = []
+    for number, run in itertools.groupby(row.tolist()):
+        if len(words) >= _MOST_WORDS:
+            words.append("...")
+            break
+        text, count = shortest(fmt, number, DIGITS_OF_AN_INPUT), len(list(run))
+        words += [text] * count if count <= 3 else [text, "...", text]
+    length = f"; {len(row):,} long" if "..." in words else ""
+    return f"({', '.join(words)}{length})"
+
+
+def program_for(request: Request, kernel: RowKernel, example: KernelFault) -> str:
+    matrix: Matrix = example.details["matrix"]
+    row, column = example.details["index"]
+    low, high = example.details["allowed"]
+    body = [f"x = {_array_expression(matrix.x)}"]
+    if example.of == GRADIENT:
+        body.append(f"upstream = {_array_expression(matrix.upstream)}")
+        body.append(f"got = gradients(x, upstream=upstream)[0][{row}, {column}]")
+    else:
+        body.append(f"got = values(x)[{row}, {column}]")
+    body.append(f"expected = {literal(example.expected)}")
+    body.append('print("got", got, "and expected", expected)')
+    if math.isnan(example.expected):
+        body.append('assert not np.isfinite(got), "a NaN or an infinity in the row does not show"')
+    else:
+        condition = f"{literal(low)} <= got <= {literal(high)}"
+        body.append(f'assert {condition}, "no sound kernel gives this"')
+    title = (
+        f"{example.kind} in the {example.of} of {request.operation} in {request.format}, "
+        f"as {kernel.held.name} computes it."
+    )
+    return array_program(kernel.held.facts, title, body, jit=kernel.uses_jit)
+
+
+def _array_expression(matrix: Floats) -> str:
+    if matrix.size > _MOST_LITERALS:
+        return f"{packed(np.ravel(matrix))}.reshape{matrix.shape}"
+    rows = [f"[{', '.join(map(literal, row))}]" for row in matrix.tolist()]
+    return f"np.array([{', '.join(rows)}])"

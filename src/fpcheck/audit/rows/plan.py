@@ -1,0 +1,173 @@
+"""The matrices that a kernel is given. They depend on the request and the seed, not on answers."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fpcheck.audit.rows.request import Request, Shape
+from fpcheck.reference.arrays import Floats
+from fpcheck.reference.rows.draws import ROW_KINDS, Drawer, upstream_rows
+
+# Vector and tiled kernels branch at powers of two. The others are the widths of common models.
+_BESIDE_POWERS = {2**power + step for power in range(4, 15) for step in (-1, 0, 1)} - {2**14 + 1}
+_WIDTHS = {12, 24, 48, 96, 100, 384, 768, 1000, 1536, 3072, 5120, 12288}
+_LENGTHS = sorted({*range(1, 11), *_BESIDE_POWERS, *_WIDTHS})
+_ROW_COUNTS = (1, 2, 3, 4, 5, 8, 9, 17, 33, 65, 257, 1025)
+_LENGTHS_FOR_ROW_COUNTS = (7, 64)
+_LENGTHS_OF_LONE_ROWS = (2, 16, 129, 1025)
+_LENGTHS_FOR_EVERY_PLACE = (8, 33, 130, 1025, 4097)
+_NON_FINITE_LENGTHS = (3, 130)
+
+# For a framework that compiles each shape.
+_FEW_LENGTHS = (1, 2, 3, 16, 33, 128, 768, 1025, 4096, 16384)
+
+_NUMBERS_IN_SHORT_ROWS = 1024  # so that short rows come in many draws of each kind
+_MOST_ROWS_FOR_EVERY_PLACE = 130
+_NUMBERS_FOR_EVERY_PLACE = 2**18
+
+
+class Matrix(NamedTuple):
+    """`upstream` is the gradient that the backward pass gets."""
+
+    x: Floats
+    upstream: Floats
+
+
+class Trial(NamedTuple):
+    """A matrix that is yet to be drawn. One that `is_optional` may be refused."""
+
+    shape: Shape
+    fill: Callable[[Drawer, Shape], Floats]
+    is_optional: bool = False
+
+
+def planned_trials(request: Request, *, only_length: int | None, compiles: bool) -> list[Trial]:
+    """Shortest rows first. `only_length` is the one length that the kernel takes, if it has one."""
+    trials = [trial for shape in request.shapes for trial in _every_kind(shape)]
+    if not request.only_shapes:
+        if only_length is not None:
+            trials += _trials_of_one_length(only_length)
+        elif compiles:
+            trials += _trials_of_few_shapes()
+        else:
+            trials += _usual_trials()
+    if request.policy.range is not None:
+        trials = [trial for trial in trials if not trial.is_optional]
+    return sorted(trials, key=lambda trial: (trial.shape.length, trial.shape.rows))
+
+
+def matrices(request: Request, trials: list[Trial]) -> Iterator[tuple[Trial, Matrix]]:
+    draw = drawer_for(request)
+    for trial in trials:
+        x = trial.fill(draw, trial.shape)
+        yield trial, Matrix(x=x, upstream=upstream_rows(draw, trial.shape, request.output))
+
+
+def drawer_for(request: Request) -> Drawer:
+    first, last = request.policy.ordinals(request.format)
+    admits_mask = bool(request.policy.admits(np.array(-np.inf)))
+    return Drawer(
+        rng=np.random.default_rng(request.seed),
+        operation=request.operation,
+        format=request.format,
+        low=request.format.from_ordinal(first),
+        high=request.format.from_ordinal(last),
+        can_mask=admits_mask and request.format.has_infinity and not request.operation.is_norm,
+    )
+
+
+def _usual_trials() -> list[Trial]:
+    shapes = [_mixed_shape(length) for length in _LENGTHS]
+    shapes += [Shape(rows, length) for rows in _ROW_COUNTS for length in _LENGTHS_FOR_ROW_COUNTS]
+    shapes += [Shape(side, side) for side in (4, 16, 64)]  # where a wrong axis raises no error
+    trials = [Trial(shape, _mixed_rows) for shape in shapes]
+    for length in _LENGTHS_OF_LONE_ROWS:
+        trials += _every_kind(Shape(1, length))
+    trials += [Trial(_shape_for_every_place(n), _every_place) for n in _LENGTHS_FOR_EVERY_PLACE]
+    trials += [_non_finite_trial(_mixed_shape(length)) for length in _NON_FINITE_LENGTHS]
+    return [*trials, Trial(Shape(1, 2), _large_pair), Trial(Shape(1, 16), _large_and_ones)]
+
+
+def _trials_of_few_shapes() -> list[Trial]:
+    trials = [Trial(_mixed_shape(length), _mixed_rows) for length in _FEW_LENGTHS]
+    trials += [Trial(_mixed_shape(length), _every_place) for length in (16, 128, 1025)]
+    trials += [*_every_kind(Shape(1, 2)), *_every_kind(Shape(1, 16))]
+    trials += [Trial(Shape(1, 2), _large_pair), Trial(Shape(1, 16), _large_and_ones)]
+    return [*trials, _non_finite_trial(_mixed_shape(3))]
+
+
+def _trials_of_one_length(length: int) -> list[Trial]:
+    return [
+        *_every_kind(Shape(1, length)),
+        *_every_kind(Shape(3, length)),
+        *[Trial(_mixed_shape(length), _mixed_rows)] * 4,
+        Trial(_shape_for_every_place(length), _every_place),
+        Trial(Shape(1, length), _large_and_ones),
+        _non_finite_trial(_mixed_shape(length)),
+    ]
+
+
+def _mixed_shape(length: int) -> Shape:
+    draws_of_each_kind = math.ceil(_NUMBERS_IN_SHORT_ROWS / (len(ROW_KINDS) * max(length, 8)))
+    return Shape(rows=len(ROW_KINDS) * draws_of_each_kind, length=length)
+
+
+def _shape_for_every_place(length: int) -> Shape:
+    rows = min(length, _MOST_ROWS_FOR_EVERY_PLACE, math.ceil(_NUMBERS_FOR_EVERY_PLACE / length))
+    return Shape(rows=rows, length=length)
+
+
+def _every_kind(shape: Shape) -> list[Trial]:
+    """As many matrices of the shape as it takes to hold a row of each kind."""
+    kinds = list(ROW_KINDS)
+    return [
+        Trial(shape, _rows_from(kinds[first:] + kinds[:first]))
+        for first in range(0, len(kinds), shape.rows)
+    ]
+
+
+def _rows_from(kinds: list[str]) -> Callable[[Drawer, Shape], Floats]:
+    def fill(draw: Drawer, shape: Shape) -> Floats:
+        return draw.rows([kinds[row % len(kinds)] for row in range(shape.rows)], shape.length)
+
+    return fill
+
+
+def _mixed_rows(draw: Drawer, shape: Shape) -> Floats:
+    return _rows_from(draw.rng.permutation(list(ROW_KINDS)).tolist())(draw, shape)
+
+
+def _every_place(draw: Drawer, shape: Shape) -> Floats:
+    """Each place is one of the few outliers of some row. So no place can be left out unseen."""
+    x = draw.rng.standard_normal(shape)
+    places = np.arange(max(shape))
+    x[places % shape.rows, places % shape.length] = draw.outlier()
+    return draw.fitted(x)
+
+
+def _large_pair(draw: Drawer, shape: Shape) -> Floats:
+    return draw.fitted(np.full(shape, 1e8))
+
+
+def _large_and_ones(draw: Drawer, shape: Shape) -> Floats:
+    x = np.ones(shape)
+    x[:, 0] = 1024
+    return draw.fitted(x)
+
+
+def _non_finite_trial(shape: Shape) -> Trial:
+    return Trial(shape, _non_finite_rows, is_optional=True)
+
+
+def _non_finite_rows(draw: Drawer, shape: Shape) -> Floats:
+    """Ordinary rows lie between the others, and must stay right."""
+    x = draw.fitted(draw.rng.standard_normal(shape))
+    if draw.format.has_nan:
+        x[1, draw.place(shape.length)] = np.nan
+    if draw.format.has_infinity:
+        x[3, draw.place(shape.length)] = np.inf
+        x[5, draw.place(shape.length)] = -np.inf
+        x[7] = -np.inf
+    return x

@@ -1,0 +1,75 @@
+"""The audit of rows passes sound kernels of every style, and names each broken one's fault."""
+
+import numpy as np
+import pytest
+from row_kernels import BROKEN, SOUND, rms_norm, softmax
+
+from fpcheck.audit import audit_rows
+from fpcheck.audit.rows import plan
+
+SMALL = {"shapes": [(26, 2), (26, 37), (26, 100)], "only_shapes": True}
+FORMATS = ("float16", "bfloat16", "float32", "float64")
+
+
+@pytest.fixture
+def _two_small_trials(monkeypatch):
+    """A default plan, which the shrinker may leave, of a mixed matrix and a non-finite one."""
+    every_trial = plan._usual_trials()
+    trials = [trial for trial in every_trial if trial.shape == (130, 3)]
+    monkeypatch.setattr(plan, "_usual_trials", lambda: trials)
+
+
+@pytest.mark.parametrize("operation", SOUND)
+def test_sound_kernels_pass(operation):
+    for style, kernel in SOUND[operation].items():
+        for format in FORMATS if style == "plain" else ("float32",):
+            found = audit_rows(operation, format, implementation=kernel, **SMALL)
+            assert found.status == 0, (style, format, found.faults)
+
+
+@pytest.mark.parametrize("operation", SOUND)
+def test_a_sum_from_left_to_right_passes_on_long_rows(operation):
+    kernel = SOUND[operation]["in turn"]
+    options = {"shapes": [(26, 4096)], "only_shapes": True}
+    assert audit_rows(operation, "float32", implementation=kernel, **options).status == 0
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_kernel_is_caught_and_its_fault_named(name):
+    broken = BROKEN[name]
+    found = audit_rows(broken.operation, broken.format, implementation=broken.kernel, **SMALL)
+    assert found.status == 1
+    fault = next(fault for fault in found.faults if fault.kind == broken.kind)
+    assert broken.words in (fault.note or "")
+    with np.errstate(all="ignore"), pytest.raises(AssertionError, match="no sound kernel"):
+        exec(fault.reproducer, {"kernel": broken.kernel})
+
+
+def test_one_lost_term_shows_in_a_long_row_in_float32():
+    def loses_a_term(x):
+        terms = np.exp(x - x.max(-1, keepdims=True))
+        return terms / (terms.sum(-1, keepdims=True) - terms[:, [5000]])
+
+    options = {"shapes": [(26, 8192)], "only_shapes": True, "range": (0, 0)}
+    assert audit_rows("softmax", "float32", implementation=loses_a_term, **options).status == 1
+
+
+@pytest.mark.usefixtures("_two_small_trials")
+def test_a_fault_that_needs_many_rows_keeps_them_in_its_example():
+    def skips_late_rows(x):
+        y = softmax(x)[0]
+        y[4:] = 0
+        return y
+
+    found = audit_rows("softmax", "float16", implementation=skips_late_rows, range=(-4, 4))
+    assert found.faults[0].details["shape"] == [5, 1]
+
+
+@pytest.mark.usefixtures("_two_small_trials")
+def test_a_nan_that_reaches_other_rows_is_a_fault():
+    def spreads_nan(x):
+        return rms_norm(x)[0] + x.dtype.type(np.nan if np.isnan(x).any() else 0)
+
+    found = audit_rows("rms_norm", "float16", implementation=spreads_nan)
+    assert [fault.kind for fault in found.faults] == ["nan"]
+    assert found.faults[0].details["shape"][0] == 2

@@ -1,19 +1,16 @@
 """What an audit of a matmul is asked to do, and the requests that it refuses."""
 
 import math
-import operator
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from fpcheck.audit.frame.shapes import AnyShape, check_drawing, read_shapes
 from fpcheck.audit.matmul.plan import Scope
 from fpcheck.audit.matmul.relations import RELATIONS
 from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.reference import BadInput, Format, NotCovered
 from fpcheck.reference.arithmetic.formats import get_format
-
-AnyShape = str | Sequence[int]
 
 MOST_NUMBERS = 2**26  # in one matrix
 LONGEST_SUM = 2**22
@@ -45,12 +42,9 @@ def checked_request(
     fail_fast: bool,
 ) -> Request:
     given = _checked_shapes(shapes)
-    if only_shapes and not given:
-        raise BadInput("--only-shapes needs at least one --shape")
+    check_drawing(has_shapes=bool(given), only_shapes=only_shapes, seed=seed)
     if not 0 <= effort <= MOST_EFFORT:
         raise BadInput(f"--effort must be a number from 0 to {MOST_EFFORT}, not {effort}")
-    if not isinstance(seed, int) or seed < 0:
-        raise BadInput(f"--seed must be a whole number from 0, not {seed!r:.40}")
     return Request(
         format=_signed_format(format),
         output=None if output is None else _signed_format(output),
@@ -75,27 +69,9 @@ def _checked_relations(require: Iterable[str]) -> tuple[str, ...]:
 
 
 def _checked_shapes(shapes: Iterable[AnyShape]) -> tuple[Shape, ...]:
-    """One shape may stand for a list of one."""
-    listed: list[Any] = [shapes] if isinstance(shapes, str) else list(shapes)
-    if listed and all(isinstance(size, int) for size in listed):
-        listed = [listed]
-    return tuple(dict.fromkeys(_within_limits(_read_shape(shape)) for shape in listed))
-
-
-def _read_shape(given: AnyShape) -> Shape:
-    try:
-        if isinstance(given, str):
-            sizes = [int(text) for text in re.split("[,x×]", given)]
-        else:
-            sizes = [operator.index(size) for size in given]
-    except (TypeError, ValueError):
-        sizes = []
-    if len(sizes) != 3 or min(sizes) < 1:
-        raise BadInput(
-            f"the shape {given!r:.40} is not M,K,N: three whole numbers from 1, "
-            "for an M×K matrix times a K×N one"
-        )
-    return Shape(*sizes)
+    form = "M,K,N: three whole numbers from 1, for an M×K matrix times a K×N one"
+    listed = read_shapes(shapes, dimensions=3, form=form)
+    return tuple(_within_limits(Shape(*sizes)) for sizes in listed)
 
 
 def _within_limits(shape: Shape) -> Shape:

@@ -20,6 +20,7 @@ import numpy as np
 
 from fpcheck.audit.frame.changes import require_same_conditions
 from fpcheck.audit.frame.files import OutputFiles
+from fpcheck.audit.frame.shapes import AnyShape
 from fpcheck.audit.matmul import relations
 from fpcheck.audit.matmul.baselines import changes_since, read_baseline
 from fpcheck.audit.matmul.declarations import (
@@ -41,7 +42,7 @@ from fpcheck.audit.matmul.output import write_files
 from fpcheck.audit.matmul.plan import FIRST_SHAPE, Plan, make_plan
 from fpcheck.audit.matmul.relations import BATCH_INVARIANCE, REPEATABILITY, Comparer, Relation
 from fpcheck.audit.matmul.remedies import declared_fields, passing_declaration
-from fpcheck.audit.matmul.request import AnyShape, Request, checked_request
+from fpcheck.audit.matmul.request import Request, checked_request
 from fpcheck.audit.matmul.running import Run
 from fpcheck.audit.matmul.trials import Trial
 from fpcheck.conformance.trials.shapes import Shape

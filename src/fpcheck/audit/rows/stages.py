@@ -11,6 +11,7 @@ from fpcheck.audit.frame.conclusion import checked_files, conclude
 from fpcheck.audit.frame.faults import KernelFault
 from fpcheck.audit.frame.findings import KernelAudit, kernel_result
 from fpcheck.audit.frame.policy import AnyKinds, AnyNumber, AnyRange, checked_policy
+from fpcheck.audit.frame.shapes import AnyShape
 from fpcheck.audit.kernel import KernelFailed
 from fpcheck.audit.rows import wording
 from fpcheck.audit.rows.causes import find_causes
@@ -19,7 +20,7 @@ from fpcheck.audit.rows.examples import program_for, with_example
 from fpcheck.audit.rows.kernel import RowKernel
 from fpcheck.audit.rows.kinds import GRADIENT, KINDS, VALUE
 from fpcheck.audit.rows.plan import planned_trials
-from fpcheck.audit.rows.request import AnyShape, Request, checked_shapes
+from fpcheck.audit.rows.request import Request, checked_shapes
 from fpcheck.audit.rows.shrinking import Shrinker
 from fpcheck.audit.rows.survey import Survey, run_trials
 from fpcheck.harness.results import Result

@@ -76,8 +76,12 @@ def test_only_what_is_new_or_worse_fails_against_a_baseline():
 @pytest.mark.parametrize(
     ("line", "status", "complaint"),
     [
-        ("--max-ulps 1", 2, "--max-ulps is for an audit of an activation, not of matmul"),
-        ("--no-theorems", 2, "--no-theorems is for an audit of an activation"),
+        ("--max-ulps 1", 2, "--max-ulps is not for an audit of matmul; it is for "),
+        (
+            "--no-theorems",
+            2,
+            "--no-theorems is not for an audit of matmul",
+        ),
         ("--shape 3,4", 2, "'3,4' is not M,K,N"),
         ("--shape 0,4,4", 2, "is not M,K,N"),
         ("--shape 100000,100000,1", 3, "past the limit of 67,108,864 numbers"),
@@ -103,8 +107,10 @@ def test_a_bad_request_gets_one_line(line, status, complaint, capsys):
 
 def test_options_of_a_matmul_are_refused_for_an_activation(capsys):
     assert main(["audit", "relu", "--format", "e4m3", "--shape", "2,2,2"]) == 2
-    assert "--shape is for an audit of matmul, not of an activation" in capsys.readouterr().err
-    with pytest.raises(BadInput, match="--sweep is for an audit of an activation"):
+    assert (
+        "--shape is not for an audit of an activation; it is for matmul" in capsys.readouterr().err
+    )
+    with pytest.raises(BadInput, match="--sweep is not for an audit of matmul"):
         audit("matmul", "float16", implementation=blas, sweep=(1, 1))
     with pytest.raises(TypeError, match="unexpected keyword argument 'atoll'"):
         audit("matmul", "float16", implementation=blas, atoll=1)

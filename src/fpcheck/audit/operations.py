@@ -97,7 +97,8 @@ def run_audit(op: AnyOperation, format: str | Format, options: Mapping[str, Any]
         if not owners:
             raise TypeError(f"audit() got an unexpected keyword argument {keyword!r}")
         flag = _FLAGS.get(keyword, f"--{keyword.replace('_', '-')}")
-        raise BadInput(f"{flag} is for an audit of {' or '.join(owners)}, not of {operation.title}")
+        others = ", and for ".join(owners)
+        raise BadInput(f"{flag} is not for an audit of {operation.title}; it is for {others}")
     if operation.parameter_for_op is not None:
         options = {operation.parameter_for_op: op, **options}
     return operation.run(format=format, **options)

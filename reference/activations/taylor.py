@@ -29,31 +29,31 @@ TERMS = 10  # Arb's default cap on the length of a series
 Series = Any  # an `arb_series`
 
 
-def _series(*coefficients: Ball) -> Series:
+def series_of(*coefficients: Ball) -> Series:
     return arb_series(list(coefficients), prec=TERMS)
 
 
-def _coefficients(series: Series) -> list[Ball]:
+def coefficients_of(series: Series) -> list[Ball]:
     if series.prec < TERMS:
         raise Imprecise
     return [*series.coeffs(), *[ball(0)] * TERMS][:TERMS]
 
 
-class _PowerSeries(Algebra[Series]):
+class PowerSeries(Algebra[Series]):
     def rational(self, number: Fraction) -> Series:
-        return _series(Balls().rational(number))
+        return series_of(Balls().rational(number))
 
     def pi(self) -> Series:
-        return _series(Balls().pi())
+        return series_of(Balls().pi())
 
     def sign(self, number: Series) -> int:
-        sign = ball_sign(_coefficients(number)[0])
+        sign = ball_sign(coefficients_of(number)[0])
         if sign == 0 and number.coeffs():
             raise Imprecise
         return sign
 
     def apply(self, function: str, argument: Series) -> Series:
-        head = _coefficients(argument)[0]
+        head = coefficients_of(argument)[0]
         if function in ("reciprocal", "log", "sqrt"):
             if not (head > 0 or (function == "reciprocal" and head < 0)):
                 raise Imprecise
@@ -76,15 +76,19 @@ class _PowerSeries(Algebra[Series]):
 
 
 def coefficients_around(
-    expression: Expression, centre: float, radius: float, unit: float
+    expression: Expression,
+    centre: float,
+    radius: float,
+    unit: float,
+    algebra: PowerSeries | None = None,
 ) -> list[Ball]:
     """Those of a polynomial in (x - centre)/unit that encloses the expression within `radius`.
 
     It has Lagrange's form: the last coefficient, taken over the whole range, is the remainder.
     """
-    algebra = _PowerSeries()
-    around = _coefficients(algebra.at(_series(ball(centre, radius), unit))(expression))
-    at = _coefficients(algebra.at(_series(ball(centre), unit))(expression))
+    algebra = algebra or PowerSeries()
+    around = coefficients_of(algebra.at(series_of(ball(centre, radius), unit))(expression))
+    at = coefficients_of(algebra.at(series_of(ball(centre), unit))(expression))
     return [*at[:-1], around[-1]]
 
 

@@ -1,8 +1,9 @@
 """The kernel under test, as the audit sees it: results in the format, or one clear error."""
 
 import math
+import tempfile
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from fpcheck.targets.isolation import UserCodeFailed, start_worker
 from fpcheck.targets.kernel_names import framework_of
 from fpcheck.targets.kernels import SHORT_RUN, CallMode
 from fpcheck.targets.memory_layouts import Layout
+from fpcheck.targets.shared_blocks import SharedBlock, map_block
 
 _SHORT_RUNS_PER_REQUEST = 256  # the time limit is for one request to the worker
 
@@ -48,6 +50,7 @@ class HeldKernel:
         self.format = fmt
         self.seconds = seconds
         self.name = name_of(kernel)
+        self.is_isolated = isinstance(kernel, str)
         if isinstance(kernel, str):
             self._require_dtype(framework_of(kernel))
         dtype = fmt.dtype_name or "float64"
@@ -119,12 +122,21 @@ class KernelUnderTest(HeldKernel):
         self.was_rounded = False
         self.itemsize = math.ceil(fmt.bits / 8) if fmt.dtype_name else 8
         self._row_count: int | None = None
+        self._start_another = partial(KernelUnderTest, kernel, fmt, seconds, vectors_only, device)
+
+    def twin(self) -> "KernelUnderTest":
+        """The same kernel in a process of its own. A Python object is its own twin."""
+        if not self.is_isolated:
+            return self
+        twin = self._start_another()
+        twin._row_count = self._row_count
+        return twin
 
     def run(self, x: Floats, mode: CallMode = "contiguous") -> Floats:
         """The result for the vector `x`."""
         size = SHORT_RUN * _SHORT_RUNS_PER_REQUEST if mode == "short" else len(x)
         results = [self._request(x[start : start + size], mode) for start in range(0, len(x), size)]
-        return self._rounded(np.hstack(results))
+        return self.rounded(np.hstack(results))
 
     def run_in_layout(
         self, layout: Layout, patterns: Floats, upstreams: Floats, *, may_refuse: bool = False
@@ -141,7 +153,29 @@ class KernelUnderTest(HeldKernel):
             raise self._error(failure, f" on an array of {layout.describe()}") from None
         for result in results:
             self._require_same_rows(result)
-        return self._rounded(np.array(results))
+        return self.rounded(np.array(results))
+
+    def shared_block(self, capacity: int) -> SharedBlock:
+        """Memory for `run_shared`. Its file is gone at once, so that a kill leaves none behind."""
+        self.wait_until_loaded()
+        with tempfile.NamedTemporaryFile(prefix="fpcheck-") as file:
+            block = map_block(file.name, capacity)
+            try:
+                self._worker.call("share", path=file.name, capacity=capacity)
+            except UserCodeFailed as failure:
+                raise self._error(failure, "") from None
+        return block
+
+    def run_shared(self, block: SharedBlock, count: int) -> Floats:
+        """The result for the block's first `count` inputs, not yet `rounded`."""
+        try:
+            answer, _ = self._worker.call("run_shared", path=block.path, count=count)
+        except UserCodeFailed as failure:
+            circumstances = self._circumstances(failure, block.x[:count], "contiguous")
+            raise self._error(failure, circumstances) from None
+        result = block.results[: answer["rows"], :count]
+        self._require_same_rows(result)
+        return result
 
     def _request(self, x: Floats, mode: CallMode) -> Floats:
         try:
@@ -157,7 +191,8 @@ class KernelUnderTest(HeldKernel):
         if len(result) != self._row_count:
             raise BadInput(f"{self.name} returns derivatives for some inputs only")
 
-    def _rounded(self, results: Floats) -> Floats:
+    def rounded(self, results: Floats) -> Floats:
+        """The results in the format."""
         rounded = self.format.round(results)
         if not self.format.has_infinity:  # an overflow must not turn into NaN
             rounded = np.where(np.isinf(results), results, rounded)

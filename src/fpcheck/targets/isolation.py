@@ -278,6 +278,8 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, and is no crash
     # Several workers may share a GPU, and jax would take most of its memory for the first.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # They share the cores too, which OpenMP's idle threads would keep busy.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     from_parent, to_parent = _take_standard_streams()
     requests = _Inbox()
     reader = threading.Thread(

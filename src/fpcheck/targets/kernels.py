@@ -15,6 +15,7 @@ from fpcheck.targets.isolation import Message, UserCodeFailed
 from fpcheck.targets.memory_layouts import Layout, torch_copy
 from fpcheck.targets.placed_kernels import PlacedKernel
 from fpcheck.targets.recognition import TRIAL_LENGTH
+from fpcheck.targets.shared_blocks import SharedBlock, map_block
 
 SHORT_RUN = 7  # elements: too few for a vector loop
 
@@ -37,6 +38,7 @@ class Kernel(PlacedKernel):
             recognises_jax=device is not None or not isinstance(implementation, str),
         )
         self._caller = _CALLERS[self.framework](self.function.call, dtype, self._device)
+        self._shared: dict[str, SharedBlock] = {}
 
     def _call(self, x: Floats, **options: Any) -> Floats:
         with self._device.as_default():
@@ -59,6 +61,17 @@ class Kernel(PlacedKernel):
             case "negated":
                 rows = self._call(x, upstream=-np.ones_like(x))
         return {}, [rows]
+
+    def share(self, path: str, capacity: int) -> Message:
+        self._shared[path] = map_block(path, capacity)
+        return {}, []
+
+    def run_shared(self, path: str, count: int) -> Message:
+        """As `run`, on the first `count` inputs of a shared block, which gets the results."""
+        block = self._shared[path]
+        rows = self._call(block.x[:count])
+        block.results[: len(rows), :count] = rows
+        return {"rows": len(rows)}, []
 
     def run_in_layout(
         self, patterns: Floats, upstreams: Floats, shape: list[int], strides: list[int], offset: int

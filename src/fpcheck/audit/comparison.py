@@ -40,6 +40,7 @@ class Comparison:
     was_rounded: bool
     coverage: list[Coverage]
     errors: dict[FaultKey, Errors]  # in the survey
+    assumed: str | None  # by a sweep that was resumed
 
 
 def compare_kernel(kernel: KernelUnderTest, study: FunctionStudy, request: Request) -> Comparison:
@@ -62,7 +63,7 @@ def compare_kernel(kernel: KernelUnderTest, study: FunctionStudy, request: Reque
     faults = [_with_reproducer(fault, reproducers) for fault in faults]
     seconds = time.perf_counter() - started
     results = [
-        _kernel_result(request, order, count, faults, seconds)
+        replace(_kernel_result(request, order, count, faults, seconds), assumed=accuracy.assumed)
         for order, count in enumerate(accuracy.compared)
     ]
     return Comparison(
@@ -77,6 +78,7 @@ def compare_kernel(kernel: KernelUnderTest, study: FunctionStudy, request: Reque
         was_rounded=kernel.was_rounded,
         coverage=consistency.coverage,
         errors=accuracy.errors,
+        assumed=accuracy.assumed,
     )
 
 

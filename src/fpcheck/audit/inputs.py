@@ -6,7 +6,6 @@ the function changes its behaviour. A *sweep* goes through all of a wider format
 Under --range, both keep to the inputs that the policy admits.
 """
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from fpcheck.reference.activations.samples import with_neighbours
 from fpcheck.reference.arrays import Floats, same_bits
 
 MAX_SWEPT_BITS = 32
-_SWEEP_BLOCK = 2**18  # inputs
+SWEEP_BLOCK = 2**18  # inputs
 _MOST_BISECTION_STARTS = 2048
 _MOST_SURVEYED = 2**17  # a range with no more inputs than this is exhausted
 _MOST_SURVEYED_BEYOND_32_BITS = 2**13  # where the reference is slower
@@ -129,25 +128,24 @@ def _regime_changes(activation: RoundedActivation, order: int, samples: Floats) 
 def sweep_starts(fmt: Format, policy: Policy, shard: Shard) -> range:
     """The first ordinal of each of the shard's blocks."""
     first, last = policy.ordinals(fmt)
-    return range(first + (shard.number - 1) * _SWEEP_BLOCK, last + 1, shard.total * _SWEEP_BLOCK)
-
-
-def sweep_blocks(fmt: Format, policy: Policy, shard: Shard) -> Iterator[Floats]:
-    for start in sweep_starts(fmt, policy, shard):
-        yield _sweep_block(fmt, policy, start)
+    return range(first + (shard.number - 1) * SWEEP_BLOCK, last + 1, shard.total * SWEEP_BLOCK)
 
 
 def sweep_block_with(fmt: Format, policy: Policy, x: float) -> Floats:
     """The block that holds `x`, whichever shard it belongs to."""
     first, _ = policy.ordinals(fmt)
     ordinal = fmt.ordinal(x)
-    return _sweep_block(fmt, policy, start=ordinal - (ordinal - first) % _SWEEP_BLOCK)
+    return sweep_block(fmt, policy, start=ordinal - (ordinal - first) % SWEEP_BLOCK)
 
 
-def _sweep_block(fmt: Format, policy: Policy, start: int) -> Floats:
-    _, last = policy.ordinals(fmt)
-    ordinals = np.arange(start, min(start + _SWEEP_BLOCK, last + 1))
-    return with_both_zeros(fmt, fmt.from_ordinals(ordinals))
+def sweep_block(fmt: Format, policy: Policy, start: int) -> Floats:
+    ordinals = block_ordinals(start, last=policy.ordinals(fmt)[1])
+    return with_both_zeros(fmt, fmt.from_ordinals(np.arange(ordinals.start, ordinals.stop)))
+
+
+def block_ordinals(start: int, last: int) -> range:
+    """`last` is the ordinal of the greatest input that is judged."""
+    return range(start, min(start + SWEEP_BLOCK, last + 1))
 
 
 def non_finite_inputs(fmt: Format, policy: Policy) -> Floats:

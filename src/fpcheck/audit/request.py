@@ -25,6 +25,7 @@ class Request:
     max_ulps: float
     policy: Policy
     shard: Shard | None
+    restarts: bool  # whether a sweep passes over the state that an interrupted one left
     checks_theory: bool
 
     @property
@@ -49,6 +50,7 @@ def checked_request(
     max_ulps: float,
     policy: Policy,
     sweep: tuple[int, int] | None,
+    restarts: bool,
     checks_theory: bool,
     has_kernel: bool,
     wants_table: bool,
@@ -60,6 +62,8 @@ def checked_request(
         raise NotCovered(f"tables stop at 16 bits; {fmt} is wider")
     _require_effect(fmt, policy, has_kernel)
 
+    if restarts and sweep is None:
+        raise BadInput("--restart needs a --sweep to start afresh")
     shard = None
     if sweep is not None:
         shard = Shard(*sweep)
@@ -71,6 +75,7 @@ def checked_request(
         max_ulps=max_ulps,
         policy=policy,
         shard=shard,
+        restarts=restarts,
         checks_theory=checks_theory,
     )
 

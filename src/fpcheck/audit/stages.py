@@ -53,11 +53,13 @@ def audit_activation(
     atol: AnyNumber = 0,
     ignore: AnyKinds = (),
     fail_on: AnyKinds = (),
+    restart: bool = False,
 ) -> Audit:
     """Audit an activation and, if one is given, a kernel of it. See docs/audit.md.
 
     `sweep` is a shard (I, N) of all inputs, from 1. `seconds` limits one call of the kernel.
-    `device` is where a torch or jax kernel runs. `range` is (LO, HI).
+    `device` is where a torch or jax kernel runs. `range` is (LO, HI). With `restart`, a sweep does
+    not resume an interrupted one.
     """
     rounded = find_activation(activation, format)
     request = checked_request(
@@ -67,6 +69,7 @@ def audit_activation(
         ),
         max_ulps=max_ulps,
         sweep=sweep,
+        restarts=restart,
         checks_theory=theorems,
         has_kernel=implementation is not None,
         wants_table=table_file is not None,

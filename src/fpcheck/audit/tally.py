@@ -15,7 +15,7 @@ from fpcheck.audit.ranges import merge_runs, ranges_of, runs_of
 from fpcheck.reference import Format
 from fpcheck.reference.arrays import Floats, Mask
 
-_MOST_RUNS = 2**13
+MOST_RUNS = 2**13
 
 
 class Mistakes(NamedTuple):
@@ -88,7 +88,7 @@ class Tally:
         neighbour = None
         if kind == Kind.NOT_MONOTONE:
             neighbour = float(seen.x[index - 1]), float(seen.got[VALUE, index - 1])
-        runs = merge_runs(runs_of(self.format, seen.x, chosen), _MOST_RUNS)
+        runs = merge_runs(runs_of(self.format, seen.x, chosen), MOST_RUNS)
         return Fault(
             kind=kind.label,
             of=QUANTITIES[order],
@@ -142,7 +142,7 @@ def _merged(first: Fault, second: Fault) -> Fault:
     worst = min(first, second, key=_rank_by_ulps)
     count = first.count + second.count
     runs = np.concatenate([_extent(first).runs, _extent(second).runs])
-    runs = merge_runs(runs[np.argsort(runs[:, 0], kind="stable")], _MOST_RUNS)
+    runs = merge_runs(runs[np.argsort(runs[:, 0], kind="stable")], MOST_RUNS)
     return replace(
         worst,
         count=count,
@@ -158,6 +158,5 @@ def _rank_by_ulps(fault: Fault) -> tuple[float, float, float]:
 
 
 def _rank_by_severity(fault: Fault) -> tuple[float, float, float, float]:
-    x, got, expected = fault.gravest or fault.worst
-    error = float(absolute_errors(np.array(got), np.array(expected)))
-    return -fault.size.severity, -error, float(binades_from_one(np.array(x))), x
+    x = (fault.gravest or fault.worst).x
+    return *fault.size.rank, float(binades_from_one(np.array(x))), x

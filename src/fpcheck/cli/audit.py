@@ -88,6 +88,7 @@ def _declare_for_activations(parser: ArgumentParser) -> None:
         const=(1, 1),
         help="try every input of a format of up to 32 bits, or part I of N of them",
     )
+    add("--restart", action="store_true", help="do not resume a sweep that was interrupted")
     add("--no-theorems", dest="theorems", action="store_false", help="check the kernel alone")
     add("--vectors-only", action="store_true", help="give the kernel no matrices")
     add(

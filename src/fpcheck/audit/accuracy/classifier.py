@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.audit.accuracy.evidence import Flushes, LostTails, Outcomes
+from fpcheck.audit.accuracy.evidence import Flushes, Landmarks, LostTails, Outcomes
 from fpcheck.audit.kinds import KINDS_BY_LABEL, Kind
 from fpcheck.audit.observations import DERIVATIVE, VALUE, Observation
 from fpcheck.audit.request import Request
@@ -87,6 +87,20 @@ class Classifier:
         kinds[differs] = np.select(list(assigned.values()), choices, default=Kind.LAST_BIT)
         return kinds
 
+    def landmarks(self, order: int) -> Landmarks:
+        """All that `kinds` compares with, but for `max_ulps` and the `unbounded` function."""
+        own = Landmarks.of(
+            x=[*self.declared_points[order], *(kink.x for kink in self._undeclared_kinks)],
+            got=[-np.inf, 0, np.inf, *self._bounds[order]],
+            expected=[-np.inf, 0, np.inf],
+        )
+        return own.joined(self._flushes[order].landmarks).joined(self._lost_tails[order].landmarks)
+
+    @property
+    def unbounded(self) -> RoundedActivation:
+        """The function, rounded to the format's precision but with float64's range."""
+        return get_activation(self._formula, Format(_WIDEST_EXPONENT, self.format.mantissa_bits))
+
     def reversals(self, seen: Observation, kinds: NDArray[np.int8]) -> Floats:
         """By how many ulps each value has moved against the function since the input before it.
 
@@ -103,14 +117,14 @@ class Classifier:
         before = np.flatnonzero(may_reverse)
         after = before + 1
 
-        direction = self._direction(
+        direction = self.direction(
             expected[before], expected[after], slope=seen.expected[DERIVATIVE, after]
         )
         reversals = np.zeros(len(got))
         reversals[after] = -direction * signed_ulps(self.format, got[after], got[before])
         return reversals
 
-    def _direction(self, before: Floats, after: Floats, slope: Floats) -> NDArray[np.int64]:
+    def direction(self, before: Floats, after: Floats, slope: Floats) -> NDArray[np.int64]:
         """1 where the function rises and -1 where it falls, even if its rounded values are tied."""
         is_negative = np.signbit(slope) & ~np.isnan(slope)  # a slope that underflows keeps its sign
         conditions = [after > before, after < before, slope > 0, is_negative]
@@ -156,9 +170,8 @@ class Classifier:
         seems_close = np.isinf(expected) & np.isfinite(got)
         seems_close &= ~self._is_beyond_max_ulps(got, expected)
         if seems_close.any() and self.format.exponent_bits < _WIDEST_EXPONENT:
-            wide = Format(_WIDEST_EXPONENT, self.format.mantissa_bits)
-            unbounded = get_activation(self._formula, wide).entries(x[seems_close]).numbers[order]
-            ulps = np.abs(signed_ulps(wide, got[seems_close], unbounded))
+            unbounded = self.unbounded.entries(x[seems_close]).numbers[order]
+            ulps = np.abs(signed_ulps(self.unbounded.format, got[seems_close], unbounded))
             is_saturated[seems_close] = ulps > self.max_ulps
         return is_saturated
 

@@ -14,6 +14,30 @@ from fpcheck.reference.arrays import Floats, Mask
 _REGION_EDGES = [-1.0, 0.0, 1.0]  # a kernel may flush in one region of x, and cancel in another
 
 
+class Landmarks(NamedTuple):
+    """The numbers with which a rule compares an input, a result and an expected result.
+
+    A sweep takes differences that compare alike with all of these to be of one kind. So a rule must
+    list every number that it compares with.
+    """
+
+    x: Floats
+    got: Floats
+    expected: Floats
+
+    @classmethod
+    def of(cls, *, x: list[float], got: list[float], expected: list[float]) -> "Landmarks":
+        return cls(x=_distinct(x), got=_distinct(got), expected=_distinct(expected))
+
+    def joined(self, other: "Landmarks") -> "Landmarks":
+        return Landmarks(*map(np.union1d, self, other))
+
+
+def _distinct(numbers: list[float]) -> Floats:
+    array = np.array(numbers, np.float64)
+    return np.unique(array[~np.isnan(array)])
+
+
 class Outcomes(NamedTuple):
     """A kernel's values, or its derivatives. `is_wrong` marks the errors beyond the tolerance."""
 
@@ -74,6 +98,11 @@ class LostTails:
     def explain(self, x: Floats, got: Floats) -> Mask:
         """Which of these differences lie in a lost tail."""
         return np.where(x > 0, self._positive.holds(x, got), self._negative.holds(x, got))
+
+    @property
+    def landmarks(self) -> Landmarks:
+        x = [-self._negative.start, -1, 0, 1, self._positive.start]
+        return Landmarks.of(x=x, got=[self._negative.level, self._positive.level], expected=[])
 
 
 def _lost_tail(side: Outcomes, limit: float) -> _Tail:
@@ -136,6 +165,15 @@ class Flushes:
         is_tiny = (expected != 0) & (np.abs(expected) <= self._least_normal)
         result_flushed = in_flushing_region & is_tiny & (got == 0)
         return np.asarray(input_flushed | result_flushed)
+
+    @property
+    def landmarks(self) -> Landmarks:
+        subnormal_edges = [-self._least_normal, 0, self._least_normal]
+        return Landmarks.of(
+            x=[*_REGION_EDGES, *subnormal_edges],
+            got=[0, self._got_at_zero],
+            expected=[*subnormal_edges, self._expected_at_zero],
+        )
 
     def _is_subnormal(self, values: Floats) -> Mask:
         return np.asarray((values != 0) & (np.abs(values) < self._least_normal))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fpcheck.audit import inputs
 from fpcheck.audit.accuracy.classifier import Classifier, kinds_among
+from fpcheck.audit.accuracy.counting import faults_in
 from fpcheck.audit.accuracy.search import search
 from fpcheck.audit.faults import Fault, key_of, kind_of, order_of
 from fpcheck.audit.frame.changes import FaultKey
@@ -18,12 +19,10 @@ from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.kinds import Kind
 from fpcheck.audit.observations import QUANTITIES, VALUE, Observation
 from fpcheck.audit.request import Request
-from fpcheck.audit.tally import Mistakes, Tally
 from fpcheck.reference import RoundedActivation
 from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Integers, same_bits
 from fpcheck.support.numerals import shortest
-from fpcheck.support.progress import progress_bar
 
 
 class Errors(NamedTuple):
@@ -44,6 +43,7 @@ class Accuracy:
     compared: list[int]  # the number of inputs, for each quantity
     errors: dict[FaultKey, Errors]  # in the survey; there are none if the faults are a sweep's
     call_with: Callable[[float], Floats]  # the vector in which a fault's input was measured
+    assumed: str | None  # by a sweep that was resumed
 
 
 def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Request) -> Accuracy:
@@ -52,7 +52,8 @@ def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Req
     classifier = Classifier(request, study.kinks, survey)
 
     seen = survey
-    errors = {}
+    errors = _errors_in(survey, classifier) if request.shard is None else {}
+    assumed = None
     calls = [survey.x]
     call_with = partial(_first_call_with, calls)
 
@@ -60,15 +61,16 @@ def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Req
         calls.append(x)
         return observe(x)
 
-    if request.shard is not None:
+    if inputs.surveys_every_input(request.format, request.policy):
+        faults, compared = faults_in(survey, classifier), survey.count_compared()
+    elif request.shard is not None:
+        from fpcheck.audit.accuracy.sweep.running import sweep  # which loads numba
+
         call_with = partial(inputs.sweep_block_with, request.format, request.policy)
-        faults, compared = _sweep(observe, classifier, request.shard)
+        faults, compared, assumed = sweep(kernel, request, classifier, survey)
     else:
-        faults = _faults_in(survey, classifier)
-        errors = _errors_in(survey, classifier)
-        if not inputs.surveys_every_input(request.format, request.policy):
-            seen = search(observe_and_keep, classifier, survey)
-            faults = _with_extents_of(faults, _faults_in(seen, classifier))
+        seen = search(observe_and_keep, classifier, survey)
+        faults = _with_extents_of(faults_in(survey, classifier), faults_in(seen, classifier))
         compared = seen.count_compared()
 
     return Accuracy(
@@ -79,6 +81,7 @@ def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Req
         compared=compared.tolist(),
         errors=errors,
         call_with=call_with,
+        assumed=assumed,
     )
 
 
@@ -88,46 +91,6 @@ def _first_call_with(calls: list[Floats], x: float) -> Floats:
 
 def _observe(kernel: KernelUnderTest, activation: RoundedActivation, x: Floats) -> Observation:
     return Observation(x=x, got=kernel.run(x), expected=activation.entries(x).numbers)
-
-
-def _sweep(
-    observe: Callable[[Floats], Observation], classifier: Classifier, shard: inputs.Shard
-) -> tuple[list[Fault], Integers]:
-    """The faults among the shard's inputs, and how many inputs were compared for each quantity."""
-    fmt, policy = classifier.format, classifier.policy
-    tally = Tally(fmt, policy)
-    counts = []
-    with progress_bar("sweeping", len(inputs.sweep_starts(fmt, policy, shard))) as advance:
-        for x in inputs.sweep_blocks(fmt, policy, shard):
-            block = observe(x)
-            _count_differences(tally, block, classifier)
-            counts.append(block.count_compared())
-            advance(1)
-    return tally.faults(), np.sum(counts, axis=0)
-
-
-def _faults_in(seen: Observation, classifier: Classifier) -> list[Fault]:
-    tally = Tally(classifier.format, classifier.policy)
-    _count_differences(tally, seen, classifier)
-    return tally.faults()
-
-
-def _count_differences(tally: Tally, seen: Observation, classifier: Classifier) -> None:
-    for order in seen.orders:
-        got, expected = seen.got[order], seen.expected[order]
-        kinds = classifier.kinds(order, seen)
-        for kind in kinds_among(kinds):
-            chosen = kinds == kind
-            ulps = np.abs(signed_ulps(classifier.format, got[chosen], expected[chosen]))
-            if kind == Kind.OVERFLOW:  # ∞ is only one step from the largest float
-                ulps = np.full(len(ulps), np.inf)
-            tally.add(kind, order, seen, chosen, ulps)
-        if order == VALUE:
-            reversals = classifier.reversals(seen, kinds)
-            chosen = reversals > classifier.max_ulps
-            before = Mistakes.among(seen, order, np.roll(chosen, -1))
-            mistakes = Mistakes.among(seen, order, chosen).at_odds_with(before)
-            tally.add(Kind.NOT_MONOTONE, order, seen, chosen, reversals[chosen], mistakes)
 
 
 def _with_extents_of(surveyed: list[Fault], searched: list[Fault]) -> list[Fault]:

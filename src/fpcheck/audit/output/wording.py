@@ -184,6 +184,8 @@ def kernel_notes(audit: Audit) -> list[str]:
     if audit.comparison.was_rounded:
         fmt = audit.activation.format
         notes.append(f"Its results came in a wider type, and were rounded to {fmt}.")
+    if audit.comparison.assumed:
+        notes.append(audit.comparison.assumed)
     return notes
 
 

@@ -26,7 +26,8 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.arithmetic.operations import multiply
 from fpcheck.reference.arrays import Floats, as_floats
-from fpcheck.reference.constructions.flat_tail import gradients, losses, selectors, weights
+from fpcheck.reference.constructions import weights
+from fpcheck.reference.constructions.flat_tail import gradients, losses, selectors
 from fpcheck.reference.constructions.flat_tail.circuit import Circuit, twinned
 from fpcheck.reference.constructions.flat_tail.detectors import Detectors
 from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation

@@ -8,14 +8,13 @@ from property_runs import cell_of, failure_of, modules_with_other_properties
 
 from fpcheck.props import test_conditions, test_gadgets, test_networks, test_theorems
 from fpcheck.reference import Layer, Network, NotCovered, build_network, get_activation
-from fpcheck.reference.constructions import first_units
+from fpcheck.reference.constructions import first_units, weights
 from fpcheck.reference.constructions.flat_tail import (
     builders,
     circuit,
     detectors,
     gradients,
     selectors,
-    weights,
 )
 from fpcheck.reference.networks import dense_engine, kernels, skipping
 

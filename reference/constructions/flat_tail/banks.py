@@ -9,11 +9,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fpcheck.reference.constructions.flat_tail.circuit import Signal, Term, quench_weight, twinned
+from fpcheck.reference.constructions.flat_tail.circuit import Signal, quench_weight, twinned
 from fpcheck.reference.constructions.flat_tail.detectors import Detectors
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
 from fpcheck.reference.constructions.flat_tail.values import largest_term
-from fpcheck.reference.constructions.flat_tail.weights import largest_weight, power_below
+from fpcheck.reference.constructions.weights import largest_weight, power_below
+from fpcheck.reference.constructions.wiring import Term
 
 
 def _bank_weight(points: OperatingPoints, level: float, bound: float) -> float | None:

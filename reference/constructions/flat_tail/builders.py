@@ -8,7 +8,7 @@ import numpy as np
 
 from fpcheck.reference.constructions.flat_tail import losses
 from fpcheck.reference.constructions.flat_tail.banks import bank_terms, least_bit
-from fpcheck.reference.constructions.flat_tail.circuit import Circuit, Term
+from fpcheck.reference.constructions.flat_tail.circuit import Circuit
 from fpcheck.reference.constructions.flat_tail.detectors import (
     THRESHOLD_LAYERS,
     Detectors,
@@ -23,9 +23,10 @@ from fpcheck.reference.constructions.flat_tail.values import (
     largest_value,
     value_terms,
 )
-from fpcheck.reference.constructions.flat_tail.weights import power_below
 from fpcheck.reference.constructions.protocol import DepthRange, Request
 from fpcheck.reference.constructions.target_table import TargetTable
+from fpcheck.reference.constructions.weights import power_below
+from fpcheck.reference.constructions.wiring import Term
 from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.networks.engine import Progress
 from fpcheck.reference.networks.network import Network

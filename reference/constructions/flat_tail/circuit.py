@@ -1,19 +1,15 @@
 """A network under construction, and the two gadgets that everything else is wired from."""
 
 import math
-from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
-from fpcheck.reference.constructions.flat_tail.weights import doubling, largest_weight
 from fpcheck.reference.constructions.protocol import refuse
-from fpcheck.reference.networks.network import Layer, Network
-
-Term = tuple[int, float]  # a unit of the layer before, and its weight
+from fpcheck.reference.constructions.weights import doubling, largest_weight
+from fpcheck.reference.constructions.wiring import Term, Wiring
 
 
 class Signal(NamedTuple):
@@ -66,32 +62,12 @@ def quench_weight(
     return None
 
 
-@dataclass
-class _GrowingLayer:
-    """The arrays of a sparse `Layer`, while units are still being added."""
-
-    indptr: "array[int]" = field(default_factory=lambda: array("q", [0]))
-    indices: "array[int]" = field(default_factory=lambda: array("q"))
-    weights: "array[float]" = field(default_factory=lambda: array("d"))
-    biases: "array[float]" = field(default_factory=lambda: array("d"))
-
-
-class Circuit:
-    """Units in layers 1 to `depth`; layer 0 is the input. Sums run in the order of creation."""
+class Circuit(Wiring):
+    """A network under construction whose units can be dead."""
 
     def __init__(self, points: OperatingPoints, inputs: int, depth: int) -> None:
-        self.points, self.inputs, self.depth = points, inputs, depth
-        self._layers = [_GrowingLayer() for _ in range(depth)]
-
-    def unit(self, layer: int, terms: Iterable[Term], bias: float) -> int:
-        """Add a unit to a layer, and return its index there."""
-        growing = self._layers[layer - 1]
-        for source, weight in terms:
-            growing.indices.append(source)
-            growing.weights.append(weight)
-        growing.indptr.append(len(growing.indices))
-        growing.biases.append(bias + 0.0)
-        return len(growing.biases) - 1
+        super().__init__(points.activation, inputs, depth)
+        self.points = points
 
     def constant_twin(self, layer: int, pre: float) -> int | None:
         """A unit with no inputs and the value σ(pre), unless that is 0."""
@@ -127,16 +103,6 @@ class Circuit:
         """
         terms = self.nor_terms(inputs, bias, gradient)
         return self.signal(inputs[0].layer + 1, terms, bias, self.points.value(bias))
-
-    def network(self) -> Network:
-        """The finished network. A layer that nothing needed gets one idle unit."""
-        layers, inputs = [], self.inputs
-        for number, grown in enumerate(self._layers, start=1):
-            if not grown.biases:
-                self.unit(number, (), 0.0)
-            layers.append(Layer(inputs, grown.indptr, grown.indices, grown.weights, grown.biases))
-            inputs = len(grown.biases)
-        return Network(self.points.activation, layers)
 
 
 def stays_finite(points: OperatingPoints, pre: float) -> bool:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.flat_tail.circuit import Circuit, Signal, stays_finite
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
-from fpcheck.reference.constructions.flat_tail.weights import (
+from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.weights import (
     doubling,
     largest_weight,
     nearest,
     power_below,
 )
-from fpcheck.reference.constructions.protocol import refuse
 
 THRESHOLD_LAYERS = 3
 

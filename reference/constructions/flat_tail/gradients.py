@@ -17,10 +17,11 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from fpcheck.reference.arithmetic.exact import add, multiply
-from fpcheck.reference.constructions.flat_tail.circuit import Circuit, Term, stays_finite, twinned
+from fpcheck.reference.constructions.flat_tail.circuit import Circuit, stays_finite, twinned
 from fpcheck.reference.constructions.flat_tail.detectors import Detectors
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
-from fpcheck.reference.constructions.flat_tail.weights import (
+from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.weights import (
     Stage,
     largest_weight,
     power_below,
@@ -28,7 +29,7 @@ from fpcheck.reference.constructions.flat_tail.weights import (
     split_sum,
     transfer,
 )
-from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.wiring import Term
 
 MAX_PATHS = 16  # for one coordinate of one point
 _FREE_STAGES = 3

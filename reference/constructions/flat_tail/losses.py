@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fpcheck.reference.constructions.flat_tail.circuit import Circuit, Term, twinned
+from fpcheck.reference.constructions.flat_tail.circuit import Circuit, twinned
 from fpcheck.reference.constructions.flat_tail.detectors import THRESHOLD_LAYERS, Detectors
 from fpcheck.reference.constructions.flat_tail.gradients import free_stages, inner_gate
 from fpcheck.reference.constructions.flat_tail.selectors import (
@@ -19,8 +19,9 @@ from fpcheck.reference.constructions.flat_tail.selectors import (
     selector_stages,
     wire,
 )
-from fpcheck.reference.constructions.flat_tail.weights import Stage, largest_weight, transfer
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.weights import Stage, largest_weight, transfer
+from fpcheck.reference.constructions.wiring import Term
 
 # The thresholds, the gates, one raising stage, the selector, and the output.
 FULL_DEPTH = THRESHOLD_LAYERS + 1 + 1 + SELECTOR_STAGES + 1

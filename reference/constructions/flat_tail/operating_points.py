@@ -7,9 +7,9 @@ from itertools import pairwise, takewhile
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.constructions.flat_tail.weights import nearest, power_below, solve
 from fpcheck.reference.constructions.protocol import refuse
 from fpcheck.reference.constructions.ranges import SATURATING, is_theorem_format, stated_input_bound
+from fpcheck.reference.constructions.weights import nearest, power_below, solve
 from fpcheck.reference.errors import NotCovered
 
 QUARTERS = (1.0, 1.25, 1.5, 1.75)  # the mantissas that every theorem format has

@@ -20,8 +20,8 @@ from fpcheck.reference.constructions.flat_tail.operating_points import (
     OperatingPoints,
     samples_of,
 )
-from fpcheck.reference.constructions.flat_tail.weights import power_below, weights_near
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.weights import power_below, weights_near
 
 Node = list[tuple[int, float]]  # nodes of the stage before, ascending, each with its weight
 Stages = list[list[Node]]

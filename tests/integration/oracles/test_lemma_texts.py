@@ -12,7 +12,7 @@ from fpcheck.props.lemmas.networks import network_passes
 from fpcheck.props.solver import Number
 from fpcheck.props.solver.arrays import Arrays
 from fpcheck.reference import evaluate
-from fpcheck.reference.constructions.flat_tail import weights
+from fpcheck.reference.constructions import weights
 
 ROWS = 3
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fpcheck.reference.activations.many_points import Quantity
+from fpcheck.reference.activations.pointwise import Status
 from fpcheck.reference.activations.rounded import RoundedActivation
 from fpcheck.reference.activations.run_loops import fill_evenly, round_polynomial
 from fpcheck.reference.activations.run_plans import Piece, RunPlan
@@ -30,11 +31,11 @@ class RunRounder:
         self._plans = [RunPlan(quantity, self._format) for quantity in quantities]
         self._planning = threading.Lock()
 
-    def fill(self, first: int, out: Floats, orders: Sequence[int]) -> None:
+    def fill(self, first: int, out: Floats, orders: Sequence[int]) -> Integers:
         """Fill row 0 of `out` with σ and row 1 with σ′, as far as `orders` names those rows.
 
         The columns are the inputs from the ordinal `first` up. A result is NaN where the function
-        is undefined or its rounding is unknown.
+        is undefined or its rounding is unknown. This returns how many are unknown in each such row.
         """
         open_places = [np.empty(0, np.int64)]
         with np.errstate(all="ignore"):
@@ -42,10 +43,13 @@ class RunRounder:
                 found = self._fill_in_binade(binade, first + part.start, out[:, part], orders)
                 open_places += [part.start + places for places in found]
             places = np.concatenate(open_places)
-            if len(places):
-                numbers = self._activation.entries(self._format.from_ordinals(first + places))[0]
-                for order in orders:
-                    out[order, places] = numbers[order]
+            if not len(places):
+                return np.zeros(len(orders), np.int64)
+            places = np.unique(places)
+            numbers, status = self._activation.entries(self._format.from_ordinals(first + places))
+        for order in orders:
+            out[order, places] = numbers[order]
+        return np.asarray((status[list(orders)] == Status.UNKNOWN).sum(axis=1))
 
     def _fill_in_binade(
         self, binade: Run, first: int, out: Floats, orders: Sequence[int]

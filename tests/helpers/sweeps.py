@@ -4,10 +4,12 @@ from contextlib import closing
 from functools import cache
 
 import numpy as np
+import pytest
 
 from fpcheck.audit import inputs
 from fpcheck.audit.accuracy.classifier import Classifier
 from fpcheck.audit.accuracy.counting import count_differences
+from fpcheck.audit.accuracy.sweep.lanes import Counts
 from fpcheck.audit.accuracy.sweep.running import Swept, sweep
 from fpcheck.audit.frame.policy import checked_policy
 from fpcheck.audit.function import study_function
@@ -17,6 +19,24 @@ from fpcheck.audit.observations import Observation
 from fpcheck.audit.request import Request
 from fpcheck.audit.tally import Tally
 from fpcheck.reference import get_activation
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """So that a narrow format has many blocks, and a fault has more runs than it may keep."""
+    monkeypatch.setattr(inputs, "SWEEP_BLOCK", 2**11)
+    monkeypatch.setattr("fpcheck.audit.tally.MOST_RUNS", 64)
+    monkeypatch.setattr("fpcheck.audit.accuracy.sweep.digests.MOST_RUNS", 64)
+
+
+def noisy(kernel):
+    """The kernel, with errors of up to 2^-11 of each result that change from input to input."""
+
+    def with_noise(x):
+        hashes = (x.view(np.uint64) >> 32) * 2654435761 % 1009
+        return tuple(row * (1 + (hashes / 504 - 1) * 2.0**-11) for row in kernel(x))
+
+    return with_noise
 
 
 def _policy(fmt, **options):
@@ -45,7 +65,7 @@ def plain_sweep(kernel, request, classifier, survey):
         block = Observation(x=x, got=kernel.run(x), expected=expected)
         count_differences(tally, block, classifier)
         compared += block.count_compared()
-    return Swept(faults=tally.faults(), compared=compared, assumed=None)
+    return Swept(faults=tally.faults(), counts=Counts(compared, 0 * compared), assumed=None)
 
 
 def swept(formula, fmt, kernel, shard=(1, 1), *, by=sweep, max_ulps=1, restart=False, **options):
@@ -71,4 +91,4 @@ def all_about(found):
         (fault.as_json(), fault.standing, fault.neighbour, fault.survey.as_json())
         for fault in found.faults
     ]
-    return faults, found.compared.tolist()
+    return faults, found.counts.compared.tolist()

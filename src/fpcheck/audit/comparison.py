@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.audit.accuracy.measuring import Errors, measure_accuracy
+from fpcheck.audit.accuracy.measuring import Accuracy, Errors, measure_accuracy
 from fpcheck.audit.accuracy.non_finite import non_finite_differences
 from fpcheck.audit.consistency.checks import check_consistency
 from fpcheck.audit.consistency.families import Coverage
@@ -63,8 +63,8 @@ def compare_kernel(kernel: KernelUnderTest, study: FunctionStudy, request: Reque
     faults = [_with_reproducer(fault, reproducers) for fault in faults]
     seconds = time.perf_counter() - started
     results = [
-        replace(_kernel_result(request, order, count, faults, seconds), assumed=accuracy.assumed)
-        for order, count in enumerate(accuracy.compared)
+        _kernel_result(request, order, accuracy, faults, seconds)
+        for order in accuracy.survey.orders
     ]
     return Comparison(
         implementation=kernel.name,
@@ -96,9 +96,10 @@ def _with_reproducer(fault: Fault, reproducers: Reproducers) -> Fault:
 
 
 def _kernel_result(
-    request: Request, order: int, count: int, faults: list[Fault], seconds: float
+    request: Request, order: int, accuracy: Accuracy, faults: list[Fault], seconds: float
 ) -> Result:
-    """The verdict on the kernel's values or its derivatives, of which `count` were compared."""
+    """The verdict on the kernel's values or its derivatives."""
+    count, undecided = accuracy.compared[order], accuracy.undecided[order]
     verdict: Verdict = "sampled"
     if surveys_every_input(request.format, request.policy) or request.shard == WHOLE_SWEEP:
         verdict = "exhausted"
@@ -109,11 +110,13 @@ def _kernel_result(
         scope = f"{count:,} sampled and searched inputs"
     if request.policy.range is not None:
         scope += " in the range"
+    if undecided:
+        scope += f", besides {undecided:,} at which the right result is unknown"
 
     failing = [fault for fault in faults if fault.fails and fault.of == QUANTITIES[order]]
     if failing:
         verdict = "refuted"
-    elif count == 0:
+    elif count == 0 or undecided:
         verdict = "unknown"
     return Result(
         statement=KERNEL_STATEMENTS[order],
@@ -125,4 +128,5 @@ def _kernel_result(
         activation=request.activation.name,
         witness=hex_example(failing[0]) if failing else None,
         note=scope,
+        assumed=accuracy.assumed,
     )

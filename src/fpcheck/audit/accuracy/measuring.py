@@ -41,6 +41,7 @@ class Accuracy:
     kinds: list[NDArray[np.int8]]  # of the differences in `seen`, for each quantity
     faults: list[Fault]
     compared: list[int]  # the number of inputs, for each quantity
+    undecided: list[int]  # likewise, the inputs of a sweep at which the rounding is unknown
     errors: dict[FaultKey, Errors]  # in the survey; there are none if the faults are a sweep's
     call_with: Callable[[float], Floats]  # the vector in which a fault's input was measured
     assumed: str | None  # by a sweep that was resumed
@@ -53,6 +54,7 @@ def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Req
 
     seen = survey
     errors = _errors_in(survey, classifier) if request.shard is None else {}
+    undecided = np.zeros(len(survey.orders), np.int64)
     assumed = None
     calls = [survey.x]
     call_with = partial(_first_call_with, calls)
@@ -67,7 +69,7 @@ def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Req
         from fpcheck.audit.accuracy.sweep.running import sweep  # which loads numba
 
         call_with = partial(inputs.sweep_block_with, request.format, request.policy)
-        faults, compared, assumed = sweep(kernel, request, classifier, survey)
+        faults, (compared, undecided), assumed = sweep(kernel, request, classifier, survey)
     else:
         seen = search(observe_and_keep, classifier, survey)
         faults = _with_extents_of(faults_in(survey, classifier), faults_in(seen, classifier))
@@ -79,6 +81,7 @@ def measure_accuracy(kernel: KernelUnderTest, study: FunctionStudy, request: Req
         kinds=[classifier.kinds(order, seen) for order in seen.orders],
         faults=[_with_declarations_noted(fault, classifier, seen) for fault in faults],
         compared=compared.tolist(),
+        undecided=undecided.tolist(),
         errors=errors,
         call_with=call_with,
         assumed=assumed,

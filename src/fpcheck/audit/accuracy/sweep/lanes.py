@@ -1,6 +1,6 @@
 """One thread's share of a sweep: running the kernel on blocks, and comparing its results."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,11 +24,26 @@ from fpcheck.reference.arrays import Floats, Integers
 _CAPACITY = inputs.SWEEP_BLOCK + 1  # one block has both zeros
 
 
+class Counts(NamedTuple):
+    """For each quantity, the inputs that were compared, and those whose rounding is unknown."""
+
+    compared: Integers
+    undecided: Integers
+
+    @classmethod
+    def none(cls, orders: range) -> "Counts":
+        compared, undecided = np.zeros((2, len(orders)), np.int64)
+        return cls(compared=compared, undecided=undecided)
+
+    def plus(self, other: "Counts") -> "Counts":
+        return Counts(*map(np.add, self, other))
+
+
 class Outcome(NamedTuple):
     """What some blocks showed. `sample` is a checksum of the kernel's results on the first."""
 
     faults: list[Fault]
-    compared: Integers  # the number of inputs, for each quantity
+    counts: Counts
     sample: str
 
 
@@ -64,16 +79,16 @@ class Lane:
     def sweep(self, starts: Iterable[int], least_gaps: Integers) -> Outcome:
         """Compare the blocks that start at these ascending ordinals."""
         tally = Tally(self._format, self._classifier.policy)
-        compared = np.zeros(len(self._orders), np.int64)
+        counts = Counts.none(self._orders)
         sample = ""
         for start in starts:
             ordinals = inputs.block_ordinals(start, self._last)
             x, got = self._run(ordinals)
             sample = sample or digest_of(*got)
             block = Observation(x=x, got=got, expected=self._expected[:, : len(x)])
-            compared += self._compare(ordinals, block, tally, least_gaps)
+            counts = counts.plus(self._compare(ordinals, block, tally, least_gaps))
         tally.absorb(self._digest.take_faults())
-        return Outcome(faults=tally.faults(), compared=compared, sample=sample)
+        return Outcome(faults=tally.faults(), counts=counts, sample=sample)
 
     def sample(self, start: int) -> str:
         """The `sample` that a sweep from this ordinal would give."""
@@ -93,11 +108,10 @@ class Lane:
 
     def _compare(
         self, ordinals: range, block: Observation, tally: Tally, least_gaps: Integers
-    ) -> list[int]:
-        """This returns how many inputs have an expected result, for each quantity."""
-        self._fill_expected(ordinals, block, self._orders)
-        counts = [self._count(block, order) for order in self._orders]
-        different = [count for count, _ in counts]
+    ) -> Counts:
+        undecided = self._fill_expected(ordinals, block, self._orders)
+        outcomes = [self._count(block, order) for order in self._orders]
+        different = [count for count, _ in outcomes]
         if any(different) and self._can_digest(ordinals, block, different):
             self._add_to_digest(ordinals, block, different, least_gaps)
         elif any(different):
@@ -105,15 +119,20 @@ class Lane:
                 self._fill_expected(ordinals, block, [DERIVATIVE])
             tally.absorb(self._digest.take_faults())  # so that no run of those spans this block
             count_differences(tally, block, self._classifier)
-        return [len(block.x) - undefined for _, undefined in counts]
+        compared = np.array([len(block.x) - undefined for _, undefined in outcomes])
+        return Counts(compared=compared, undecided=undecided)
 
     def _fill_expected(
-        self, ordinals: range, block: Observation, orders: range | list[int]
-    ) -> None:
-        self._reference.rounder.fill(ordinals.start, block.expected[:, : len(ordinals)], orders)
+        self, ordinals: range, block: Observation, orders: Sequence[int]
+    ) -> Integers:
+        """This returns how many results are undecided in each of those rows."""
+        expected = block.expected[:, : len(ordinals)]
+        undecided = self._reference.rounder.fill(ordinals.start, expected, orders)
         if 0 in ordinals:  # -0 and 0 have the same results
             zero = ordinals.index(0)
-            block.expected[orders, zero + 1 :] = block.expected[orders, zero:-1]
+            for order in orders:
+                block.expected[order, zero + 1 :] = block.expected[order, zero:-1]
+        return undecided
 
     def _count(self, block: Observation, order: int) -> tuple[int, int]:
         """Round the results, and count those that differ and those that have no expected one."""

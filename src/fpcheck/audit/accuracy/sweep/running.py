@@ -7,12 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from fpcheck.audit import inputs
 from fpcheck.audit.accuracy.classifier import Classifier
 from fpcheck.audit.accuracy.sweep.digests import least_gaps_after
-from fpcheck.audit.accuracy.sweep.lanes import Lane, Outcome, Reference
+from fpcheck.audit.accuracy.sweep.lanes import Counts, Lane, Outcome, Reference
 from fpcheck.audit.accuracy.sweep.pool import LanePool, lane_count
 from fpcheck.audit.faults import Fault, order_of
 from fpcheck.audit.frame.checkpoints import Checkpoint, digest_of, tell_of_resuming
@@ -21,7 +19,7 @@ from fpcheck.audit.observations import Observation
 from fpcheck.audit.request import Request
 from fpcheck.audit.tally import Tally
 from fpcheck.reference.activations.runs import RunRounder
-from fpcheck.reference.arrays import Integers, same_bits, spread
+from fpcheck.reference.arrays import same_bits, spread
 from fpcheck.support.progress import progress_bar
 
 # A task is some consecutive blocks of the shard.
@@ -38,14 +36,14 @@ class Progress:
 
     blocks: int
     faults: list[Fault]
-    compared: Integers
+    counts: Counts
     was_rounded: bool
     samples: dict[int, str]
 
 
 class Swept(NamedTuple):
     faults: list[Fault]
-    compared: Integers  # the number of inputs, for each quantity
+    counts: Counts
     assumed: str | None  # if the sweep was resumed
 
 
@@ -74,17 +72,15 @@ def sweep(
         progress = checkpoint.resume(partial(_is_reproduced, pool, kernel, request))
         assumed = None
         if progress is None:
-            compared = np.zeros(len(survey.orders), np.int64)
-            progress = Progress(
-                blocks=0, faults=[], compared=compared, was_rounded=False, samples={}
-            )
+            counts = Counts.none(survey.orders)
+            progress = Progress(blocks=0, faults=[], counts=counts, was_rounded=False, samples={})
         else:
             assumed = tell_of_resuming(progress.blocks, len(starts))
         progress = _finish(pool, lanes, request, starts, progress, checkpoint)
 
     checkpoint.remove()
     kernel.was_rounded |= progress.was_rounded
-    return Swept(faults=progress.faults, compared=progress.compared, assumed=assumed)
+    return Swept(faults=progress.faults, counts=progress.counts, assumed=assumed)
 
 
 def _finish(
@@ -126,7 +122,7 @@ def _after(progress: Progress, request: Request, task: range, outcome: Outcome) 
         progress,
         blocks=progress.blocks + len(task),
         faults=faults,
-        compared=progress.compared + outcome.compared,
+        counts=progress.counts.plus(outcome.counts),
         samples=progress.samples | {task.start: outcome.sample},
     )
 

@@ -6,7 +6,9 @@ From the bottom up, where each module imports only those before it:
 - `weights`, `wiring`: choosing a weight by exact arithmetic, and adding units to a network.
 - `protocol`: what a construction must offer. `flat_tail` is one.
 - `selection`: the list of constructions, and the bounds of the one that covers an activation.
-- `problems`, `builders`: the public table, and the public functions that build its network.
+- `problems`: the public table.
+- `portable`: the construction for engines that sum in any order. It is used only on request.
+- `builders`: the public functions that build a network.
 - `random_tables`: seeded problems.
 
 `composition` joins two networks, and `first_units` serves the conditions on an activation. Neither

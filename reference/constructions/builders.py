@@ -6,6 +6,7 @@ X is the set of all inputs within `input_bound`.
 
 from contextlib import suppress
 
+from fpcheck.reference.constructions.portable.construction import Portable
 from fpcheck.reference.constructions.problems import Problem
 from fpcheck.reference.constructions.protocol import Construction, DepthRange, Request
 from fpcheck.reference.constructions.selection import construction_for, upstream_bound
@@ -15,15 +16,22 @@ from fpcheck.reference.networks.network import Network
 
 
 def build_network(
-    problem: Problem, depth: int | None = None, *, progress: Progress | None = None
+    problem: Problem,
+    depth: int | None = None,
+    *,
+    progress: Progress | None = None,
+    portable: bool = False,
 ) -> Network:
     """Theorem 3.1: the network's value is f and D(x, h) = g, at any depth from 7 (the default).
 
     Several sizes of h at one x make it Theorem 3.2, at any depth from 15. D is then 0 for other y.
     Off the table, the value and D(x, y) are 0 on all of X for every |y| ≤ max|h|. Some tables allow
     one or two layers less, and then nothing is promised at other x.
+
+    A `portable` network gives the table under any order of summation, as in stock frameworks, and
+    promises nothing off it. Its default depth is the least that the table allows.
     """
-    construction = construction_for(problem.activation)
+    construction = Portable() if portable else construction_for(problem.activation)
     return build_with(construction, theorem_request(problem), depth, progress=progress)
 
 

@@ -22,6 +22,12 @@ def power_below(number: float) -> float:
     return math.ldexp(0.5, math.frexp(number)[1]) if number else 0.0
 
 
+def power_above(number: float) -> float:
+    """The least power of two that is at least a finite `number` ≥ 0; 0 for 0."""
+    below = power_below(number)
+    return below if below == number else 2 * below
+
+
 def largest_weight(fmt: Format, *factors: float) -> float:
     """A weight, Ω or within an ulp of the largest, whose product with each factor is finite."""
     factor = max(1.0, *map(abs, factors))

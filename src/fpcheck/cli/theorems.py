@@ -38,6 +38,12 @@ def _declare_build(commands: Commands) -> None:
         help="the number of layers (default: the least that the table allows)",
     )
     parser.add_argument(
+        "--portable",
+        action="store_true",
+        help="build a network that is exact in any order of summation, as in PyTorch, JAX and "
+        "ONNX Runtime",
+    )
+    parser.add_argument(
         "-o", "--output", metavar="NET.safetensors", required=True, help="the file to write"
     )
 

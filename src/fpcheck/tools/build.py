@@ -13,6 +13,7 @@ from fpcheck.reference import (
     save_network,
 )
 from fpcheck.reference.constructions.builders import full_depth
+from fpcheck.reference.constructions.portable.construction import Portable
 from fpcheck.reference.constructions.selection import require_covered_format
 from fpcheck.reference.files import require_writable
 from fpcheck.support.progress import progress_bar
@@ -35,12 +36,12 @@ def require_exact(network: Network, problem: Problem) -> None:
         )
 
 
-def _build_with_progress(problem: Problem, depth: int | None) -> Network:
+def _build_with_progress(problem: Problem, depth: int | None, *, portable: bool) -> Network:
     rows = max(len(problem.leading_rows), len(problem.loss_rows))
     with progress_bar("building", rows) as progress:
-        if depth is None:
+        if depth is None and not portable:
             return build_shallowest(problem, progress=progress)
-        return build_network(problem, depth, progress=progress)
+        return build_network(problem, depth, progress=progress, portable=portable)
 
 
 def build(
@@ -50,23 +51,27 @@ def build(
     activation: str,
     format: str | Format,
     depth: int | None = None,
+    portable: bool = False,
     note: Note = ignore_note,
 ) -> Network:
     """Build the network of a CSV table, check it on every row, and only then write it.
 
-    The default depth is the least that the table allows.
+    The default depth is the least that the table allows. A `portable` network gives the table
+    under any order of summation, as in stock frameworks.
     """
     table, output = Path(table), Path(output)
     rounded_activation = find_activation(activation, format)
-    require_covered_format(rounded_activation.format)
+    if portable:
+        Portable().require_activation(rounded_activation)
+    else:
+        require_covered_format(rounded_activation.format)
     require_writable(output, table)
 
     problem, notes = read_problem(table, rounded_activation)
     with errors_about(table):
-        network = _build_with_progress(problem, depth)
+        network = _build_with_progress(problem, depth, portable=portable)
         require_exact(network, problem)
-    wanted_depth = full_depth(problem)
-    if network.depth < wanted_depth:
+    if not portable and network.depth < (wanted_depth := full_depth(problem)):
         notes.append(f"for values and gradients of 0 off the table, pass --depth {wanted_depth}")
     save_network(network, output)
 

@@ -1,0 +1,36 @@
+"""The two products of a backward pass that are rounded. They remove the mantissa of h."""
+
+from fractions import Fraction
+from functools import lru_cache
+
+import numpy as np
+
+from fpcheck.reference.arithmetic.exact import multiply
+from fpcheck.reference.arithmetic.formats import Format
+
+
+@lru_cache(maxsize=2**12)
+def reciprocal_pair(fmt: Format, mantissa: float) -> tuple[float, float]:
+    """Transfer: weights a and b with (mantissa ⊗ a) ⊗ b = 1, and mantissa ⊗ a from 1 to below 2.
+
+    In a 16-bit format the result is also within a quarter of an ulp of 1 where an engine skips one
+    of those roundings or both. That is too near to change the g that it is multiplied by.
+    """
+    if fmt.bits <= 16:
+        return _closest_pair(fmt, mantissa)
+    below = fmt.round_exact(2 / Fraction(mantissa), "toward-zero")
+    for weight in (below, fmt.next_up(below)):
+        if multiply(fmt, mantissa, weight) == 2:
+            return weight / 2, 1.0
+    return below, fmt.next_up(1.0) / 2  # the first product is the value below 2
+
+
+def _closest_pair(fmt: Format, mantissa: float) -> tuple[float, float]:
+    """The best of all pairs. Products of three 16-bit values are exact in float64."""
+    first = fmt.values(0.5, 2)
+    first = first[(mantissa * first >= 1) & (fmt.round(mantissa * first) < 2)]
+    products = mantissa * first
+    second = fmt.round(1 / products)
+    errors = np.maximum(np.abs(products * second - 1), np.abs(fmt.round(products) * second - 1))
+    best = errors.argmin()
+    return float(first[best]), float(second[best])

@@ -22,14 +22,14 @@ _EXP_ERROR = 4 * UNIT
 _LOG_ERROR = 16 * UNIT
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Balls:
     middle: Floats
     radius: Floats
 
     @classmethod
     def exactly(cls, numbers: Floats) -> "Balls":
-        return cls(numbers, np.zeros((len(numbers), 1)))
+        return cls(middle=numbers, radius=np.zeros((len(numbers), 1)))
 
     @classmethod
     def rounded(cls, middle: Floats, inherited: Floats | float = 0.0) -> "Balls":
@@ -38,7 +38,7 @@ class Balls:
         radius *= UNIT
         radius += inherited
         radius += UNDERFLOW
-        return cls(middle, radius)
+        return cls(middle=middle, radius=radius)
 
     def __add__(self, other: "Balls") -> "Balls":
         return Balls.rounded(self.middle + other.middle, self.radius + other.radius)
@@ -68,19 +68,20 @@ class Balls:
     def log(self) -> "Balls":
         """Of numbers from 1."""
         middle = elementary.log(self.middle)
-        return Balls(middle, np.abs(middle) * _LOG_ERROR + self._relative_radius())
+        return Balls(middle=middle, radius=np.abs(middle) * _LOG_ERROR + self._relative_radius())
 
     def exp(self) -> "Balls":
         """Of numbers up to 0, -∞ included, that are off by no more than one rounding."""
         is_near = self.middle >= -elementary.EXP_REACH
         middle = np.where(is_near, elementary.exp(np.where(is_near, self.middle, 0.0)), 0.0)
         shift = np.where(is_near, self.radius, 0.0)
-        return Balls(middle, middle * (shift + _EXP_ERROR) + UNDERFLOW)
+        return Balls(middle=middle, radius=middle * (shift + _EXP_ERROR) + UNDERFLOW)
 
     def scaled(self, exponents: Floats) -> "Balls":
         """Times 2 to those powers."""
         powers = exponents.astype(np.int32)
-        return Balls(np.ldexp(self.middle, powers), np.ldexp(self.radius, powers) + UNDERFLOW)
+        radius = np.ldexp(self.radius, powers) + UNDERFLOW
+        return Balls(middle=np.ldexp(self.middle, powers), radius=radius)
 
     def total(self) -> "Balls":
         """The sum of each row, as a column.

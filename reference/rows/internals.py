@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fpcheck.reference.accumulation.roundings import unit_roundoff
 from fpcheck.reference.arithmetic.formats import Format, get_format
 from fpcheck.reference.arrays import Floats, Mask
 from fpcheck.reference.rows.balls import row_sums
@@ -76,10 +77,6 @@ class Errors(NamedTuple):
 
     values: Floats
     gradient: Floats | None
-
-
-def unit_roundoff(fmt: Format) -> float:
-    return 2.0 ** -(fmt.mantissa_bits + 1)
 
 
 def usual_internals(inputs: Format, output: Format) -> Internals:

@@ -51,8 +51,8 @@ def softmax_errors(operation: RowOperation, exact: ExactRows, internals: Interna
 
 
 def softmax_may_overflow(x: Floats, internals: Internals) -> Mask:
-    """Which rows pass the largest number of the internals when they are multiplied by log2(e)."""
-    sizes = np.where(np.isfinite(x), np.abs(x), 0.0)
+    """In which rows x, or x - max, passes the largest internal number when times log2(e)."""
+    sizes = np.where(np.isfinite(x), np.maximum(np.abs(x), row_maxima(x) - x), 0.0)
     return np.asarray(sizes.max(axis=1) >= internals.format.largest * math.log(2))
 
 

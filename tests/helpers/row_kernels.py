@@ -89,6 +89,11 @@ def softmax_scaled_first(x):
     return (terms / in_turn(terms)).astype(x.dtype)
 
 
+def log_softmax_in_base_2(x):
+    shifted = (wide(x) - maximum(wide(x))) * LOG2_E
+    return ((shifted - np.log2(pairwise(np.exp2(shifted)))) / LOG2_E).astype(x.dtype)
+
+
 # Norms.
 
 
@@ -160,6 +165,7 @@ SOUND = {
     },
     "log_softmax": {
         **{style: partial(log_softmax, **steps) for style, steps in _SOFTMAX_STYLES.items()},
+        "base 2": log_softmax_in_base_2,
         "log 3 ulps up": partial(log_softmax, log=three_ulps_up(np.log)),
     },
     "rms_norm": {

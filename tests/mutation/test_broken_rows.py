@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from row_kernels import BROKEN, SOUND, rms_norm, softmax
+from row_kernels import BROKEN, SOUND, maximum, rms_norm, softmax, with_maximum
 
 from fpcheck.audit import audit_rows
-from fpcheck.audit.rows import plan
+from fpcheck.audit.rows import plan, stages
 
 SMALL = {"shapes": [(26, 2), (26, 37), (26, 100)], "only_shapes": True}
 FORMATS = ("float16", "bfloat16", "float32", "float64")
@@ -27,6 +27,13 @@ def test_sound_kernels_pass(operation):
             assert found.status == 0, (style, format, found.faults)
 
 
+def test_a_difference_that_overflows_in_base_2_is_a_remark():
+    options = {"shapes": [(26, 40)], "only_shapes": True, "range": (-1.5e38, 1.5e38)}
+    kernel = SOUND["log_softmax"]["base 2"]
+    found = audit_rows("log_softmax", "float32", implementation=kernel, **options)
+    assert (found.status, [remark.kind for remark in found.remarks]) == (0, ["internal-overflow"])
+
+
 @pytest.mark.parametrize("operation", SOUND)
 def test_a_sum_from_left_to_right_passes_on_long_rows(operation):
     kernel = SOUND[operation]["in turn"]
@@ -45,13 +52,35 @@ def test_a_broken_kernel_is_caught_and_its_fault_named(name):
         exec(fault.reproducer, {"kernel": broken.kernel})
 
 
-def test_one_lost_term_shows_in_a_long_row_in_float32():
-    def loses_a_term(x):
-        terms = np.exp(x - x.max(-1, keepdims=True))
-        return terms / (terms.sum(-1, keepdims=True) - terms[:, [5000]])
+@pytest.mark.parametrize(
+    ("name", "row", "wrong", "right"),
+    [
+        ("squares in float16", [1024] + [1] * 15, 0, 4),
+        ("x - logsumexp", [1e8, 1e8], 0, np.float32(-0.6931472)),
+    ],
+)
+def test_well_known_rows_are_tried(name, row, wrong, right, monkeypatch):
+    broken = BROKEN[name]
+    trials = [trial for trial in plan._usual_trials() if trial.shape == (1, len(row))]
+    monkeypatch.setattr(plan, "_usual_trials", lambda: trials)
 
-    options = {"shapes": [(26, 8192)], "only_shapes": True, "range": (0, 0)}
-    assert audit_rows("softmax", "float32", implementation=loses_a_term, **options).status == 1
+    def broken_on_that_row(x):
+        if x.tolist() == [row]:
+            return broken.kernel(x)
+        return SOUND[broken.operation]["plain"](x)[0]
+
+    found = audit_rows(broken.operation, broken.format, implementation=broken_on_that_row)
+    assert (found.faults[0].details["row"], found.faults[0].details["index"]) == (row, [0, 0])
+    assert (found.faults[0].got, found.faults[0].expected) == (wrong, right)
+
+
+@pytest.mark.parametrize("skipped", [slice(63, None, 64), slice(600, 632)], ids=["lane", "block"])
+def test_a_maximum_that_skips_part_of_a_long_row_is_caught(skipped, monkeypatch):
+    trials = plan._every_place(plan._shape_for_every_place(1025))
+    monkeypatch.setattr(plan, "_usual_trials", lambda: trials)
+    monkeypatch.setattr(stages.Shrinker, "shrink", lambda self, example: example)
+    kernel = with_maximum(lambda w: maximum(np.delete(w, skipped, axis=1)))
+    assert audit_rows("softmax", "float32", implementation=lambda x: kernel(x)[0]).status == 1
 
 
 @pytest.mark.usefixtures("_two_small_trials")

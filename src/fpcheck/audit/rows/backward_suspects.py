@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,16 +17,8 @@ from fpcheck.reference.rows.balls import row_means, row_sums
 from fpcheck.reference.rows.exact import exact_rows
 from fpcheck.reference.rows.operations import RowOperation
 
-
-class _Saved(NamedTuple):
-    """The values, the upstream gradient, and a norm's 1/sqrt(variance + eps)."""
-
-    y: Floats
-    g: Floats
-    r: Floats | float
-
-
-_Backward = Callable[[_Saved], Floats]
+# From the values y, the upstream gradient g, and a norm's r = 1/sqrt(variance + eps).
+_Backward = Callable[[Floats, Floats, Floats], Floats]
 
 _RIGHT = {
     "softmax": "y·(g - Σ g·y)",
@@ -37,27 +28,27 @@ _RIGHT = {
 }
 _WRONG: dict[str, dict[str, _Backward]] = {
     "softmax": {
-        "y·g": lambda s: s.y * s.g,
-        "y·(1 - y)·g": lambda s: s.y * (1 - s.y) * s.g,
-        "g - Σ g·y": lambda s: s.g - row_sums(s.g * s.y),
-        "y·(g - Σ g)": lambda s: s.y * (s.g - row_sums(s.g)),
+        "y·g": lambda y, g, r: y * g,
+        "y·(1 - y)·g": lambda y, g, r: y * (1 - y) * g,
+        "g - Σ g·y": lambda y, g, r: g - row_sums(g * y),
+        "y·(g - Σ g)": lambda y, g, r: y * (g - row_sums(g)),
     },
     "log_softmax": {
-        "g": lambda s: s.g,
-        "g - exp(y)·g": lambda s: s.g - np.exp(s.y) * s.g,
-        "g - exp(y)": lambda s: s.g - np.exp(s.y),
-        "g - y·Σ g": lambda s: s.g - s.y * row_sums(s.g),
+        "g": lambda y, g, r: g,
+        "g - exp(y)·g": lambda y, g, r: g - np.exp(y) * g,
+        "g - exp(y)": lambda y, g, r: g - np.exp(y),
+        "g - y·Σ g": lambda y, g, r: g - y * row_sums(g),
     },
     "rms_norm": {
-        "r·g": lambda s: s.r * s.g,
-        "g - y·mean(g·y)": lambda s: s.g - s.y * row_means(s.g * s.y),
-        "r·(g - y·Σ g·y)": lambda s: s.r * (s.g - s.y * row_sums(s.g * s.y)),
+        "r·g": lambda y, g, r: r * g,
+        "g - y·mean(g·y)": lambda y, g, r: g - y * row_means(g * y),
+        "r·(g - y·Σ g·y)": lambda y, g, r: r * (g - y * row_sums(g * y)),
     },
     "layer_norm": {
-        "r·g": lambda s: s.r * s.g,
-        "r·(g - mean(g))": lambda s: s.r * (s.g - row_means(s.g)),
-        "r·(g - y·mean(g·y))": lambda s: s.r * (s.g - s.y * row_means(s.g * s.y)),
-        "g - mean(g) - y·mean(g·y)": lambda s: s.g - row_means(s.g) - s.y * row_means(s.g * s.y),
+        "r·g": lambda y, g, r: r * g,
+        "r·(g - mean(g))": lambda y, g, r: r * (g - row_means(g)),
+        "r·(g - y·mean(g·y))": lambda y, g, r: r * (g - y * row_means(g * y)),
+        "g - mean(g) - y·mean(g·y)": lambda y, g, r: g - row_means(g) - y * row_means(g * y),
     },
 }
 
@@ -86,39 +77,41 @@ def _gradient_of(operation: RowOperation, block: Block) -> Floats:
 
 
 def _suspect(kind: str, note: str, backward: _Backward) -> Suspect:
-    return predicting(kind, note, GRADIENT, lambda block: backward(_saved(block)))
+    return predicting(kind, note, GRADIENT, partial(_run, backward))
 
 
-def _saved(block: Block) -> _Saved:
+def _run(backward: _Backward, block: Block) -> Floats:
     exact = block.exact
     assert exact.upstream is not None
-    factor = 1.0 if exact.factor is None else exact.factor
-    return _Saved(y=exact.values.middle, g=exact.upstream, r=factor)
+    factor = np.ones(1) if exact.factor is None else exact.factor
+    return backward(exact.values.middle, exact.upstream, factor)
 
 
 def _of_terms(operation: RowOperation) -> Iterator[Suspect]:
     legend = "y the result and g the upstream gradient"
     if operation.is_norm:
         legend = f"r = 1/sqrt(variance + eps), {legend}"
-    wrong = _WRONG[operation.name] | {"0": lambda saved: np.zeros_like(saved.g)}
+    wrong = _WRONG[operation.name] | {"0": lambda y, g, r: np.zeros_like(g)}
     for formula, backward in wrong.items():
         note = f"Its backward pass gives {formula}, not {_RIGHT[operation.name]}, with {legend}."
         yield _suspect("dropped-term", note, backward)
 
 
 def _of_sums(request: Request) -> Iterator[Suspect]:
-    with_sum = partial(partial, _backward_with, request.operation)
+    operation = request.operation
     for fmt in narrow_formats(request):
         note = f"Its backward pass adds the row up in {fmt}."
         for add in (models.add_in_turn(fmt), models.add_in_pairs(fmt)):
-            yield _suspect("narrow-sum", note, with_sum(add))
+            yield _suspect("narrow-sum", note, partial(_backward_with, operation, add))
     for words, kept in heads():
         note = f"The sum in its backward pass leaves out {words}."
-        yield _suspect("dropped-tail", note, with_sum(models.on_first(row_sums, kept)))
+        add = models.on_first(row_sums, kept)
+        yield _suspect("dropped-tail", note, partial(_backward_with, operation, add))
 
 
-def _backward_with(operation: RowOperation, add: Reduction, saved: _Saved) -> Floats:
-    y, g, r = saved
+def _backward_with(
+    operation: RowOperation, add: Reduction, y: Floats, g: Floats, r: Floats
+) -> Floats:
     if operation.is_log:
         return np.asarray(g - np.exp(y) * add(g))
     if not operation.is_norm:

@@ -3,7 +3,9 @@
 A cause is named only on the evidence of many rows, since almost any fits a few short ones.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -97,41 +99,53 @@ def _sample(blocks: list[Block]) -> list[Block]:
     return sample
 
 
+class _Evidence(NamedTuple):
+    """The sampled rows that a suspect `explains`, and how many right ones it would get wrong."""
+
+    suspect: Suspect
+    explains: Mask
+    refutations: int
+
+    def score(self, weights_left: Integers, least: float) -> float:
+        """`weights_left` is 0 but on the wrong rows that have no cause yet."""
+        weight = int(weights_left[self.explains].sum())
+        if self.suspect.predicts:
+            return weight - self.refutations if weight - self.refutations >= least else 0
+        is_enough = weight >= max(_SHARE_FOR_A_BOUND * weights_left.sum(), least)
+        return _WEIGHT_OF_A_BOUND * weight if is_enough else 0
+
+
+def _evidence(suspects: list[Suspect], sample: list[Block], of: str) -> Iterator[_Evidence]:
+    is_right = np.concatenate([_is_plainly_right(block, of) for block in sample])
+    for suspect in suspects:
+        with np.errstate(all="ignore"):
+            explains = np.concatenate([suspect.explains(block) for block in sample])
+        refutations = int((is_right & ~explains).sum())
+        yield _Evidence(suspect=suspect, explains=explains, refutations=refutations)
+
+
 def _choose(suspects: list[Suspect], sample: list[Block], of: str) -> list[Suspect]:
     """In turn, the suspect that explains the most of what is left, for the fewest refutations."""
-    left = np.concatenate([_to_explain(block, of) for block in sample])
-    is_right = np.concatenate([_is_plainly_right(block, of) for block in sample])
-    weights = np.concatenate([_weights(block, of) for block in sample])
-    least_for_a_prediction = _SHARE_FOR_A_PREDICTION * weights[left].sum()
-    with np.errstate(all="ignore"):
-        explained = [np.concatenate(list(map(suspect.explains, sample))) for suspect in suspects]
-
-    def score(index: int) -> float:
-        count = int(weights[explained[index] & left].sum())
-        if not suspects[index].predicts:
-            is_enough = count >= max(
-                _SHARE_FOR_A_BOUND * weights[left].sum(), least_for_a_prediction
-            )
-            return _WEIGHT_OF_A_BOUND * count if is_enough else 0
-        refutations = int((~explained[index] & is_right).sum())
-        return count - refutations if count - refutations >= least_for_a_prediction else 0
-
+    candidates = list(_evidence(suspects, sample, of))
+    weights_left = np.concatenate([_weights(block, of) for block in sample])
+    least = _SHARE_FOR_A_PREDICTION * float(weights_left.sum())
     chosen: list[Suspect] = []
     for _ in range(_MOST_CAUSES):
-        kinds = {cause.kind for cause in chosen}
-        others = [index for index, suspect in enumerate(suspects) if suspect.kind not in kinds]
-        best = max(others, key=score)
-        if score(best) <= 0:
+        scores = [candidate.score(weights_left, least) for candidate in candidates]
+        if max(scores) <= 0:
             break
-        chosen.append(suspects[best])
-        left = left & ~explained[best]
+        best = candidates[int(np.argmax(scores))]
+        chosen.append(best.suspect)
+        weights_left[best.explains] = 0
+        candidates = [other for other in candidates if other.suspect.kind != best.suspect.kind]
     return chosen
 
 
 def _weights(block: Block, of: str) -> Integers:
     part = block.parts[of]
     is_lost = (part.wrong & ~np.isfinite(part.got)).any(axis=1) | ~part.got.any(axis=1)
-    return np.where(is_lost, _WEIGHT_OF_A_LOST_ROW, 1)
+    weights = np.where(is_lost, _WEIGHT_OF_A_LOST_ROW, 1)
+    return np.where(_to_explain(block, of), weights, 0)
 
 
 def _is_plainly_right(block: Block, of: str) -> Mask:

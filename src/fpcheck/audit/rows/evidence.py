@@ -11,10 +11,10 @@ from fpcheck.audit.rows.kinds import VALUE
 from fpcheck.audit.rows.request import Request
 from fpcheck.audit.rows.symptoms import step_at
 from fpcheck.reference import Format
+from fpcheck.reference.accumulation.roundings import unit_roundoff
 from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.arrays import Floats, Mask
 from fpcheck.reference.rows.balls import row_maxima, row_means, row_sums
-from fpcheck.reference.rows.internals import unit_roundoff
 from fpcheck.reference.rows.operations import RowOperation
 
 _SHARE_LEFT_UNEXPLAINED = 1 / 16  # of the error that a cause predicts

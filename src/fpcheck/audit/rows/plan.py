@@ -7,25 +7,35 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.audit.rows.request import Request, Shape
-from fpcheck.reference.arrays import Floats
+from fpcheck.reference.arrays import Floats, Integers
 from fpcheck.reference.rows.draws import ROW_KINDS, Drawer, upstream_rows
 
-# Vector and tiled kernels branch at powers of two. The others are the widths of common models.
+# Vector and tiled kernels branch at powers of two. These lengths get every kind of row.
 _BESIDE_POWERS = {2**power + step for power in range(4, 15) for step in (-1, 0, 1)} - {2**14 + 1}
-_WIDTHS = {12, 24, 48, 96, 100, 384, 768, 1000, 1536, 3072, 5120, 12288}
-_LENGTHS = sorted({*range(1, 11), *_BESIDE_POWERS, *_WIDTHS})
-_ROW_COUNTS = (1, 2, 3, 4, 5, 8, 9, 17, 33, 65, 257, 1025)
+_LENGTHS = sorted({*range(1, 11), *_BESIDE_POWERS, 12, 24, 48, 96, 100, 384, 768, 1000, 1536, 3072})
+
+# These get only the kinds that show a lost or extra term: every remainder by 128, the widths of
+# common models, and a length with no round factor in each quarter of a binade.
+_WIDTHS = {160, 192, 320, 640, 896, 1152, 1280, 2304, 2560, 3584, 5120, 6144, 7168, 11008, 12288}
+_ODD_LENGTHS = {int(2 ** ((quarter + 0.5) / 4)) | 1 for quarter in range(4 * 7, 4 * 14)}
+_OTHER_LENGTHS = sorted({*range(1, 129), *_WIDTHS, *_ODD_LENGTHS} - {*_LENGTHS})
+_TELLING_KINDS = ["ordinary", "outlier-last", "very-negative", "few-terms", "exact-sum"]
+
+_ROW_COUNTS = (*range(1, 18), 31, 32, 33, 63, 64, 65, 127, 129, 255, 257, 1025)
 _LENGTHS_FOR_ROW_COUNTS = (7, 64)
+_SIDES_OF_SQUARES = (4, 16, 64)  # where a wrong axis raises no error
 _LENGTHS_OF_LONE_ROWS = (2, 16, 129, 1025)
-_LENGTHS_FOR_EVERY_PLACE = (8, 33, 130, 1025, 4097)
+_LENGTHS_FOR_EVERY_PLACE = (8, 33, 128, 1025, 4097, 16384)
 _NON_FINITE_LENGTHS = (3, 130)
 
 # For a framework that compiles each shape.
 _FEW_LENGTHS = (1, 2, 3, 16, 33, 128, 768, 1025, 4096, 16384)
 
 _NUMBERS_IN_SHORT_ROWS = 1024  # so that short rows come in many draws of each kind
-_MOST_ROWS_FOR_EVERY_PLACE = 130
+_MOST_ROWS_FOR_EVERY_PLACE = 128
 _NUMBERS_FOR_EVERY_PLACE = 2**18
+
+Fill = Callable[[Drawer, Shape], Floats]
 
 
 class Matrix(NamedTuple):
@@ -39,7 +49,7 @@ class Trial(NamedTuple):
     """A matrix that is yet to be drawn. One that `is_optional` may be refused."""
 
     shape: Shape
-    fill: Callable[[Drawer, Shape], Floats]
+    fill: Fill
     is_optional: bool = False
 
 
@@ -80,33 +90,51 @@ def drawer_for(request: Request) -> Drawer:
 
 def _usual_trials() -> list[Trial]:
     shapes = [_mixed_shape(length) for length in _LENGTHS]
-    shapes += [Shape(rows, length) for rows in _ROW_COUNTS for length in _LENGTHS_FOR_ROW_COUNTS]
-    shapes += [Shape(side, side) for side in (4, 16, 64)]  # where a wrong axis raises no error
-    trials = [Trial(shape, _mixed_rows) for shape in shapes]
+    for length in _LENGTHS_FOR_ROW_COUNTS:
+        shapes += [Shape(rows=rows, length=length) for rows in _ROW_COUNTS]
+    shapes += [Shape(rows=side, length=side) for side in _SIDES_OF_SQUARES]
+    trials = [Trial(shape=shape, fill=_mixed_rows) for shape in shapes]
     for length in _LENGTHS_OF_LONE_ROWS:
-        trials += _every_kind(Shape(1, length))
-    trials += [Trial(_shape_for_every_place(n), _every_place) for n in _LENGTHS_FOR_EVERY_PLACE]
-    trials += [_non_finite_trial(_mixed_shape(length)) for length in _NON_FINITE_LENGTHS]
-    return [*trials, Trial(Shape(1, 2), _large_pair), Trial(Shape(1, 16), _large_and_ones)]
+        trials += _every_kind(_lone_row(length))
+    for length in _OTHER_LENGTHS:
+        shape = Shape(rows=len(_TELLING_KINDS), length=length)
+        trials.append(Trial(shape=shape, fill=_rows_from(_TELLING_KINDS)))
+    for length in _LENGTHS_FOR_EVERY_PLACE:
+        trials += _every_place(_shape_for_every_place(length))
+    trials += [_non_finite_trial(length) for length in _NON_FINITE_LENGTHS]
+    return trials + _well_known_trials()
 
 
 def _trials_of_few_shapes() -> list[Trial]:
-    trials = [Trial(_mixed_shape(length), _mixed_rows) for length in _FEW_LENGTHS]
-    trials += [Trial(_mixed_shape(length), _every_place) for length in (16, 128, 1025)]
-    trials += [*_every_kind(Shape(1, 2)), *_every_kind(Shape(1, 16))]
-    trials += [Trial(Shape(1, 2), _large_pair), Trial(Shape(1, 16), _large_and_ones)]
-    return [*trials, _non_finite_trial(_mixed_shape(3))]
+    trials = [Trial(shape=_mixed_shape(length), fill=_mixed_rows) for length in _FEW_LENGTHS]
+    for length in (16, 128, 1025, 4096):
+        trials += _every_place(_mixed_shape(length))
+    for length in (2, 16):
+        trials += _every_kind(_lone_row(length))
+    return [*trials, *_well_known_trials(), _non_finite_trial(3)]
 
 
 def _trials_of_one_length(length: int) -> list[Trial]:
     return [
-        *_every_kind(Shape(1, length)),
-        *_every_kind(Shape(3, length)),
-        *[Trial(_mixed_shape(length), _mixed_rows)] * 4,
-        Trial(_shape_for_every_place(length), _every_place),
-        Trial(Shape(1, length), _large_and_ones),
-        _non_finite_trial(_mixed_shape(length)),
+        *_every_kind(_lone_row(length)),
+        *_every_kind(Shape(rows=3, length=length)),
+        *[Trial(shape=_mixed_shape(length), fill=_mixed_rows)] * 4,
+        *_every_place(_shape_for_every_place(length)),
+        Trial(shape=_lone_row(length), fill=_large_and_ones),
+        _non_finite_trial(length),
     ]
+
+
+def _well_known_trials() -> list[Trial]:
+    """(1e8, 1e8) swallows the log of a sum, and the square of 1024 overflows float16."""
+    return [
+        Trial(shape=_lone_row(2), fill=_large_pair),
+        Trial(shape=_lone_row(16), fill=_large_and_ones),
+    ]
+
+
+def _lone_row(length: int) -> Shape:
+    return Shape(rows=1, length=length)
 
 
 def _mixed_shape(length: int) -> Shape:
@@ -123,12 +151,12 @@ def _every_kind(shape: Shape) -> list[Trial]:
     """As many matrices of the shape as it takes to hold a row of each kind."""
     kinds = list(ROW_KINDS)
     return [
-        Trial(shape, _rows_from(kinds[first:] + kinds[:first]))
+        Trial(shape=shape, fill=_rows_from(kinds[first:] + kinds[:first]))
         for first in range(0, len(kinds), shape.rows)
     ]
 
 
-def _rows_from(kinds: list[str]) -> Callable[[Drawer, Shape], Floats]:
+def _rows_from(kinds: list[str]) -> Fill:
     def fill(draw: Drawer, shape: Shape) -> Floats:
         return draw.rows([kinds[row % len(kinds)] for row in range(shape.rows)], shape.length)
 
@@ -139,12 +167,26 @@ def _mixed_rows(draw: Drawer, shape: Shape) -> Floats:
     return _rows_from(draw.rng.permutation(list(ROW_KINDS)).tolist())(draw, shape)
 
 
-def _every_place(draw: Drawer, shape: Shape) -> Floats:
-    """Each place is one of the few outliers of some row. So no place can be left out unseen."""
-    x = draw.rng.standard_normal(shape)
-    places = np.arange(max(shape))
-    x[places % shape.rows, places % shape.length] = draw.outlier()
-    return draw.fitted(x)
+def _every_place(shape: Shape) -> list[Trial]:
+    """Each place holds an outlier in some row, so that none can be left out unseen.
+
+    If the rows are too few for one outlier each, a row's outliers lie in one lane in the first
+    matrix, and in one block in the second.
+    """
+    places = np.arange(shape.length)
+    in_lanes = Trial(shape=shape, fill=_with_outliers(places % shape.rows))
+    if shape.rows >= shape.length:
+        return [in_lanes]
+    return [in_lanes, Trial(shape=shape, fill=_with_outliers(places * shape.rows // shape.length))]
+
+
+def _with_outliers(row_of_each_place: Integers) -> Fill:
+    def fill(draw: Drawer, shape: Shape) -> Floats:
+        x = np.rint(draw.rng.standard_normal(shape))
+        x[row_of_each_place, np.arange(shape.length)] = draw.outlier()
+        return draw.fitted(x)
+
+    return fill
 
 
 def _large_pair(draw: Drawer, shape: Shape) -> Floats:
@@ -157,8 +199,8 @@ def _large_and_ones(draw: Drawer, shape: Shape) -> Floats:
     return draw.fitted(x)
 
 
-def _non_finite_trial(shape: Shape) -> Trial:
-    return Trial(shape, _non_finite_rows, is_optional=True)
+def _non_finite_trial(length: int) -> Trial:
+    return Trial(shape=_mixed_shape(length), fill=_non_finite_rows, is_optional=True)
 
 
 def _non_finite_rows(draw: Drawer, shape: Shape) -> Floats:

@@ -4,9 +4,9 @@ import numpy as np
 
 from fpcheck.audit.rows.judging import Block, Judged
 from fpcheck.audit.rows.kinds import VALUE
+from fpcheck.reference.accumulation.roundings import unit_roundoff
 from fpcheck.reference.arrays import Floats, Mask
 from fpcheck.reference.rows.balls import row_maxima
-from fpcheck.reference.rows.internals import unit_roundoff
 from fpcheck.reference.rows.operations import RowOperation
 
 

@@ -128,6 +128,7 @@ def test_a_row_whose_sum_is_exact_has_a_small_allowance_at_any_length(name, numb
     exact = exact_rows(operation, np.full((1, 16384), number))
     allowed = allowed_rows(operation, exact, usual_internals(FLOAT32, FLOAT32)).values
     assert (allowed.reach < 24 * 2.0**-24 * allowed.exact).all()
+    assert not allowed.admits(allowed.exact * 16384 / 16383).any()  # one term is lost
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ fault, and otherwise repeats the audit's own calls.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from fpcheck.audit.observations import DERIVATIVE
 from fpcheck.audit.program_parts import dtype_expression, kernel_lines, literal
 from fpcheck.audit.replays import DEFINE_UNPACK, packed, place_of
 from fpcheck.reference import Format, FpcheckError
+from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, same_bits
 from fpcheck.targets.functions import KernelFacts
 from fpcheck.targets.kernels import SHORT_RUN, CallMode
@@ -117,7 +118,7 @@ class Reproducers:
             case Kind.NON_FINITE_INPUT:
                 assertion = self._assert_at_non_finite_input(fault)
             case _:
-                assertion = self._assert_accurate(fault)
+                assertion = self._assert_accurate_at_both_examples(fault)
         return _preamble(self.kernel.facts, order_of(fault), layout=None) + assertion
 
     def for_layout(self, fault: Fault, filled: FilledLayout, short: FilledLayout) -> str:
@@ -239,6 +240,15 @@ class Reproducers:
         if np.array_equal(first, second):
             return f"run({packed(first)})[{[place_of(x_before, first), place_of(x, first)]}]"
         return f"np.array([{_replayed(x_before, first)}, {_replayed(x, second)}])"
+
+    def _assert_accurate_at_both_examples(self, fault: Fault) -> str:
+        """The gravest is the one that the summary shows, and may not have the most ulps."""
+        if fault.gravest is None or fault.gravest.x == fault.x:
+            return self._assert_accurate(fault)
+        x, got, expected = fault.gravest
+        ulps = abs(float(signed_ulps(self.format, np.array(got), np.array(expected))))
+        gravest = replace(fault, x=x, got=got, expected=expected, ulps=ulps)
+        return f"{self._assert_accurate(gravest)}\n{self._assert_accurate(fault)}"
 
     def _assert_accurate(self, fault: Fault) -> str:
         low, high = self._accepted_results(fault)

@@ -108,6 +108,12 @@ def test_the_tolerance_that_is_offered_accepts_negligible_faults(fmt, inputs):
     assert audit_of("swish", fmt, kernel, range=inputs, atol=float(atol) / 4).status == 1
 
 
+@pytest.mark.parametrize(("start", "offered"), [(-10, ["--atol 0.0002"]), (-6, [])])
+def test_no_tolerance_is_offered_that_could_hide_a_grave_fault(start, offered):
+    line = summary(audit_of("swish", WIDE, silu_without_tail(start)))[0]
+    assert re.findall(r"--atol \S+", line) == offered
+
+
 def test_a_kernel_that_passes_is_told_from_a_theorem_that_is_undecided():
     findings = audit_of("sin", "e4m3", np.sin, theorems=True)
     assert findings.status == 3

@@ -72,6 +72,7 @@ def _opening_line(audit: KernelAudit, rows: Sequence[FaultRow]) -> str:
         wording.kernel_name(audit.implementation, audit.facts["device"]),
         rows,
         scope=audit.scope,
+        output=audit.output,
         policy=audit.policy,
         changes=audit.changes,
         is_decided=audit.is_decided,

@@ -143,6 +143,7 @@ def opening_line(
     rows: Sequence[FaultRow],
     *,
     scope: str,
+    output: Format,
     policy: Policy,
     changes: Sequence[Change] | None,
     is_decided: bool,
@@ -158,9 +159,20 @@ def opening_line(
         return _against_baseline(name, faults, changes, is_decided)
     if not faults:
         return _without_faults(name, rows, scope, policy, is_decided)
-    if faults[0].size.severity == Severity.NEGLIGIBLE:
-        return _with_negligible_faults(name, faults, further_options)
-    return f"{name} has {_tally_of(faults)}: {_describe(faults[0])}."
+    atol = _harmless_tolerance(faults, output)
+    if atol is None or further_options is None:
+        return f"{name} has {_tally_of(faults)}: {_describe(faults[0])}."
+    return _with_small_faults(name, faults, f"--atol {atol} {further_options}".strip())
+
+
+def _harmless_tolerance(faults: Sequence[FaultRow], output: Format) -> str | None:
+    """An --atol that accepts every fault, and is too small to hide a grave one later."""
+    errors = [fault.size.absolute for fault in faults]
+    limit = limits_for(output).large_absolute
+    if min(errors) == 0 or max(errors) >= limit:  # the sign of a zero has no error to accept
+        return None
+    atol = rounded_up(max(errors), digits=1)
+    return atol if float(atol) < limit else None
 
 
 def _tally_of(faults: Sequence[FaultRow]) -> str:
@@ -200,20 +212,15 @@ def _without_faults(
     return f"{name} passed: it has no fault on {scope}{but}."
 
 
-def _with_negligible_faults(
-    name: str, faults: Sequence[FaultRow], further_options: str | None
-) -> str:
+def _with_small_faults(name: str, faults: Sequence[FaultRow], options: str) -> str:
     worst = faults[0]
-    number = "a negligible fault" if len(faults) == 1 else f"{len(faults)} faults, all negligible"
-    has_sign_of_zero = any(fault.size.absolute == 0 for fault in faults)
-    if further_options is None or has_sign_of_zero:
-        return f"{name} has {number}: {_describe(worst)}."
-    option = f"--atol {rounded_up(worst.size.absolute, digits=1)} {further_options}".strip()
     them = "it" if len(faults) == 1 else "them"
-    return (
-        f"{name} has {number}: no error is above {worst.error} ({worst.kind} in {worst.of} at "
-        f"{worst.at}). To accept {them}, pass {option}"
-    )
+    advice = f"To accept {them}, pass {options}"
+    if worst.size.severity > Severity.NEGLIGIBLE:
+        return f"{name} has {_tally_of(faults)}: {_describe(worst)}. {advice}"
+    number = "a negligible fault" if len(faults) == 1 else f"{len(faults)} faults, all negligible"
+    example = f"{worst.kind} in {worst.of} at {worst.at}"
+    return f"{name} has {number}: no error is above {worst.error} ({example}). {advice}"
 
 
 def _against_baseline(

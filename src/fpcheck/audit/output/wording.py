@@ -144,6 +144,7 @@ def opening_line(audit: Audit, rows: Sequence[FaultRow]) -> str:
         _kernel_name(audit),
         rows,
         scope=audit.comparison.results[0].note or "",
+        output=audit.activation.format,
         policy=audit.policy,
         changes=of_kernel.changes,
         is_decided=is_decided or has_kernel_passed(audit),

@@ -275,13 +275,14 @@ class Reproducers:
         )
 
     def _assert_at_non_finite_input(self, fault: Fault) -> str:
-        """It repeats the audit's own call, which is short."""
+        """It repeats the audit's own two calls."""
         inputs = non_finite_inputs(self.format, self.policy)
         listed = ", ".join(map(literal, inputs.tolist()))
         return (
             f"x, expected = {literal(fault.x)}, {literal(fault.expected)}\n"
-            f"got = run([{listed}])[{place_of(fault.x, inputs)}]\n"
-            "assert np.array_equal(got, expected, equal_nan=True), "
+            f"inputs, place = [{listed}], {place_of(fault.x, inputs)}\n"
+            f"got = np.unique([run(inputs)[place], run(inputs * {COPIES})[place]])\n"
+            "assert np.array_equal(got, [expected], equal_nan=True), "
             f'f"{fault.of} at {{x}}: got {{got}}, expected {{expected}}"\n'
         )
 

@@ -205,6 +205,10 @@ def with_nan_at_infinity(x):
     return np.maximum(x, 0) + (x - x)
 
 
+def with_nan_at_infinity_in_long_arrays(x):
+    return with_nan_at_infinity(x) if x.size >= 16 else np.maximum(x, 0)
+
+
 def with_a_wrong_last_bit(x):
     return np.where(x == 1, 1.25, np.maximum(x, 0))
 
@@ -215,6 +219,7 @@ def with_a_wrong_last_bit(x):
         ("sign-of-zero", with_negative_zeros),
         ("kink", with_slope_1_at_0),
         ("non-finite-input", with_nan_at_infinity),
+        ("non-finite-input", with_nan_at_infinity_in_long_arrays),
         ("last-bit", with_a_wrong_last_bit),
     ],
 )

@@ -3,10 +3,12 @@
 import numpy as np
 
 from fpcheck.audit.faults import Extent, Fault
+from fpcheck.audit.frame.severity import absolute_errors
 from fpcheck.audit.inputs import non_finite_inputs
 from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.kinds import Kind
 from fpcheck.audit.observations import QUANTITIES, VALUE, Observation
+from fpcheck.audit.reproducers import COPIES
 from fpcheck.audit.request import Request
 from fpcheck.audit.tally import Mistakes, graded
 from fpcheck.reference import Format, FpcheckError
@@ -22,7 +24,7 @@ def non_finite_differences(kernel: KernelUnderTest, request: Request) -> list[Fa
     if not len(x):
         return []
     try:
-        seen = Observation(x=x, got=kernel.run(x), expected=request.activation.entries(x).numbers)
+        seen = _observe(kernel, request, x)
     except FpcheckError:
         if _KIND in policy.fail_on:
             raise
@@ -41,6 +43,15 @@ def non_finite_differences(kernel: KernelUnderTest, request: Request) -> list[Fa
                 wrong = mistakes.select(chosen)
                 differences.append(graded(fmt, _difference(fmt, order, wrong), standing, wrong))
     return differences
+
+
+def _observe(kernel: KernelUnderTest, request: Request, x: Floats) -> Observation:
+    """A vector loop and its scalar tail may differ here, and a wrong result of either counts."""
+    expected = request.activation.entries(x).numbers
+    in_short_call = kernel.run(x)
+    in_long_call = kernel.run(np.tile(x, COPIES))[:, : len(x)]
+    is_wrong = absolute_errors(in_short_call, expected[: len(in_short_call)]) > 0
+    return Observation(x=x, got=np.where(is_wrong, in_short_call, in_long_call), expected=expected)
 
 
 def _difference(fmt: Format, order: int, wrong: Mistakes) -> Fault:

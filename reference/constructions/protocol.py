@@ -14,6 +14,8 @@ from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.networks.engine import Progress
 from fpcheck.reference.networks.network import Network
 
+MAX_DEPTH = 2**14
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -70,6 +72,13 @@ class Construction(Protocol):
 
         Equal requests give equal networks. `progress` is told of each row that is done.
         """
+
+
+class Refusal(NamedTuple):
+    """The text of a `NotCovered`. Caching the exception itself would keep its frames alive."""
+
+    message: str
+    reason: str
 
 
 def refuse(activation: RoundedActivation, reason: str) -> NoReturn:

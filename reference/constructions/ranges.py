@@ -4,17 +4,32 @@ A format has E exponent bits and M mantissa bits, and σ is the rounded activati
 """
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.errors import NotCovered
 
 SATURATING = "float8_e4m3fn_sat"  # not a format of the theorems, but the construction covers it
+_LEAST_EXPONENT = -1
+LEAST_BOUND = 2.0**_LEAST_EXPONENT  # a smaller bound on x or h counts as none
 
 
 def is_theorem_format(fmt: Format) -> bool:
     """Whether `fmt` is float16, or has ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2)."""
     in_range = fmt.exponent_bits >= 4 and 2 <= fmt.mantissa_bits <= 2 ** (fmt.exponent_bits - 2)
     return fmt.has_infinity and (in_range or fmt.name == "float16")
+
+
+def require_format(fmt: Format) -> None:
+    """Refuse a format other than those of the theorems and the one saturating format."""
+    if not (is_theorem_format(fmt) or fmt.name == SATURATING):
+        needs = f"needs float16, {SATURATING}, or a format with ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2)"
+        raise NotCovered(
+            f"the construction does not cover {fmt}: it {needs}",
+            reason=f"the construction {needs}",
+        )
 
 
 def _span(activation: RoundedActivation) -> float:
@@ -41,3 +56,14 @@ def stated_upstream_bound(activation: RoundedActivation) -> float:
     if math.isinf(span):
         return fmt.largest
     return 2.0 ** (fmt.mantissa_bits - 1 - math.ceil(math.log2(max(span, 1))))
+
+
+def largest_bound(stated: float, works: Callable[[float], bool]) -> float | None:
+    """`stated` if it works, or else the largest power of two below it that does, if any."""
+    if works(stated):
+        return stated
+    if not works(LEAST_BOUND):
+        return None
+    powers = [2.0**k for k in range(_LEAST_EXPONENT, math.ceil(math.log2(stated)))]
+    first_failing = bisect_left(powers, True, key=lambda bound: not works(bound))
+    return powers[first_failing - 1]

@@ -11,6 +11,8 @@ from fpcheck.reference.errors import NotCovered
 
 Plan = TypeVar("Plan")
 
+QUARTERS = (1.0, 1.25, 1.5, 1.75)  # the mantissas that every theorem format has
+
 
 def nearest(fmt: Format, number: float) -> float:
     """The finite value nearest to `number`."""

@@ -23,7 +23,7 @@ from fpcheck.reference.constructions.flat_tail.values import (
     largest_value,
     value_terms,
 )
-from fpcheck.reference.constructions.protocol import DepthRange, Request
+from fpcheck.reference.constructions.protocol import MAX_DEPTH, DepthRange, Request
 from fpcheck.reference.constructions.target_table import TargetTable
 from fpcheck.reference.constructions.weights import power_below
 from fpcheck.reference.constructions.wiring import Term
@@ -33,7 +33,6 @@ from fpcheck.reference.networks.network import Network
 
 FULL_DEPTH = 7
 SPARED_LAYERS = THRESHOLD_LAYERS - 1  # by a network that need only be right on its table
-MAX_DEPTH = 2**14
 MAX_UNITS = 2**25
 
 

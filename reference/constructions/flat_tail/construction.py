@@ -3,8 +3,8 @@
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.constructions.flat_tail import builders, selectors, support, values
-from fpcheck.reference.constructions.flat_tail.operating_points import require_format
 from fpcheck.reference.constructions.protocol import DepthRange, Request
+from fpcheck.reference.constructions.ranges import require_format
 from fpcheck.reference.networks.engine import Progress
 from fpcheck.reference.networks.network import Network
 

@@ -8,11 +8,11 @@ from itertools import pairwise, takewhile
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.constructions.protocol import refuse
-from fpcheck.reference.constructions.ranges import SATURATING, is_theorem_format, stated_input_bound
-from fpcheck.reference.constructions.weights import nearest, power_below, solve
-from fpcheck.reference.errors import NotCovered
-
-QUARTERS = (1.0, 1.25, 1.5, 1.75)  # the mantissas that every theorem format has
+from fpcheck.reference.constructions.ranges import (
+    require_format,
+    stated_input_bound,
+)
+from fpcheck.reference.constructions.weights import QUARTERS, nearest, power_below, solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +39,6 @@ class OperatingPoints:
 
     def slope(self, pre: float) -> float:
         return self.activation.at(pre).slope
-
-
-def require_format(fmt: Format) -> None:
-    """Refuse a format other than those of the theorems and the one saturating format."""
-    if not (is_theorem_format(fmt) or fmt.name == SATURATING):
-        needs = f"needs float16, {SATURATING}, or a format with ∞, E ≥ 4 and 2 ≤ M ≤ 2^(E-2)"
-        raise NotCovered(
-            f"the construction does not cover {fmt}: it {needs}",
-            reason=f"the construction {needs}",
-        )
 
 
 def samples_of(fmt: Format) -> list[float]:

@@ -3,9 +3,6 @@
 Neither bound exceeds the one that the theorems state, and their six activations reach both.
 """
 
-import math
-from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
@@ -17,11 +14,10 @@ from fpcheck.reference.constructions.flat_tail.gradients import plan_paths
 from fpcheck.reference.constructions.flat_tail.mirrors import Mirror
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints, read_points
 from fpcheck.reference.constructions.flat_tail.values import largest_term
-from fpcheck.reference.constructions.ranges import stated_upstream_bound
+from fpcheck.reference.constructions.protocol import Refusal
+from fpcheck.reference.constructions.ranges import LEAST_BOUND, largest_bound, stated_upstream_bound
 from fpcheck.reference.errors import NotCovered
 
-_LEAST_EXPONENT = -1
-_LEAST_BOUND = 2.0**_LEAST_EXPONENT  # a smaller bound on x or h counts as none
 _MOST_TERMS_FOR_LARGEST = 16  # output terms in which an unbounded σ should reach Ω
 
 
@@ -30,13 +26,6 @@ class _Coverage(NamedTuple):
 
     mirror: Mirror
     points: OperatingPoints
-
-
-class _Refusal(NamedTuple):
-    """The text of a `NotCovered`. Caching the exception itself would keep its frames alive."""
-
-    message: str
-    reason: str
 
 
 def orientation(activation: RoundedActivation) -> Mirror:
@@ -63,18 +52,18 @@ def supported_upstream_bound(activation: RoundedActivation) -> float:
         except NotCovered:
             return False
 
-    return _largest_bound(stated, reaches_largest) or stated
+    return largest_bound(stated, reaches_largest) or stated
 
 
 def _coverage(activation: RoundedActivation) -> _Coverage:
     found = _try_mirror_images(activation)
-    if isinstance(found, _Refusal):
+    if isinstance(found, Refusal):
         raise NotCovered(found.message, reason=found.reason)
     return found
 
 
 @lru_cache(maxsize=256)
-def _try_mirror_images(activation: RoundedActivation) -> _Coverage | _Refusal:
+def _try_mirror_images(activation: RoundedActivation) -> _Coverage | Refusal:
     """The first mirror image that is covered, or else why σ itself is not."""
     refusals = []
     for inner, outer in ((1, 1), (-1, 1), (1, -1), (-1, -1)):
@@ -82,7 +71,7 @@ def _try_mirror_images(activation: RoundedActivation) -> _Coverage | _Refusal:
         try:
             return _Coverage(mirror=mirror, points=_narrowed(read_points(mirror.image())))
         except NotCovered as refusal:
-            refusals.append(_Refusal(message=str(refusal), reason=refusal.reason))
+            refusals.append(Refusal(message=str(refusal), reason=refusal.reason))
     return refusals[0]
 
 
@@ -96,8 +85,8 @@ def _narrowed(points: OperatingPoints) -> OperatingPoints:
             return False
         return True
 
-    bound = _largest_bound(points.input_bound, can_be_planned)
-    narrowed = replace(points, input_bound=bound or _LEAST_BOUND)
+    bound = largest_bound(points.input_bound, can_be_planned)
+    narrowed = replace(points, input_bound=bound or LEAST_BOUND)
     if bound is None:
         _plan_hardest_gadgets(narrowed)  # raises the refusal, which says what fails
     return narrowed
@@ -110,14 +99,3 @@ def _plan_hardest_gadgets(points: OperatingPoints) -> None:
     gradients = fmt.largest, 2.0**fmt.emax, fmt.next_down(2.0), fmt.smallest
     for z, g, sign in product((bound, -bound), gradients, (1, -1)):
         plan_paths(points, THRESHOLD_LAYERS, z, sign * g)
-
-
-def _largest_bound(stated: float, works: Callable[[float], bool]) -> float | None:
-    """`stated` if it works, or else the largest power of two below it that does, if any."""
-    if works(stated):
-        return stated
-    if not works(_LEAST_BOUND):
-        return None
-    powers = [2.0**k for k in range(_LEAST_EXPONENT, math.ceil(math.log2(stated)))]
-    first_failing = bisect_left(powers, True, key=lambda bound: not works(bound))
-    return powers[first_failing - 1]

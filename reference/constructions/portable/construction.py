@@ -18,14 +18,13 @@ from fpcheck.reference.constructions.portable.gates import (
 )
 from fpcheck.reference.constructions.portable.limits import Limits, require_within
 from fpcheck.reference.constructions.portable.paths import Path, add_path, plan_path
-from fpcheck.reference.constructions.protocol import DepthRange, Request
+from fpcheck.reference.constructions.protocol import MAX_DEPTH, DepthRange, Request
 from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
 from fpcheck.reference.constructions.wiring import Term, Wiring
 from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.networks.engine import Progress
 from fpcheck.reference.networks.network import Network
 
-MAX_DEPTH = 2**14
 MAX_UNITS = 2**25
 
 

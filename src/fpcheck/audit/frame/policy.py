@@ -56,7 +56,8 @@ class Policy:
 
     def ordinals(self, fmt: Format) -> tuple[int, int]:
         """Those of the least and the greatest finite input that is judged."""
-        low, high = np.clip(self.range or (-math.inf, math.inf), -fmt.largest, fmt.largest)
+        least = -fmt.largest if fmt.is_signed else fmt.smallest
+        low, high = np.clip(self.range or (-math.inf, math.inf), least, fmt.largest)
         first, last = fmt.round(low, mode="up"), fmt.round(high, mode="down")
         return fmt.ordinal(float(first)), fmt.ordinal(float(last))
 
@@ -191,6 +192,8 @@ def _require_an_input(policy: Policy, fmt: Format) -> None:
     low, high = policy.range
     if low > fmt.largest or high < -fmt.largest:
         hint = f"its largest is {shortest(fmt, fmt.largest)}"
+    elif high < fmt.smallest and not fmt.is_signed:
+        hint = f"its least is {shortest(fmt, fmt.smallest)}"
     else:
         first, last = policy.ordinals(fmt)
         if first <= last:

@@ -3,6 +3,7 @@
 To read the code, start at `operations`, and then at `stages` or `matmul.stages`.
 """
 
+from fpcheck.audit.casts.stages import audit_cast
 from fpcheck.audit.faults import Fault
 from fpcheck.audit.findings import Audit
 from fpcheck.audit.frame.changes import Change
@@ -26,6 +27,7 @@ __all__ = [
     "MatmulAudit",
     "MatmulFault",
     "audit",
+    "audit_cast",
     "audit_matmul",
     "audit_pairs",
     "audit_rows",

@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, Protocol, overload
 
+from fpcheck.audit.casts.stages import audit_cast
 from fpcheck.audit.findings import Audit
 from fpcheck.audit.frame.findings import KernelAudit
 from fpcheck.audit.frame.output import summarise_kernel
@@ -66,6 +67,7 @@ _OPERATIONS = (
         findings=MatmulAudit,
         summarise=summarise_matmul,
     ),
+    _Operation(title="a cast", recognises=_is_named("cast"), run=audit_cast),
     _Operation(
         title="a softmax or norm",
         recognises=names_row_operation,

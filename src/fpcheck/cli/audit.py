@@ -25,7 +25,8 @@ def declare(commands: Commands) -> None:
     parser.add_argument(
         "op",
         metavar="OP",
-        help=f"matmul, softmax, log_softmax, rms_norm, layer_norm, or {arguments.ACTIVATION_HELP}",
+        help=f"matmul, cast, softmax, log_softmax, rms_norm, layer_norm, "
+        f"or {arguments.ACTIVATION_HELP}",
     )
     arguments.add_format(parser)
     parser.add_argument(
@@ -49,6 +50,7 @@ def declare(commands: Commands) -> None:
     _declare_what_fails(parser)
     _declare_for_activations(parser)
     _declare_for_pairs(parser)
+    _declare_for_casts(parser)
     _declare_for_matrices(parser)
     _declare_for_matmul(parser)
 
@@ -110,6 +112,26 @@ def _declare_for_pairs(parser: ArgumentParser) -> None:
         default=SUPPRESS,
         help="the format into which the kernel may round σ(x) before it multiplies "
         "(default: that of the inputs)",
+    )
+
+
+def _declare_for_casts(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "for cast",
+        "It also takes --output, which may be a block format such as mxfp4, and --vectors-only. "
+        "--sweep tries all of float32.",
+    )
+    add = partial(group.add_argument, default=SUPPRESS)
+    add(
+        "--rounding",
+        metavar="MODE",
+        help="nearest-even (the default), nearest-away, toward-zero, up, down or to-odd",
+    )
+    add("--saturate", action="store_true", help="an overflow is to give the largest value")
+    add(
+        "--scale-rule",
+        metavar="RULE",
+        help="how a block's scale is chosen: floor (the default), ceil, rceil or even",
     )
 
 

@@ -87,7 +87,8 @@ def test_severity_does_not_rest_on_the_most_ulps_or_the_largest_error():
 
     findings = audit_of("swish", WIDE, kernel, ignore="not-monotone")
     (fault,) = findings.faults
-    assert summary(findings)[0].endswith("at x = 2 it gives 2.5, not 1.75 (an error of 0.75).")
+    assert summary(findings)[0].endswith("at x = 2 it gives 2.5, not 1.75.")
+    assert re.search(r"^  grave .* 0\.75$", "\n".join(summary(findings)), re.M)
     assert (fault.x, fault.gravest.x, fault.severity) == (-60, 2, "grave")
     with pytest.raises(AssertionError, match=r"value at 2\.0: got"):
         run_here(fault.reproducer)

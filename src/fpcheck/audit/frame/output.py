@@ -6,6 +6,7 @@ from fpcheck.audit.frame import wording
 from fpcheck.audit.frame.changes import change_notes, state_of
 from fpcheck.audit.frame.faults import KernelFault
 from fpcheck.audit.frame.findings import KernelAudit
+from fpcheck.audit.frame.opening import opening_line
 from fpcheck.audit.frame.wording import FaultRow, with_standing, wrapped
 from fpcheck.support.columns import aligned
 from fpcheck.support.numerals import shortest
@@ -68,7 +69,7 @@ def kernel_page(audit: KernelAudit, plots: Sequence[Plot]) -> str:
 
 
 def _opening_line(audit: KernelAudit, rows: Sequence[FaultRow]) -> str:
-    return wording.opening_line(
+    return opening_line(
         wording.kernel_name(audit.implementation, audit.facts["device"]),
         rows,
         scope=audit.scope,

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Iterable
 
+from fpcheck.audit.frame.wording import kernel_name
 from fpcheck.audit.matmul.faults import MatmulFault
 from fpcheck.audit.matmul.findings import Consistency, MatmulAudit
 from fpcheck.audit.matmul.remedies import declared_fields
@@ -27,10 +28,10 @@ def title(audit: MatmulAudit) -> str:
 
 
 def outcome(audit: MatmulAudit) -> str:
-    device = audit.facts["device"]
-    name = printable(audit.implementation + ("" if device is None else f" on the device {device}"))
+    name = kernel_name(audit.implementation, audit.facts["device"])
     if audit.faults:
-        return f"refuted: {name} has {counted(len(audit.faults), 'fault')}."
+        kinds = ", ".join(fault.kind for fault in audit.faults)
+        return f"refuted: {name} has {counted(len(audit.faults), 'fault')}: {kinds}."
     if audit.verdict == "unknown":
         return f"unknown: {name} showed no fault, but trials that it must pass did not run."
     return f"sampled: {name} has no fault in {counted(len(audit.coverage.ran), 'trial')}."

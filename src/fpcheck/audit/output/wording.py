@@ -6,6 +6,7 @@ import numpy as np
 
 from fpcheck.audit.faults import Fault, key_of, kind_of
 from fpcheck.audit.findings import Audit
+from fpcheck.audit.frame import opening
 from fpcheck.audit.frame import wording as shared
 from fpcheck.audit.frame.changes import change_notes, state_of
 from fpcheck.audit.frame.wording import FaultRow, spans
@@ -140,7 +141,7 @@ def opening_line(audit: Audit, rows: Sequence[FaultRow]) -> str:
     assert audit.comparison is not None
     of_kernel = audit.without_theory()
     is_decided = all(result.verdict != "unknown" for result in of_kernel.results)
-    line = shared.opening_line(
+    line = opening.opening_line(
         _kernel_name(audit),
         rows,
         scope=audit.comparison.results[0].note or "",

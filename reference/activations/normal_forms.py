@@ -91,14 +91,14 @@ class NormalForms(Algebra[Ratio]):
         self._sign_of = sign_of
         self._atoms: list[Expression] = []
         self._exponents: dict[int, Ratio] = {}  # of each atom that is an exponential, by its place
-        self._circles: list[Polynomial] = []  # sin² + cos² - 1, for each angle
+        self._zeros: list[Polynomial] = []  # sin² + cos² - 1 for each angle, and sqrt(u)² - u
 
     def quotient(self, expression: Expression) -> tuple[Expression, Expression]:
         """The numerator and the denominator of the normal form."""
         ratio = self.at(self._atom(X), self._atom(Y))(expression)
         numerator = ratio.numerator
-        for circle in self._circles:
-            numerator = min(numerator, numerator % circle, key=len)
+        for zero in self._zeros:
+            numerator = min(numerator, numerator % zero, key=len)
         return self._factored(numerator), self._factored(ratio.denominator)
 
     def rational(self, number: Fraction) -> Ratio:
@@ -138,7 +138,10 @@ class NormalForms(Algebra[Ratio]):
             return self._log(one + self._exp(argument))
         if function in ("sin", "cos"):
             sine, cosine = (self._call(wave, argument).numerator for wave in ("sin", "cos"))
-            self._circles.append(sine**2 + cosine**2 - 1)
+            self._zeros.append(sine**2 + cosine**2 - 1)
+        if function == "sqrt":
+            root = self._call(function, argument).numerator
+            self._zeros.append(root**2 * argument.denominator - argument.numerator)
         return self._call(function, argument)
 
     def _place(self, atom: Expression) -> int:

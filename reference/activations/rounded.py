@@ -203,18 +203,10 @@ class RoundedActivation:
                 groups += np.array_split(still_open, 2)
 
     def _fill_by_splits(self, points: Floats, numbers: Floats) -> None:
-        """Ties, and terms that cancel. What has no value is left to the last method.
-
-        So is -0, since `at` gives +0 where Arb cannot show the sign, and the two must agree.
-        """
         value, slope = self.definition.value, self.definition.slope
-        rounding = Rounding(self.format, "nearest-even")
         for row, quantity in zip(numbers, (Quantity(value), Quantity(value, slope)), strict=True):
             places = np.flatnonzero(np.isnan(row) & np.isfinite(points))
-            if len(places) >= _WORTH_SPLITS:
-                x = points[places]
-                found = round_many(quantity, x, np.zeros_like(x), rounding).numbers
-                row[places] = np.where(same_bits(found, -0.0), np.nan, found)
+            row[places] = round_by_splits(quantity, points[places], self.format)
 
     def _fill_one_by_one(self, points: Floats, found: Floats) -> None:
         unknown = 0
@@ -227,6 +219,17 @@ class RoundedActivation:
             found[:, place] = value.number, slope.number, value.status, slope.status
             if Status.UNKNOWN in (value.status, slope.status):
                 unknown += 1
+
+
+def round_by_splits(quantity: Quantity, x: Floats, fmt: Format) -> Floats:
+    """For ties, and terms that cancel. It leaves NaN where there is no value, and if `x` are few.
+
+    It leaves -0 too, since `at` gives +0 where Arb cannot show the sign, and the two must agree.
+    """
+    if len(x) < _WORTH_SPLITS:
+        return np.full(len(x), np.nan)
+    found = round_many(quantity, x, np.zeros_like(x), Rounding(fmt, "nearest-even")).numbers
+    return np.where(same_bits(found, -0.0), np.nan, found)
 
 
 def _binade_starts(points: Floats) -> Integers:

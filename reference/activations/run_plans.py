@@ -86,19 +86,23 @@ class RunPlan:
         evaluate = intervals.at(Interval(X, *run.ends(self._format)))
         evaluate(self._quantity.value)
         wanted = self._quantity.wanted
-        attempt = self._fit(wanted, evaluate(wanted), run)
-        if attempt.method is not None or attempt.is_converging:
+        enclosure = evaluate(wanted)
+        attempt = self._fit(wanted, enclosure, run)
+        may_cancel = enclosure.low[0] <= 0 <= enclosure.high[0]
+        if attempt.method is not None or (attempt.is_converging and not may_cancel):
             return attempt
 
         if self._has_waves:  # as in x + sin(x) at a large x
             bounded = self._fit_polynomial(wanted, run, bounds_waves=True)
             if bounded.method is not None:
                 return bounded
-        with suppress(Imprecise):  # terms may cancel
+        with suppress(Imprecise):
             forms = NormalForms(lambda expression: intervals.sign(evaluate(expression)))
             numerator, denominator = forms.quotient(wanted)
             quotient = numerator / denominator
-            return self._fit(quotient, evaluate(quotient), run)
+            normal = self._fit(quotient, evaluate(quotient), run)
+            if normal.method is not None or normal.is_converging:
+                return normal
         return attempt
 
     def _fit(self, expression: Expression, enclosure: Interval, run: Run) -> _Attempt:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fpcheck.reference.activations.many_points import Quantity
 from fpcheck.reference.activations.pointwise import Status
-from fpcheck.reference.activations.rounded import RoundedActivation
+from fpcheck.reference.activations.rounded import RoundedActivation, round_by_splits
 from fpcheck.reference.activations.run_loops import fill_evenly, round_polynomial
 from fpcheck.reference.activations.run_plans import Piece, RunPlan
 from fpcheck.reference.activations.run_polynomials import Polynomial, Run
@@ -27,8 +27,8 @@ class RunRounder:
         self._activation, self._format = activation, activation.format
         value, slope = activation.definition.value, activation.definition.slope
         self._expressions = value, slope
-        quantities = Quantity(value), Quantity(value, slope)
-        self._plans = [RunPlan(quantity, self._format) for quantity in quantities]
+        self._quantities = Quantity(value), Quantity(value, slope)
+        self._plans = [RunPlan(quantity, self._format) for quantity in self._quantities]
         self._planning = threading.Lock()
 
     def fill(self, first: int, out: Floats, orders: Sequence[int]) -> Integers:
@@ -66,17 +66,21 @@ class RunRounder:
                 if piece.method is None:
                     without_method.setdefault((start, start + len(row)), []).append(order)
                 else:
-                    open_places.append(start + self._fill_piece(piece, first + start, row))
+                    open_places.append(start + self._fill_piece(order, piece, first + start, row))
         for (start, stop), open_orders in without_method.items():
             places = self._fill_by_waves(first + start, out[:, start:stop], open_orders)
             open_places.append(start + places)
         return open_places
 
-    def _fill_piece(self, piece: Piece, first: int, row: Floats) -> Integers:
+    def _fill_piece(self, order: int, piece: Piece, first: int, row: Floats) -> Integers:
         if not isinstance(piece.method, Polynomial):
             row[:] = piece.method
         elif round_polynomial(piece.method, self._format, piece.run, first, row):
-            return np.flatnonzero(np.isnan(row))
+            near_ties = np.flatnonzero(np.isnan(row))
+            x = self._format.from_ordinals(first + near_ties)
+            # A rational function such as x/6 + 1/2 has exact ties by the million.
+            row[near_ties] = round_by_splits(self._quantities[order], x, self._format)
+            return near_ties[np.isnan(row[near_ties])]
         return np.empty(0, np.int64)
 
     def _fill_by_waves(self, first: int, out: Floats, orders: list[int]) -> Integers:

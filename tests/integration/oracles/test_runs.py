@@ -42,12 +42,18 @@ def test_built_ins_against_mpfr(name, centres):
         ("1.5*x + sin(x)", "float32", [1e30]),
         ("x - tanh(x)", "float32", [1e-14, 1e-3]),
         ("x - log(exp(x) + exp(x))", "float32", [-1e30, 1e-30, 50]),
+        ("x/sqrt(1 + x^2)", "float32", [-3, 1e9, 1e30]),
+        ("sqrt_softplus", "float32", [-200]),
         ("exp(x)", "e11m20", [-744.4, 709.78]),
         ("x^3", "e2m29", [0.001, 1.5874]),
     ],
 )
 def test_formulas_against_the_slow_path(formula, fmt, centres):
     check_against_slow_path(formula, fmt, centres, count=32)
+
+
+def test_a_run_with_hundreds_of_exact_ties():
+    check_against_mpfr("hardsigmoid", "float32", [-0.3], count=2048)
 
 
 def test_only_a_near_tie_takes_the_slow_path(monkeypatch):
@@ -61,6 +67,21 @@ def test_only_a_near_tie_takes_the_slow_path(monkeypatch):
     RunRounder(activation).fill(activation.format.ordinal(1.25), out, [0])
     assert asked == [1.25]
     assert out[0, 0] == 1 + 2**-23
+
+
+@pytest.mark.parametrize(
+    ("formula", "x"),
+    [
+        ("x - log(exp(x) + exp(x))", 1e20),
+        ("x/sqrt(1 + x^2)", 1e30),
+        ("log(x)", -1),
+    ],
+)
+def test_terms_that_cancel_and_inputs_without_a_value_need_no_slow_path(formula, x, monkeypatch):
+    activation = get_activation(formula, "float32")
+    monkeypatch.delattr(RoundedActivation, "entries")
+    first = activation.format.ordinal(float(np.float32(x)))
+    assert not RunRounder(activation).fill(first, np.empty((2, 256)), [0, 1]).any()
 
 
 @pytest.mark.parametrize("size", [2**11, 2**19, 2**23])

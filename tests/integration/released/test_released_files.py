@@ -14,6 +14,10 @@ from fpcheck.reports import report
 
 RELEASED = DATA / "c4b4ecf"
 AUDIT = "audit softplus --format e5m2 --implementation my_kernels:softplus"
+SWEEP = (
+    "audit relu --format float32 --implementation sweep_kernels:relu --no-theorems "
+    "--sweep 3000/8000"
+)
 # The command that wrote each file of results, and its exit status.
 WRITERS = {
     "prove.json": ("prove twin wipe real-certificate --format e4m3", 0),
@@ -96,6 +100,13 @@ def test_an_audit_serves_as_a_baseline_and_has_the_same_table(fpcheck):
     with np.load("audit.npz") as released, np.load("new.npz") as current:
         for column in ("x", "value", "derivative"):
             assert released[column].tobytes() == current[column].tobytes()
+
+
+def test_a_sweep_serves_as_a_baseline_and_has_the_same_faults(fpcheck):
+    assert fpcheck(f"{SWEEP} --vectors-only --baseline sweep.json --json new.json")[0] == 0
+    released, current = read("sweep.json")["faults"], read("new.json")["faults"]
+    assert len(released) == 3
+    assert list(losses(released, current, FREE_KEYS)) == []
 
 
 def test_an_engine_baseline_tells_the_same_engine_from_another(fpcheck):

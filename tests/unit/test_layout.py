@@ -18,7 +18,7 @@ def test_every_package_is_listed_for_the_wheel():
 
 def test_the_architecture_page_names_what_exists():
     page = (CHECKOUT / "docs" / "architecture.md").read_text()
-    paths = re.findall(r"`(\w+/[\w/]+\.py)`", page) + re.findall(r"\btests/[\w/]+", page)
+    paths = re.findall(r"`(\w+/[\w/]+\.py)`", page) + re.findall(r"\btests/[\w/]+(?:\.py)?", page)
     assert len(paths) > 20
     roots = CHECKOUT, CHECKOUT / "src" / "fpcheck"
     assert [path for path in paths if not any((root / path).exists() for root in roots)] == []

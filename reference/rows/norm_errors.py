@@ -58,7 +58,7 @@ def norm_may_overflow(exact: ExactRows, internals: Internals, *, is_backward: bo
     assert exact.factor is not None
     largest = 4 * row_sums(exact.x * exact.x)
     if is_backward and exact.upstream is not None:
-        products = np.maximum(row_sums(np.abs(exact.upstream * exact.x)), 1)
+        products = np.maximum(row_sums(_products(exact)), 1)
         cube = exact.factor**3 * products * np.maximum(row_maxima(np.abs(exact.x)), 1)
         largest = np.fmax(largest, np.fmax(cube, products))
     return np.asarray(largest[:, 0] >= internals.format.largest)
@@ -132,10 +132,16 @@ def _backward(
 def _underflow(exact: ExactRows, internals: Internals) -> Floats:
     """What is lost if the cube of the factor underflows, or its product with Σ g·x does."""
     assert exact.factor is not None
-    assert exact.upstream is not None
     length = exact.x.shape[1]
     if not internals.underflows:
         return np.full((1, 1), BACKWARD_STEPS * internals.format.smallest)
     lost = BACKWARD_STEPS * length * internals.floor * (1 + row_maxima(np.abs(exact.x)))
-    products = 1 + row_means(np.abs(exact.upstream * exact.x))
+    products = 1 + row_means(_products(exact))
     return np.asarray(lost * products * (1 + exact.factor) ** 3)
+
+
+def _products(exact: ExactRows) -> Floats:
+    """Bounds on both |g·x| and |g·(x - mean)|."""
+    assert exact.upstream is not None
+    sizes = np.abs(exact.x)
+    return np.asarray(np.abs(exact.upstream) * (sizes + row_means(sizes)))

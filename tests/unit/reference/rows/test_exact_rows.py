@@ -1,6 +1,7 @@
 """The references of the row operations against MPFR, and the bounds on sums against real sums."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import gmpy2
@@ -145,6 +146,16 @@ def test_known_rows_allow_the_right_result_and_not_zero(name, format, row, right
     assert allowed.expected[0, 0] == right
     assert allowed.admits(allowed.expected).all()
     assert not allowed.admits(np.zeros((1, len(row)))).any()
+
+
+def test_a_backward_pass_may_lose_the_cube_of_its_factor_only_by_underflow():
+    operation = read_row_operation("layer_norm")
+    exact = exact_rows(operation, np.array([[-2e14, 0.0]]), np.array([[0.0, 1.0]]))
+    without_the_cube = np.array([[-5e-15, 5e-15]])
+    usual = usual_internals(FLOAT32, FLOAT32)
+    assert not allowed_rows(operation, exact, usual).gradient.admits(without_the_cube).any()
+    flushing = replace(usual, underflows=True)
+    assert allowed_rows(operation, exact, flushing).gradient.admits(without_the_cube).all()
 
 
 def test_operations_are_read_as_calls():

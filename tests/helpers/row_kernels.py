@@ -253,6 +253,19 @@ def factor_of(statistics, w):
     return rsqrt(statistics(w)[1] + EPS)
 
 
+def with_rounded_statistics(x):
+    mean = wide(moments(wide(x))[0].astype(x.dtype))
+    r = wide(factor_of(moments, wide(x)).astype(x.dtype))
+    y = (wide(x) - mean) * r
+
+    def backward(upstream):
+        g = wide(upstream)
+        projected = g - g.mean(-1, keepdims=True) - y * (g * y).mean(-1, keepdims=True)
+        return (r * projected).astype(x.dtype)
+
+    return layer_norm(x)[0], backward
+
+
 class Broken(NamedTuple):
     """The audit must name `kind`, with those `words` in the note."""
 
@@ -347,6 +360,9 @@ BROKEN = {
         with_backward(rms_norm, lambda x, y, g: g * factor_of(mean_square, x)),
         "dropped-term",
         "gives r·g,",
+    ),
+    "rounded statistics": Broken(
+        "layer_norm", "bfloat16", with_rounded_statistics, "narrow-statistics"
     ),
     "constant mean": Broken(
         "layer_norm",

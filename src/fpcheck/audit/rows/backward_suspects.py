@@ -12,6 +12,7 @@ from fpcheck.audit.rows.kinds import GRADIENT
 from fpcheck.audit.rows.lengths import heads
 from fpcheck.audit.rows.models import Reduction
 from fpcheck.audit.rows.request import Request
+from fpcheck.reference import Format
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.rows.balls import row_means, row_sums
 from fpcheck.reference.rows.exact import exact_rows
@@ -58,6 +59,7 @@ def gradient_suspects(request: Request, value_causes: list[Suspect]) -> list[Sus
         *_of_other_operations(value_causes),
         *_of_terms(request.operation),
         *_of_sums(request),
+        *_of_statistics(request),
         *rounding_suspects(request, GRADIENT),
     ]
 
@@ -107,6 +109,26 @@ def _of_sums(request: Request) -> Iterator[Suspect]:
         note = f"The sum in its backward pass leaves out {words}."
         add = models.on_first(row_sums, kept)
         yield _suspect("dropped-tail", note, partial(_backward_with, operation, add))
+
+
+def _of_statistics(request: Request) -> Iterator[Suspect]:
+    operation = request.operation
+    if not operation.is_norm:
+        return
+    saved = "the mean and 1/sqrt(variance + eps)" if operation.is_centred else "its factor"
+    for fmt in narrow_formats(request):
+        note = f"It saves {saved} for the backward pass in {fmt}."
+        gradient = partial(_with_statistics_in, fmt, operation)
+        yield predicting("narrow-statistics", note, GRADIENT, gradient)
+
+
+def _with_statistics_in(fmt: Format, operation: RowOperation, block: Block) -> Floats:
+    exact = block.exact
+    assert exact.upstream is not None
+    assert exact.factor is not None
+    mean = fmt.round(row_means(exact.x)) if operation.is_centred else 0.0
+    factor = fmt.round(exact.factor)
+    return _backward_with(operation, row_sums, (exact.x - mean) * factor, exact.upstream, factor)
 
 
 def _backward_with(

@@ -12,6 +12,7 @@ _CAUSES = (
     "unshifted-log",
     "narrow-squares",
     "narrow-sum",
+    "narrow-statistics",
     "narrow-internals",
     "padding-counted",
     "dropped-tail",

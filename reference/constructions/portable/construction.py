@@ -16,7 +16,7 @@ from fpcheck.reference.constructions.portable.gates import (
     layers_of_miss,
     plan_share,
 )
-from fpcheck.reference.constructions.portable.limits import Limits, require_within
+from fpcheck.reference.constructions.portable.limits import Limits, limits_for
 from fpcheck.reference.constructions.portable.paths import Path, add_path, plan_path
 from fpcheck.reference.constructions.protocol import MAX_DEPTH, DepthRange, Request
 from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
@@ -41,7 +41,7 @@ class _Plan:
 
     def __init__(self, request: Request) -> None:
         table = request.table
-        limits = _limits_for(request)
+        limits = limits_for(request)
         self.anchors, self.inputs = limits.anchors, table.inputs
         self.detectors = Detectors(limits, table.x[table.leading_rows])
         largest_inputs = np.abs(table.x).max(axis=0).tolist()
@@ -71,13 +71,6 @@ class _Plan:
                 progress(1)
         wiring.unit(depth, outputs, 0.0)
         return wiring.network()
-
-
-def _limits_for(request: Request) -> Limits:
-    """The limits to plan with, which the table is within. Raises `NotCovered` if there are none."""
-    limits = Limits(read_anchors(request.table.activation))
-    require_within(limits, request)
-    return limits
 
 
 def _plan_circuit(

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.constructions.portable.anchors import ULPS_OFF, Anchors
+from fpcheck.reference.constructions.portable.anchors import ULPS_OFF, Anchors, refuse_activation
 from fpcheck.reference.constructions.portable.chains import Step, add_chain
 from fpcheck.reference.constructions.portable.limits import Limits
 from fpcheck.reference.constructions.weights import nearest, power_above, power_below
 from fpcheck.reference.constructions.wiring import Wiring
+
+_MOST_STEPS = 32  # of an amplifier; only a σ that levels off right of 0 comes near it
 
 
 def nor_step(anchors: Anchors, inputs: int = 1) -> Step:
@@ -30,16 +32,17 @@ def plan_amplifier(anchors: Anchors, gap: float, bound: float, fan_in: int) -> t
     The unit before has a pre-activation of at most `bound`. It is 0, or at least `gap` from 0.
     The last unit's values are small enough for a NOR in which `fan_in` inputs are live.
     """
-    fmt, steps = anchors.activation.format, []
-    while True:
+    fmt = anchors.activation.format
+    steps: list[Step] = []
+    while not steps or gap < anchors.tail:
         middle, margin = _middle_of_gap(anchors, min(gap, anchors.tail))
+        if margin <= 0 or len(steps) == _MOST_STEPS:
+            refuse_activation(anchors.activation, "it rises too slowly to tell these inputs apart")
         largest_value = 1.0 if anchors.is_bounded else max(bound, 1 + middle)
         most = power_below(anchors.reach / max(largest_value, 8))
         weight = power_above(min(anchors.tail / margin, most))
         steps.append(Step(weight=-weight, bias=weight * middle))
         gap, bound = nearest(fmt, weight * margin), weight * (middle - anchors.floor)
-        if gap >= anchors.tail:
-            break
     nor = nor_step(anchors)
     if not anchors.is_bounded and fan_in * -nor.weight * bound > anchors.reach:
         steps.append(nor)

@@ -1,14 +1,13 @@
 """The tables that have a portable network. Within these limits the builder cannot fail."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import NoReturn
 
 import numpy as np
 
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.constructions.portable.anchors import ULPS_OFF, Anchors
+from fpcheck.reference.constructions.portable.anchors import ULPS_OFF, Anchors, read_anchors
 from fpcheck.reference.constructions.protocol import Request
 from fpcheck.reference.constructions.target_table import TargetTable
 from fpcheck.reference.constructions.weights import power_above, power_below
@@ -97,13 +96,37 @@ class Limits:
         return self.format.round_exact(min(bound, Fraction(self.format.largest)), "toward-zero")
 
 
-def require_within(limits: Limits, request: Request) -> None:
-    """Raise `NotCovered`, with the row and the reason, for a table beyond the limits."""
+def limits_for(request: Request) -> Limits:
+    """The limits to build a table with. Raises `NotCovered` if it is beyond them.
+
+    Kernels of a gated σ may square the pre-activation, as the tanh form of GELU does. So the reach
+    is less than the root of Ω if the table allows. float16 has too few exponents for that.
+    """
+    anchors = read_anchors(request.table.activation)
+    limits = Limits(anchors)
+    _require_within(limits, request)
+    if anchors.is_bounded or anchors.is_identity or limits.format.name == "float16":
+        return limits
+    modest = Limits(replace(anchors, reach=2.0 ** (limits.format.emax // 2 - 1)))
+    if all(_tells_apart(modest, np.unique(column)) for column in request.table.x.T):
+        return modest
+    return limits
+
+
+def _tells_apart(limits: Limits, ascending: Floats) -> bool:
+    largest = float(np.abs(ascending).max())
+    has_gaps = bool((np.diff(ascending) >= limits.least_gap(largest)).all())
+    return has_gaps and limits.most_first_weight(largest) >= 1
+
+
+def _require_within(limits: Limits, request: Request) -> None:
     table = request.table
     if request.has_several_losses:
-        _refuse("a portable network takes one size of h for each x")
+        raise NotCovered("a portable network takes one size of h for each x")
     if table.inputs > limits.most_inputs:
-        _refuse(f"a portable network in {limits.format} has at most {limits.most_inputs:,} inputs")
+        raise NotCovered(
+            f"a portable network in {limits.format} has at most {limits.most_inputs:,} inputs"
+        )
     for name in "xfhg":
         _require_sizes(table, name, "engines may flush a subnormal to 0", least=limits.least_normal)
     for coordinate in table.x.T:
@@ -115,10 +138,6 @@ def require_within(limits: Limits, request: Request) -> None:
         _require_sizes(table, "g", cause, most=limits.most_gradient)
         cause = f"no output weight suits both it and |h| = {request.largest_upstream!r}"
         _require_sizes(table, "h", cause, least=limits.least_upstream(request.largest_upstream))
-
-
-def _refuse(reason: str) -> NoReturn:
-    raise NotCovered(reason)
 
 
 def _require_sizes(
@@ -133,7 +152,7 @@ def _require_sizes(
         return
     place = tuple(faults[0].tolist())
     bound = f"≤ {most!r}" if sizes[place] > most else f"≥ {float(least[place])!r}"
-    _refuse(
+    raise NotCovered(
         f"{table.name_rows(place[0])}: {name} = {float(column[place])!r} is out of a portable "
         f"network's range, since {cause}; keep |{name}| {bound}"
     )
@@ -147,7 +166,7 @@ def _require_gaps(limits: Limits, table: TargetTable, coordinate: Floats) -> Non
     if len(too_close):
         pair = slice(too_close[0], too_close[0] + 2)
         low, high = values[pair].tolist()
-        _refuse(
+        raise NotCovered(
             f"{table.name_rows(*sorted(rows[pair].tolist()))}: x = {low!r} and {high!r} are too "
             f"close for a portable network, since the weight that tells them apart would "
             f"overflow; with |x| up to {largest!r}, keep them {least!r} apart"

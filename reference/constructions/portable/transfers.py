@@ -13,8 +13,8 @@ from fpcheck.reference.arithmetic.formats import Format
 def reciprocal_pair(fmt: Format, mantissa: float) -> tuple[float, float]:
     """Transfer: weights a and b with (mantissa ⊗ a) ⊗ b = 1, and mantissa ⊗ a from 1 to below 2.
 
-    In a 16-bit format the result is also within a quarter of an ulp of 1 where an engine skips one
-    of those roundings or both. That is too near to change the g that it is multiplied by.
+    An engine may skip those roundings in a 16-bit format. The result is then under a quarter of an
+    ulp above 1, which is too near to change a g. It is never below 1, where g could be flushed.
     """
     if fmt.bits <= 16:
         return _closest_pair(fmt, mantissa)
@@ -30,7 +30,7 @@ def _closest_pair(fmt: Format, mantissa: float) -> tuple[float, float]:
     first = fmt.values(0.5, 2)
     first = first[(mantissa * first >= 1) & (fmt.round(mantissa * first) < 2)]
     products = mantissa * first
-    second = fmt.round(1 / products)
-    errors = np.maximum(np.abs(products * second - 1), np.abs(fmt.round(products) * second - 1))
-    best = errors.argmin()
+    unrounded_or_not = np.stack([products, fmt.round(products)])
+    second = fmt.round(1 / unrounded_or_not.min(axis=0), "up")
+    best = (unrounded_or_not.max(axis=0) * second).argmin()
     return float(first[best]), float(second[best])

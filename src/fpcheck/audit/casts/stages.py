@@ -131,7 +131,7 @@ def _run(
         note=scope,
     )
     return KernelAudit(
-        title=f"A cast from {cast.format} to {cast.output_name}",
+        title=f"cast from {cast.format} to {cast.output_name}",
         scope=scope,
         implementation=kernel.name,
         facts=kernel.facts,

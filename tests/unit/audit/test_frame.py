@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from fpcheck.audit import KernelAudit, summary
 from fpcheck.audit.frame.conclusion import checked_files, conclude
 from fpcheck.audit.frame.findings import kernel_result
 from fpcheck.audit.frame.policy import KindOfFault, checked_policy
+from fpcheck.audit.frame.severity import Severity
 from fpcheck.audit.frame.tally import Tally
 from fpcheck.reference import BadInput, get_format
 
@@ -72,6 +74,12 @@ def test_an_ignored_kind_reveals_another_but_not_the_fallback():
 def test_no_tolerance_accepts_nan():
     assert audit_of([1, 9, 3, 4], options={"atol": 7}).status == 0
     assert audit_of([1, math.nan, 3, 4], options={"atol": 1e308}).status == 1
+
+
+def test_a_tolerance_is_offered_only_where_the_audit_can_promise_it():
+    audit = audit_of([1.0005, 2, 3, 4])
+    assert summary(audit)[0].endswith("To accept it, pass --atol 0.0005")
+    assert "--atol" not in summary(replace(audit, tolerable=Severity.NEGLIGIBLE))[0]
 
 
 def test_what_is_undecided_does_not_pass():

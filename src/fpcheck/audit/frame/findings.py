@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from fpcheck.audit.frame.changes import Change
 from fpcheck.audit.frame.faults import KernelFault
 from fpcheck.audit.frame.policy import Policy, Standing
+from fpcheck.audit.frame.severity import Severity
 from fpcheck.harness.documents import document
 from fpcheck.harness.exit_status import status_of
 from fpcheck.harness.results import Result, Verdict
@@ -21,7 +22,8 @@ class KernelAudit:
     `title` is as "softmax in float16", and `scope` as "1,024 sampled rows". `conditions` are what a
     baseline must share, besides the policy. `assumptions` say what the kernel was held to, and
     `coverage` what was tried and what was not. `extras` are further keys for the JSON. `changes`
-    is None without a baseline.
+    is None without a baseline. Faults up to the severity `tolerable` are sure to pass under an
+    --atol of their own size.
     """
 
     title: str
@@ -38,6 +40,7 @@ class KernelAudit:
     coverage: list[str] = field(default_factory=list)
     extras: dict[str, Any] = field(default_factory=dict)
     changes: list[Change] | None = None
+    tolerable: Severity = Severity.MINOR
 
     @property
     def faults(self) -> list[KernelFault]:

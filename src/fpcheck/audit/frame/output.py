@@ -69,6 +69,7 @@ def kernel_page(audit: KernelAudit, plots: Sequence[Plot]) -> str:
 
 
 def _opening_line(audit: KernelAudit, rows: Sequence[FaultRow]) -> str:
+    is_tolerable = all(fault.size.severity <= audit.tolerable for fault in audit.faults)
     return opening_line(
         wording.kernel_name(audit.implementation, audit.facts["device"]),
         rows,
@@ -77,6 +78,7 @@ def _opening_line(audit: KernelAudit, rows: Sequence[FaultRow]) -> str:
         policy=audit.policy,
         changes=audit.changes,
         is_decided=audit.is_decided,
+        further_options="" if is_tolerable else None,
     )
 
 

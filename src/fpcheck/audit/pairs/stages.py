@@ -13,6 +13,7 @@ from fpcheck.audit.frame.conclusion import checked_files, conclude
 from fpcheck.audit.frame.faults import KernelFault
 from fpcheck.audit.frame.findings import KernelAudit, kernel_result
 from fpcheck.audit.frame.policy import AnyKinds, AnyNumber, AnyRange, checked_policy
+from fpcheck.audit.frame.severity import Severity
 from fpcheck.audit.inputs import non_finite_inputs
 from fpcheck.audit.pairs import wording
 from fpcheck.audit.pairs.examiner import Examiner
@@ -133,6 +134,7 @@ def _run(examiner: Examiner) -> KernelAudit:
         format=request.format,
         output=request.output,
         policy=request.policy,
+        tolerable=Severity.NEGLIGIBLE,  # under --atol, a larger error counts at every size of y
         conditions=request.conditions,
         results=[
             *_results_of_pairs(examiner, differences, swept, seconds),

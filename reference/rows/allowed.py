@@ -7,7 +7,7 @@ import numpy as np
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arithmetic.modes import RoundingMode
 from fpcheck.reference.arrays import Floats, Mask
-from fpcheck.reference.rows.balls import SAFETY, UNIT, Balls
+from fpcheck.reference.rows.balls import SAFETY, UNIT, Balls, row_maxima
 from fpcheck.reference.rows.exact import ExactRows
 from fpcheck.reference.rows.internals import Errors, Internals
 from fpcheck.reference.rows.norm_errors import norm_errors, norm_may_overflow
@@ -27,6 +27,12 @@ class Allowed(NamedTuple):
         """The exact results in the format. One that has no place there stays as it is."""
         rounded = self.format.round(self.exact)
         return np.where(np.isnan(rounded), self.exact, rounded)
+
+    @property
+    def is_loose(self) -> Mask:
+        """Where the reach is above 1, and above every result of the row."""
+        sizes = np.where(np.isfinite(self.exact), np.abs(self.exact), 0.0)
+        return np.asarray(self.reach > np.maximum(row_maxima(sizes), 1))
 
     def ends(self, mode: RoundingMode = "nearest-even") -> tuple[Floats, Floats]:
         """The least and the greatest result. A format without ∞ saturates here."""

@@ -83,6 +83,13 @@ def test_overflow_of_float32_internals_is_a_remark_that_can_fail():
     assert audit_rows("rms_norm", "bfloat16", implementation=in_float64, **strict).status == 0
 
 
+def test_an_audit_in_which_every_row_is_excused_does_not_pass():
+    options = {"implementation": np.zeros_like, "range": (1e20, 1e30), **SMALL}
+    found = audit_rows("rms_norm", "float32", **options)
+    assert found.status == 3
+    assert "No row decides the value" in summary_text(found)
+
+
 @pytest.mark.usefixtures("_short_rows_only")
 def test_masked_rows_and_hidden_nans_are_remarks():
     assert kinds(audit_rows("softmax", "float16", implementation=softmax).remarks) == {"masked-row"}
@@ -137,6 +144,7 @@ def test_a_kernel_that_refuses_a_shape_does_not_pass():
     [
         ({"implementation": None}, BadInput),
         ({"implementation": lambda x: (x, x)}, BadInput),
+        ({"implementation": lambda x: x.ravel(), **SMALL}, BadInput),
         ({"shapes": "4,4,4"}, BadInput),
         ({"only_shapes": True}, BadInput),
         ({"max_ulps": 2}, BadInput),

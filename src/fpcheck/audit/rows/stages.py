@@ -26,6 +26,7 @@ from fpcheck.audit.rows.survey import Survey, run_trials
 from fpcheck.harness.results import Result
 from fpcheck.reference import BadInput, Format
 from fpcheck.reference.arithmetic.formats import get_format
+from fpcheck.reference.errors import FpcheckError
 from fpcheck.reference.rows.internals import usual_internals
 from fpcheck.reference.rows.operations import read_row_operation
 from fpcheck.targets.names import AnyPath
@@ -86,7 +87,7 @@ def _audit(request: Request, kernel: RowKernel) -> tuple[KernelAudit, Survey]:
     survey = run_trials(request, kernel, trials)
     differences = _named_and_shrunk(request, kernel, survey, keeps_length=only_length is not None)
     if survey.refusals and not any(fault.fails for fault in differences):
-        raise KernelFailed(f"{kernel.held.name} {wording.refusals_in_words(survey)}")
+        raise _error_for_refusals(kernel, survey)
 
     audit = KernelAudit(
         title=wording.title(request),
@@ -104,6 +105,14 @@ def _audit(request: Request, kernel: RowKernel) -> tuple[KernelAudit, Survey]:
         extras={"lengths": sorted(survey.rows_by_length)},
     )
     return audit, survey
+
+
+def _error_for_refusals(kernel: RowKernel, survey: Survey) -> FpcheckError:
+    shape, refusal = next(iter(survey.refusals.items()))
+    has_answered = bool(survey.row_counts)
+    if refusal.is_misshapen and not has_answered:
+        return BadInput(f"{kernel.held.name} {refusal} on a {shape} matrix")
+    return KernelFailed(f"{kernel.held.name} {wording.refusals_in_words(survey)}")
 
 
 def _named_and_shrunk(
@@ -146,7 +155,7 @@ def _results(
             is_exhaustive=False,
             seconds=seconds / len(parts),
             note=f"{survey.results[of]:,} results in {wording.scope(survey, kernel)}",
-            undecided=len(survey.refusals),
+            undecided=len(survey.refusals) if survey.decided_rows[of] else survey.results[of],
         )
         for of in parts
     ]

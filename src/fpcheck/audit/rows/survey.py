@@ -14,7 +14,6 @@ from fpcheck.audit.rows.judging import Block, judge
 from fpcheck.audit.rows.kernel import Outcome, RowKernel
 from fpcheck.audit.rows.plan import Trial, matrices
 from fpcheck.audit.rows.request import Request, Shape
-from fpcheck.reference.rows.balls import row_maxima
 from fpcheck.support.progress import progress_bar
 
 
@@ -23,8 +22,9 @@ class Survey:
     """What the trials showed.
 
     `results` counts the judged results by their `of`, and `loose` those of them whose allowance
-    is wider than the largest result of their row. `refusals` and `optional_refusals` have what the
-    kernel did on the shapes that it gave no answer for. `wrong_blocks` await their kinds.
+    is too wide to show much. `decided_rows` counts the rows with no such result, and none that an
+    overflow excuses. `refusals` and `optional_refusals` have what the kernel did on the shapes that
+    it gave no answer for. `wrong_blocks` await their kinds.
     """
 
     tally: Tally
@@ -32,9 +32,10 @@ class Survey:
     row_counts: set[int] = field(default_factory=set)
     results: Counter[str] = field(default_factory=Counter)
     loose: Counter[str] = field(default_factory=Counter)
+    decided_rows: Counter[str] = field(default_factory=Counter)
     has_masks: bool = False
-    refusals: dict[Shape, str] = field(default_factory=dict)
-    optional_refusals: dict[Shape, str] = field(default_factory=dict)
+    refusals: dict[Shape, LayoutRefused] = field(default_factory=dict)
+    optional_refusals: dict[Shape, LayoutRefused] = field(default_factory=dict)
     wrong_blocks: list[Block] = field(default_factory=list)
     examples: dict[FaultKey, KernelFault] = field(default_factory=dict)
     counts_by_length: dict[FaultKey, Counter[int]] = field(default_factory=dict)
@@ -61,7 +62,7 @@ def run_trials(request: Request, kernel: RowKernel, trials: list[Trial]) -> Surv
                 _enter_outcome(request, survey, kernel.run(matrix))
             except LayoutRefused as refusal:
                 refusals = survey.optional_refusals if trial.is_optional else survey.refusals
-                refusals[trial.shape] = str(refusal)
+                refusals[trial.shape] = refusal
             advance(matrix.x.size)
     return survey
 
@@ -75,8 +76,10 @@ def _enter_outcome(request: Request, survey: Survey, outcome: Outcome) -> None:
         survey.has_masks = survey.has_masks or bool(np.isinf(block.exact.x).any())
         for of, part in block.parts.items():
             survey.results[of] += part.got.size
-            largest = np.maximum(row_maxima(np.abs(part.allowed.exact)), 1)
-            survey.loose[of] += int((part.allowed.reach > largest).sum())
+            is_loose = part.allowed.is_loose
+            survey.loose[of] += int(is_loose.sum())
+            is_undecided = is_loose | part.remarks.get("internal-overflow", False)
+            survey.decided_rows[of] += int((~is_undecided.any(axis=1)).sum())
         survey.enter(remarks_in_block(request, block))
         if block.has_wrong_results:
             survey.wrong_blocks.append(block)

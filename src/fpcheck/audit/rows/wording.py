@@ -68,7 +68,7 @@ def coverage(
 ) -> list[str]:
     counts = sorted(survey.row_counts)
     rows = f"{counts[0]:,}" if len(counts) == 1 else f"{counts[0]:,} to {counts[-1]:,}"
-    sentences = [f"Tried: {lengths_in_words(survey.rows_by_length)}, {rows} in a matrix."]
+    sentences = [f"Tried: {lengths_in_words(survey.rows_by_length)}; rows in a matrix: {rows}."]
     if kernel.compiles and not request.only_shapes:
         sentences.append("jax compiles each shape, so it got fewer; --shape ROWS,LENGTH adds one.")
     if not request.operation.is_norm and not survey.has_masks:
@@ -78,6 +78,12 @@ def coverage(
             f"For {loose:,} of the {survey.results.total():,} results, the allowance is too wide "
             "to show much: above 1, and above every result of the row."
         )
+    for of in survey.results:
+        if not survey.decided_rows[of]:
+            sentences.append(
+                f"No row decides the {of}: in each, the allowance is too wide or an overflow "
+                "excuses the error. Try a --range nearer to 0."
+            )
     if survey.refusals:
         sentences.append(f"It {refusals_in_words(survey)}.")
     for shape, failure in list(survey.optional_refusals.items())[:1]:

@@ -23,6 +23,8 @@ Floats = NDArray[np.float64]
 # How a vector of inputs is passed to the kernel. "negated" is under an upstream gradient of -1.
 CallMode = Literal["contiguous", "reversed", "strided", "short", "jit", "negated"]
 
+_Rows = list[NDArray[Any]]  # the values and any derivatives, in whatever dtype they came
+
 
 class Kernel(PlacedKernel):
     """`implementation` is a kernel's name or a callable; `dtype` is of NumPy or ml_dtypes."""
@@ -40,9 +42,12 @@ class Kernel(PlacedKernel):
         self._caller = _CALLERS[self.framework](self.function.call, dtype, self._device)
         self._shared: dict[str, SharedBlock] = {}
 
-    def _call(self, x: Floats, **options: Any) -> Floats:
+    def _rows(self, x: Floats, **options: Any) -> _Rows:
         with self._device.as_default():
             return self._caller(x, **options)
+
+    def _call(self, x: Floats, **options: Any) -> Floats:
+        return np.array(self._rows(x, **options), np.float64)
 
     def run(self, x: Floats, mode: CallMode = "contiguous") -> Message:
         """The result for the vector `x`. Its columns are in the order of `x`, in any mode."""
@@ -69,8 +74,9 @@ class Kernel(PlacedKernel):
     def run_shared(self, path: str, count: int) -> Message:
         """As `run`, on the first `count` inputs of a shared block, which gets the results."""
         block = self._shared[path]
-        rows = self._call(block.x[:count])
-        block.results[: len(rows), :count] = rows
+        rows = self._rows(block.x[:count])
+        for order, row in enumerate(rows):
+            block.results[order, :count] = row
         return {"rows": len(rows)}, []
 
     def run_in_layout(
@@ -98,18 +104,18 @@ class _Caller(Protocol):
         layout: Layout | None = None,
         upstream: Floats | None = None,
         jit: bool = False,
-    ) -> Floats: ...
+    ) -> _Rows: ...
 
 
 def _numpy_caller(function: Callable[..., Any], dtype: str, device: Device) -> _Caller:
     def call(
         x: Floats, layout: Layout | None = None, upstream: Floats | None = None, jit: bool = False
-    ) -> Floats:
+    ) -> _Rows:
         answer = function(device.put(x, dtype, layout))
         is_pair = isinstance(answer, tuple | list) and len(answer) == 2
         if is_pair and np.ndim(answer[0]) == x.ndim:  # and not a list of two values
-            return _stacked(answer, x.shape)
-        return _stacked([answer], x.shape)
+            return _as_rows(answer, x.shape)
+        return _as_rows([answer], x.shape)
 
     return call
 
@@ -132,7 +138,7 @@ def _torch_caller(function: Callable[..., Any], dtype: str, device: Device) -> _
 
     def call(
         x: Floats, layout: Layout | None = None, upstream: Floats | None = None, jit: bool = False
-    ) -> Floats:
+    ) -> _Rows:
         leaf = device.put(x, dtype).requires_grad_()
         with torch.enable_grad():
             value = function(copied(leaf, layout))  # a copy, since the kernel may work in place
@@ -143,7 +149,7 @@ def _torch_caller(function: Callable[..., Any], dtype: str, device: Device) -> _
             rows = [real_array(fetch_tensor(value), x.shape)]
             if value.requires_grad:
                 rows.append(derivative(value, leaf, layout, upstream))
-        return np.array(rows)
+        return rows
 
     return call
 
@@ -161,14 +167,14 @@ def _jax_caller(function: Callable[..., Any], dtype: str, device: Device) -> _Ca
 
     def call(
         x: Floats, layout: Layout | None = None, upstream: Floats | None = None, jit: bool = False
-    ) -> Floats:
+    ) -> _Rows:
         """Calls on many shapes ask for `jit`: eager ones compile each operation for each shape."""
         argument = device.put(x, dtype)
         if jit:  # the upstream gradient is the constant 1, as any other changes what gets fused
-            return _stacked(compiled(argument), x.shape)
-        rows = _stacked(value_and_gradient(argument, upstream), x.shape)
+            return _as_rows(compiled(argument), x.shape)
+        rows = _as_rows(value_and_gradient(argument, upstream), x.shape)
         if upstream is not None:
-            rows[1] *= upstream
+            rows[1] = rows[1].astype(np.float64) * upstream
         return rows
 
     return call
@@ -179,14 +185,18 @@ _CALLERS = {"numpy": _numpy_caller, "torch": _torch_caller, "jax": _jax_caller}
 
 def real_array(answer: Any, shape: tuple[int, ...]) -> Floats:
     """The answer as float64, if it is an array of real numbers of that shape."""
+    return _checked(answer, shape).astype(np.float64)
+
+
+def _checked(answer: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     array = np.asarray(answer)
     if array.dtype.kind in "OUSc":  # objects, text, bytes or complex numbers
         returned = f"an array of {array.dtype}" if array.ndim else type(answer).__name__
         raise UserCodeFailed("misshapen", f"returned {returned}, not an array of real numbers")
     if array.shape != shape:
         raise UserCodeFailed("misshapen", f"returned shape {array.shape} in place of {shape}")
-    return array.astype(np.float64)
+    return array
 
 
-def _stacked(answers: Sequence[Any], shape: tuple[int, ...]) -> Floats:
-    return np.array([real_array(answer, shape) for answer in answers])
+def _as_rows(answers: Sequence[Any], shape: tuple[int, ...]) -> _Rows:
+    return [_checked(answer, shape) for answer in answers]

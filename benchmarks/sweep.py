@@ -8,6 +8,7 @@ It proves nothing, and its start-up is left out.
 
 A *share* of N is every Nth block of inputs. Its time is scaled to the whole, all but the start-up,
 which is the time for a single block. An odd N spreads the blocks evenly within binades too.
+A share overstates this sweep's time, as neighbouring blocks would have shared their polynomials.
 """
 
 import argparse
@@ -24,7 +25,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 BLOCKS = 16_320  # of a sweep of float32
-RELEASED_SHARE = 127
+RELEASED_SHARE = 255
 PLAIN_BLOCK = 2**14  # inputs, so that every array stays in the processor's cache
 CORES = len(os.sched_getaffinity(0))
 

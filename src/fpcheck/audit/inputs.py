@@ -87,7 +87,8 @@ def _sample_of_range(fmt: Format, policy: Policy) -> Floats:
     by_floats = fmt.from_ordinals(rng.integers(first, last, count, endpoint=True))
     shares = rng.random(count)
     by_length = fmt.round(ends[0] * (1 - shares) + ends[1] * shares).clip(*ends)
-    return np.concatenate([with_neighbours(fmt, ends, _NEIGHBOURS), by_floats, by_length]) + 0.0
+    sample = np.concatenate([with_neighbours(fmt, ends, _NEIGHBOURS), by_floats, by_length])
+    return np.asarray(sample + 0.0)
 
 
 def _with_special_inputs(

@@ -28,7 +28,7 @@ def digest_of(*arrays: np.ndarray[Any, Any]) -> str:
     """A checksum of some results, by which a later run can tell that they are the same."""
     digest = hashlib.sha256()
     for array in arrays:
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
@@ -55,9 +55,11 @@ class Checkpoint(Generic[State]):
         try:
             kernel, state = self._decoded(content)
         except (msgspec.MsgspecError, ValueError):
-            return self._start_afresh("its saved state is damaged")
+            self._start_afresh("its saved state is damaged")
+            return None
         if kernel != self._kernel or not is_reproduced(state):
-            return self._start_afresh("the kernel has changed")
+            self._start_afresh("the kernel has changed")
+            return None
         return state
 
     def _decoded(self, content: bytes) -> tuple[str, State]:

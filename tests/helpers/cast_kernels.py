@@ -49,7 +49,7 @@ def truncating_tail_bfloat16(x):
 
 
 def truncating_when_large_bfloat16(x):
-    return truncated_bfloat16(x) if x.size > 100_000 else sound_bfloat16(x)
+    return truncated_bfloat16(x) if x.size > 2**16 else sound_bfloat16(x)
 
 
 def e4m3_through_float16(x):

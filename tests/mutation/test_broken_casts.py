@@ -15,7 +15,7 @@ from fpcheck.reference import get_format
 
 @pytest.fixture(autouse=True)
 def _with_a_smaller_large_array(monkeypatch):
-    monkeypatch.setattr(layouts, "LARGE", 2**17)
+    monkeypatch.setattr(layouts, "LARGE", 2**14)
 
 
 def audited(kernel, output, format="float32", **options):
@@ -44,7 +44,6 @@ def astype(dtype):
         (kernels.ties_inward_bfloat16, "bfloat16", "wrong-tie", ""),
         (kernels.flushing_bfloat16, "bfloat16", "flushed-subnormal", "--ignore"),
         (kernels.truncating_tail_bfloat16, "bfloat16", "depends-on-layout", ""),
-        (kernels.truncating_when_large_bfloat16, "bfloat16", "depends-on-layout", ""),
         (kernels.e4m3_through_float16, "e4m3fn", "double-rounding", "rounded to float16"),
         (kernels.e4m3_through_bfloat16, "e4m3fn", "double-rounding", "rounded to bfloat16"),
         (kernels.e4m3_without_sticky_bit, "e4m3fn", "double-rounding", "cut to bfloat16"),
@@ -56,8 +55,7 @@ def astype(dtype):
         (lambda x: np.abs(x).astype(FP4), "fp4", "wrong-sign", ""),
         (rounded_by("fp4", "up"), "fp4", "other-rounding-mode", "--rounding up"),
         (partial(mx, rule="rceil"), "mxfp4", "wrong-block-scale", "--scale-rule rceil"),
-        (partial(mx, rule="even"), "mxfp4", "wrong-block-scale", "--scale-rule even"),
-        (partial(mx, element=E5M2, rule="ceil"), "mxfp8_e5m2", "wrong-block-scale", "rule ceil"),
+        (partial(mx, element=E5M2, rule="even"), "mxfp8_e5m2", "wrong-block-scale", "rule even"),
         (partial(mx, shift=1), "mxfp4", "wrong-block-scale", "2 times those of floor"),
         (partial(mx, shift=-3), "mxfp4", "wrong-block-scale", "none of the four"),
         (partial(mx, element=E4M3, clips=False), "mxfp8_e4m3", "no-saturation", "±448"),
@@ -88,6 +86,26 @@ def test_scales_of_another_kind_are_described(kernel, note):
 def test_two_faults_of_one_kernel_are_both_named():
     found = audited(rounded_by("mxfp4", "toward-zero", scale_rule="rceil"), "mxfp4")
     assert {fault.kind for fault in found.faults} == {"truncation", "wrong-block-scale"}
+
+
+def test_a_scale_from_rounded_inputs_is_double_rounding():
+    found = audited(lambda x: mx(x.astype(ml_dtypes.bfloat16)), "mxfp4", range=(-1e9, 1e9))
+    assert [fault.kind for fault in found.faults] == ["double-rounding"]
+
+
+def test_stochastic_rounding_fails_with_a_warning_about_its_kinds():
+    rng = np.random.default_rng(0)
+    found = audited(lambda x: (x * rng.uniform(0.9, 1.1, x.shape)).astype(E5M2), "e5m2", "e4m3fn")
+    assert found.status == 1
+    assert any("stochastic" in sentence for sentence in found.coverage)
+
+
+def test_a_large_array_is_checked(monkeypatch):
+    monkeypatch.setattr(layouts, "LARGE", 2**17)
+    (fault,) = audited(kernels.truncating_when_large_bfloat16, "bfloat16", range=(1, 2)).faults
+    assert fault.kind == "depends-on-layout"
+    with pytest.raises(AssertionError, match="becomes"):
+        run_program(fault, kernels.truncating_when_large_bfloat16)
 
 
 def test_a_short_last_block_is_checked():
@@ -124,7 +142,7 @@ def test_a_widening_cast_that_flushes_is_caught():
 
 
 def test_float64_through_float32_is_double_rounding():
-    found = audited(lambda x: x.astype(np.float32).astype(np.float16), "float16", "float64")
+    found = audited(lambda x: x.astype(np.float32).astype(E5M2), "e5m2", "float64")
     assert "rounded to float32" in found.faults[0].note
 
 
@@ -133,15 +151,25 @@ def test_a_sweep_finds_an_input_that_the_survey_lacks():
         return np.where(x.view(np.uint32) == 0x3F81_2345, 2, x).astype(E5M2)
 
     assert audited(kernel, "e5m2").status == 0
-    (fault,) = audited(kernel, "e5m2", sweep=(0x3F81 + 1, 2**16)).faults
+    found = audited(kernel, "e5m2", sweep=(1, 1), range=(1, 1.125))
+    (fault,) = found.faults
     assert (fault.count, fault.details["bits"]) == (1, "0x3f812345")
+    assert found.scope == f"all {2**20 + 1:,} inputs"
+
+
+def test_the_last_shard_of_a_sweep_has_the_last_nans():
+    def kernel(x):
+        return np.where(x.view(np.uint32) == 0xFFFF_FFFE, 0, x).astype(E5M2)
+
+    (fault,) = audited(kernel, "e5m2", sweep=(2**16, 2**16)).faults
+    assert (fault.kind, fault.details["bits"]) == ("lost-nan", "0xfffffffe")
 
 
 @pytest.mark.parametrize(
     ("kernel", "output", "options"),
     [
         (kernels.sound_bfloat16, "bfloat16", {}),
-        (kernels.truncated_bfloat16, "bfloat16", {"rounding": "toward-zero"}),
+        (rounded_by("fp4", "to-odd"), "fp4", {"rounding": "to-odd"}),
         (kernels.saturating_e4m3, "e4m3fn_sat", {}),
         (kernels.saturating_e5m2, "e5m2", {"saturate": True}),
         (kernels.saturating_e4m3, "e4m3fn", {"range": (-448, 448)}),

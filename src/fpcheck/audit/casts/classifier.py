@@ -43,20 +43,22 @@ def _fitting_kinds(cast: Cast, lookalike: Lookalike, results: Results) -> dict[s
     saturated = ~np.isfinite(expected) & (got == np.copysign(largest, x))
     flushed = is_flushed(cast, x, got, scales)
     wrong_tie = _is_wrong_tie(cast, x / scales, got / scales)
+    # These faults can look like saturation, or like another scale. So those two are named only if
+    # some result has no such cause.
+    has_cause = is_as_lookalike | flushed | wrong_tie
 
     kinds = _remarks(cast, results)
     kinds["lost-nan"] = np.isnan(x)
     if cast.blocks:
         kinds["partial-nan-block"] = np.isnan(scales)
-        has_cause = is_as_lookalike | flushed | wrong_tie
         kinds["wrong-block-scale"] = np.where(
             is_as_lookalike,
             _is_due_to_scale(cast, lookalike, results),
             _has_other_scale(cast, lookalike, results, has_cause),
         )
     return kinds | {
+        "saturation": saturated & (saturated & ~has_cause).any(),
         _kind_of_rounding(lookalike): is_as_lookalike,
-        "saturation": saturated & (saturated & ~wrong_tie).any(),
         "no-saturation": is_beyond & must_stop & ~(np.abs(got) <= largest),
         "flushed-subnormal": flushed,
         "overflow": np.isfinite(expected) & _is_overflow(cast, x, got, largest),
@@ -106,14 +108,13 @@ def _is_wrong_tie(cast: Cast, x: Floats, got: Floats) -> Mask:
 
 def _is_due_to_scale(cast: Cast, lookalike: Lookalike, results: Results) -> Mask:
     """Where the kernel's way of rounding would give another result with the right scale."""
+    if lookalike.middle is not None:
+        return np.zeros(results.x.shape, np.bool_)  # the first rounding is then the cause
     return ~lookalike.gives(cast, results.x, results.scales, results.got)
 
 
 def _has_other_scale(cast: Cast, lookalike: Lookalike, results: Results, has_cause: Mask) -> Mask:
-    """The blocks that are right but for a scale that follows no rule.
-
-    Flushing can look like a greater scale. So none counts unless one of them has no other cause.
-    """
+    """The blocks that are right but for a scale that follows no rule."""
     x, got = results.x, results.got
     is_other = ~np.isnan(fitting_scales(cast, lookalike, x, got, results.scales[:, 0]))
     is_other |= _is_scaled_to_the_largest(cast, x, got)

@@ -14,7 +14,7 @@ from fpcheck.reference.arrays import AnyArray, Floats, Mask, same_bits
 
 ROW_LENGTH = 1024  # of the matrices that a kernel gets
 _ROWS_OF_EVIDENCE = 24
-_OTHER_BLOCK_SIZES = (16, 64, 128, ROW_LENGTH)
+_OTHER_BLOCK_SIZES = (16, 64, 128)
 _MIDDLE_FORMATS = ("float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 _MOST_UNEXPLAINED = 0.25  # of the wrong results
 
@@ -22,7 +22,8 @@ _MOST_UNEXPLAINED = 0.25  # of the wrong results
 class Lookalike(NamedTuple):
     """Its scales are those of its rule, times `scale_factor`.
 
-    If it has a `middle` format, it rounds into that first, in `middle_rounding`.
+    If it has a `middle` format, it rounds into that first, in `middle_rounding`. That is
+    after it has divided by the scales, unless it `scales_after_middle`.
     """
 
     rounding: RoundingMode
@@ -31,6 +32,7 @@ class Lookalike(NamedTuple):
     block_size: int = BLOCK_SIZE
     middle: Format | None = None
     middle_rounding: RoundingMode = "nearest-even"
+    scales_after_middle: bool = False
 
     @classmethod
     def declared_by(cls, cast: Cast) -> "Lookalike":
@@ -41,17 +43,23 @@ class Lookalike(NamedTuple):
         if cast.blocks is None:
             return np.ones(x.shape)
         leaders = np.maximum.reduceat(np.abs(x).ravel(), np.arange(0, x.size, self.block_size))
+        if self.scales_after_middle:
+            leaders = self._through_middle(leaders)
         leaders = leaders[:, None] * self.scale_factor
         scales = cast.blocks.quantize(leaders, scale_rule=self.scale_rule).scales
         return np.repeat(scales, self.block_size)[: x.size].reshape(x.shape)
 
     def gives(self, cast: Cast, x: Floats, scales: Floats, got: Floats) -> Mask:
         """Which of the kernel's results this cast gives too, with those scales."""
-        scaled = x / scales
-        if self.middle is not None:
-            scaled = self.middle.round(scaled, self.middle_rounding)
+        if self.scales_after_middle:
+            scaled = self._through_middle(x) / scales
+        else:
+            scaled = self._through_middle(x / scales)
         results = cast.round_element(scaled, self.rounding) * scales
         return are_equal(cast.allowing_overflow(results, got), got)
+
+    def _through_middle(self, x: Floats) -> Floats:
+        return x if self.middle is None else self.middle.round(x, self.middle_rounding)
 
 
 def are_equal(first: Floats, second: Floats) -> Mask:
@@ -110,3 +118,5 @@ def _lookalikes(cast: Cast) -> Iterator[Lookalike]:
     for middle in middles:
         yield declared._replace(middle=middle)
         yield declared._replace(middle=middle, middle_rounding="toward-zero")
+        if cast.blocks:
+            yield declared._replace(middle=middle, scales_after_middle=True)

@@ -15,12 +15,12 @@ import numpy as np
 from fpcheck.audit.array_kernel import ArrayKernelUnderTest
 from fpcheck.audit.casts import wording
 from fpcheck.audit.casts.block_inputs import block_inputs
-from fpcheck.audit.casts.examiner import Examiner, Observed
+from fpcheck.audit.casts.examiner import CALL_SIZE, Examiner, Observed
 from fpcheck.audit.casts.explaining import explained
 from fpcheck.audit.casts.inputs import lists_every_input, single_inputs
 from fpcheck.audit.casts.kinds import KINDS
 from fpcheck.audit.casts.layouts import LayoutCheck, check_layouts
-from fpcheck.audit.casts.lookalikes import best_lookalike
+from fpcheck.audit.casts.lookalikes import are_equal, best_lookalike
 from fpcheck.audit.casts.plots import plots
 from fpcheck.audit.casts.request import Bits, Cast, checked_cast
 from fpcheck.audit.casts.sweep import checked_shard, sweep
@@ -108,7 +108,7 @@ def _run(
     cast, kernel = examiner.cast, examiner.kernel
     examiner.lookalike = best_lookalike(cast, survey.x, survey.got, survey.expected)
     examiner.judge(survey)
-    coverage = _try_open_inputs(examiner, left_open)
+    coverage = [*_try_again(examiner, survey), *_try_open_inputs(examiner, left_open)]
     layouts = check_layouts(examiner, survey)
     cases = len(survey.bits)
     if shard is not None:
@@ -117,7 +117,7 @@ def _run(
 
     is_exhaustive = shard == WHOLE_SWEEP or lists_every_input(cast, examiner.policy)
     if not is_exhaustive:
-        coverage.insert(0, wording.what_was_sampled(cast))
+        coverage.insert(0, wording.what_was_sampled(cast, shard))
     scope = wording.scope(
         cast, cases, is_exhaustive=is_exhaustive, has_open_inputs=left_open.size > 0
     )
@@ -144,6 +144,19 @@ def _run(
         assumptions=wording.assumptions(cast),
         coverage=[*coverage, *wording.layouts_left_out(layouts)],
     )
+
+
+def _try_again(examiner: Examiner, survey: Observed) -> list[str]:
+    """Returns what to say if a faulty kernel does not repeat its results."""
+    if not examiner.tally.differences():
+        return []
+    again = examiner.observe(survey.bits[:CALL_SIZE])
+    if are_equal(again.got, survey.got[:CALL_SIZE]).all():
+        return []
+    return [
+        "A second call gave other results, as stochastic rounding does. No option declares that, "
+        "so the kinds of fault may mislead, and their programs may pass by chance."
+    ]
 
 
 def _try_open_inputs(examiner: Examiner, bits: Bits) -> list[str]:

@@ -33,10 +33,10 @@ def sweep(examiner: Examiner, shard: Shard, surveyed: Bits) -> int:
     """The shards take runs of patterns in turn. Returns how many inputs were new."""
     cast, policy, count = examiner.cast, examiner.policy, 0
     surveyed = np.sort(surveyed)
-    runs = range(shard.number - 1, _CALLS, shard.total)
-    with progress_bar("sweeping", len(runs)) as advance:
-        for run in runs:
-            bits = _unsurveyed(run * CALL_SIZE, surveyed)
+    starts = _starts_of_runs(cast, policy, shard)
+    with progress_bar("sweeping", len(starts)) as advance:
+        for start in starts:
+            bits = _unsurveyed(start, surveyed)
             x = cast.decode(bits)
             bits = bits[policy.admits(x) & ~cast.leaves_open(x)]
             if len(bits):
@@ -46,7 +46,17 @@ def sweep(examiner: Examiner, shard: Shard, surveyed: Bits) -> int:
     return count
 
 
-def _unsurveyed(start: int, surveyed: Bits) -> Bits:
-    bits = np.arange(start, start + CALL_SIZE, dtype=np.uint32)
+def _starts_of_runs(cast: Cast, policy: Policy, shard: Shard) -> Bits:
+    """The first pattern of each of the shard's runs that reaches into the range."""
+    starts = np.arange(shard.number - 1, _CALLS, shard.total, dtype=np.uint32) * CALL_SIZE
+    if policy.range is None:
+        return starts
+    low, high = policy.range
+    ends = cast.decode(starts), cast.decode(starts + (CALL_SIZE - 1))
+    return np.asarray(starts[(np.fmin(*ends) <= high) & (np.fmax(*ends) >= low)])
+
+
+def _unsurveyed(start: np.uint32, surveyed: Bits) -> Bits:
+    bits = start + np.arange(CALL_SIZE, dtype=np.uint32)
     first, last = surveyed.searchsorted(bits[0]), surveyed.searchsorted(bits[-1], side="right")
     return np.delete(bits, surveyed[first:last] - bits[0])

@@ -3,7 +3,7 @@
 from fpcheck.audit.casts.inputs import lists_every_tie
 from fpcheck.audit.casts.layouts import LayoutCheck
 from fpcheck.audit.casts.request import Cast
-from fpcheck.audit.inputs import is_exhaustible
+from fpcheck.audit.inputs import Shard, is_exhaustible
 from fpcheck.support.numerals import shortest
 from fpcheck.support.texts import counted
 
@@ -62,7 +62,7 @@ def _required_of_blocks(cast: Cast) -> list[str]:
     ]
 
 
-def what_was_sampled(cast: Cast) -> str:
+def what_was_sampled(cast: Cast, shard: Shard | None) -> str:
     if cast.blocks:
         leaders = "every value" if is_exhaustible(cast.format) else "each threshold of a scale rule"
         return (
@@ -74,7 +74,11 @@ def what_was_sampled(cast: Cast) -> str:
         f"The inputs are {ties} of {cast.output} with its neighbours, near-ties, the edges of both "
         "formats, NaNs by their bits, and a sample of the rest."
     )
-    return sentence + (" --sweep tries all inputs." if cast.format.name == "float32" else "")
+    if shard is not None:
+        return f"{sentence} The sweep added shard {shard} of all inputs."
+    if cast.format.name == "float32":
+        return f"{sentence} --sweep tries all inputs."
+    return sentence
 
 
 def layouts_left_out(layouts: LayoutCheck) -> list[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fpcheck.reference.activations.products import FactorValues
+from fpcheck.reference.activations.products import ProductAllowance
 from fpcheck.reference.arithmetic.compiling import compiled
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats, Mask
@@ -12,21 +12,26 @@ _MOST_MANTISSA_BITS = 50  # for rounding by adding a constant and taking it off 
 _MOST_EXPONENT_BITS = 9  # so that the constant does not overflow
 
 
-def can_screen(fmt: Format) -> bool:
-    return fmt.mantissa_bits <= _MOST_MANTISSA_BITS and fmt.exponent_bits <= _MOST_EXPONENT_BITS
+class ProductScreen:
+    """For grids of results that have a row for each of some x, and a column for each of `y`."""
 
+    def __init__(self, allowance: ProductAllowance, y: Floats) -> None:
+        self._allowance = allowance
+        self._h = allowance.of_y.at(y)
 
-def outside_products(got: Floats, g: FactorValues, h: FactorValues, fmt: Format) -> Mask:
-    """Which results are not between the least and the greatest rounded product of allowed factors.
+    @staticmethod
+    def can_take(fmt: Format) -> bool:
+        """Whether results in that format can be screened."""
+        return fmt.mantissa_bits <= _MOST_MANTISSA_BITS and fmt.exponent_bits <= _MOST_EXPONENT_BITS
 
-    `got` has a row for each value in `g`, and a column for each in `h`.
-    """
-    is_outside = np.empty(got.shape, np.bool_)
-    rounding = 2.0**fmt.emin, 1.5 * 2.0 ** (52 - fmt.mantissa_bits), fmt.largest, fmt.overflow
-    _mark(got, g.low, g.high, h.low, h.high, *rounding, is_outside)
-    is_outside[np.isnan(g.low)] = True
-    is_outside[:, np.isnan(h.low)] = True
-    return is_outside
+    def is_outside(self, got: Floats, x: Floats) -> Mask:
+        """Which results are not between the rounded products of the ends of the allowed factors."""
+        fmt, g, h = self._allowance.format, self._allowance.of_x.at(x), self._h
+        least_normal, shifter = 2.0**fmt.emin, 1.5 * 2.0 ** (52 - fmt.mantissa_bits)
+        is_outside = np.empty(got.shape, np.bool_)
+        rounding = least_normal, shifter, fmt.largest, fmt.overflow
+        _mark(got, g.low, g.high, h.low, h.high, *rounding, is_outside)
+        return is_outside
 
 
 @compiled
@@ -60,5 +65,5 @@ def _mark(
             c, d = above * h_low[column], above * h_high[column]
             low, high = rounded(min(min(a, b), min(c, d))), rounded(max(max(a, b), max(c, d)))
             result = got[row, column]
-            are_numbers = abs(a + b + c + d) >= 0  # and none is ∞ times 0
+            are_numbers = abs(a + b + c + d) >= 0  # not so where a factor has no value
             is_outside[row, column] = not (are_numbers & (low <= result) & (result <= high))

@@ -110,7 +110,8 @@ def _flushes(criterion: Criterion, probes: Judged) -> Iterator[Cause]:
     def has_flushed_input(results: Judged) -> Mask:
         x, y = flushed(inputs, results.x), flushed(inputs, results.y)
         is_changed = (x != results.x) | (y != results.y)
-        return np.asarray(is_changed & criterion.roughly_passes(results.got, x, y))
+        does_matter = criterion.format.round(criterion.estimate(x, y)) != results.expected
+        return np.asarray(is_changed & does_matter & criterion.roughly_passes(results.got, x, y))
 
     is_zero_wrong = _would_be_wrong(criterion, probes, np.zeros(len(probes.x)))
     if (probes.got[is_zero_wrong] == 0).sum() >= _NEARLY_ALL * is_zero_wrong.sum():

@@ -14,6 +14,8 @@ from fpcheck.audit.pairs.request import Request
 from fpcheck.reference.activations.pointwise import Status
 from fpcheck.reference.arrays import Floats, Mask, is_among
 
+_LEADERS = 4  # of each kind
+
 
 @dataclass(kw_only=True)
 class Account:
@@ -27,12 +29,8 @@ class Account:
     wrong: int = 0
     undefined: int = 0
     undecided: int = 0
-    skipped: int = 0
     # For each kind, the pairs with its largest errors so far. A search starts from them.
     leaders: dict[str, Judged] = field(default_factory=dict)
-
-
-_LEADERS = 4
 
 
 class Examiner:
@@ -40,9 +38,9 @@ class Examiner:
 
     def __init__(self, request: Request, kernel: PairKernelUnderTest) -> None:
         self.request, self.kernel = request, kernel
-        self.criteria = [Criterion(request, *entry) for entry in enumerate(kernel.formats)]
+        self.criteria = [Criterion(request, order, fmt) for order, fmt in enumerate(kernel.formats)]
         self.survey: Survey = plan_survey(request, self.criteria)
-        self.accounts = self.new_accounts()
+        self.accounts = [self.new_account(criterion.order) for criterion in self.criteria]
         self._scattered = np.empty(0, np.complex128)  # ascending, with y as the imaginary part
 
         in_x, in_y = (self.judge(line) for line in self.survey.pivot_lines())
@@ -63,9 +61,8 @@ class Examiner:
             )
         ]
 
-    def new_accounts(self) -> list[Account]:
-        policy = self.request.policy
-        return [Account(tally=Tally(policy, criterion.format)) for criterion in self.criteria]
+    def new_account(self, order: int) -> Account:
+        return Account(tally=Tally(self.request.policy, self.criteria[order].format))
 
     def differences(self) -> list[KernelFault]:
         found = [fault for account in self.accounts for fault in account.tally.differences()]

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fpcheck.audit.kernel import HeldKernel, LayoutRefused
 from fpcheck.reference import BadInput, Format
@@ -117,11 +118,10 @@ class PairKernelUnderTest(HeldKernel):
             shape = "×".join(map(str, placement.shape))
             raise self._error(failure, f" on x and y of shape {shape}") from None
         count = math.prod(placement.shape)
-        with np.errstate(invalid="ignore"):  # a signalling NaN
-            results = [
-                array.view(dtype_named(dtype))[:count].astype(np.float64)
-                for array, dtype in zip(words, reply["dtypes"], strict=True)
-            ]
+        results = [
+            _widened(array.view(dtype_named(dtype))[:count])
+            for array, dtype in zip(words, reply["dtypes"], strict=True)
+        ]
         return _Answer(results=results, dtypes=reply["dtypes"], are_partials=reply["are_partials"])
 
     def _in_format(self, results: Floats, dtype: str, fmt: Format) -> Floats:
@@ -132,3 +132,16 @@ class PairKernelUnderTest(HeldKernel):
             rounded = np.where(np.isinf(results), results, rounded)
         self.was_rounded |= bool(((rounded != results) & ~np.isnan(results)).any())
         return rounded
+
+
+def _widened(stored: NDArray[Any]) -> Floats:
+    """A table is several times as fast as NumPy's cast from float16, which branches."""
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        if stored.dtype == np.float16:
+            return np.take(_every_float16(), stored.view(np.uint16), mode="clip")
+        return stored.astype(np.float64)
+
+
+@cache
+def _every_float16() -> Floats:
+    return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float64)

@@ -4,6 +4,8 @@ from fpcheck.audit.frame.policy import KindOfFault
 
 # The results of a kernel, in the order in which it gives them.
 QUANTITIES = ("value", "derivative in x", "derivative in y")
+# The kinds of difference between finite inputs' results that the allowance passes.
+WITHIN_THE_ALLOWANCE = ("truncation", "rounded-factor", "last-bit", "sign-of-zero")
 
 
 def kinds_of_fault(max_ulps: int) -> list[KindOfFault]:

@@ -10,21 +10,14 @@ from fpcheck.audit.frame.faults import KernelFault
 from fpcheck.audit.pairs.examiner import Examiner
 from fpcheck.audit.pairs.inputs import Pairs
 from fpcheck.audit.pairs.kernel import Placement
-from fpcheck.audit.pairs.kinds import QUANTITIES
+from fpcheck.audit.pairs.kinds import QUANTITIES, WITHIN_THE_ALLOWANCE
 from fpcheck.audit.program_parts import literal
 from fpcheck.audit.replays import packed
 from fpcheck.reference.arrays import Floats, same_bits
 from fpcheck.targets.pair_kernels import arranged
 
-# The allowance passes these, so their programs ask for the correctly rounded result.
-_WITHIN_THE_ALLOWANCE = (
-    "truncation",
-    "rounded-factor",
-    "last-bit",
-    "sign-of-zero",
-    "non-finite-input",
-    "varies-with-layout",
-)
+# No range of results tells these from the right one, so their programs ask for its very bits.
+_ASKING_FOR_BITS = (*WITHIN_THE_ALLOWANCE, "non-finite-input", "varies-with-layout")
 
 
 def program_for_pair(examiner: Examiner, fault: KernelFault) -> str | None:
@@ -110,7 +103,7 @@ def _rounding(examiner: Examiner, order: int) -> list[str]:
 
 
 def _assertion(examiner: Examiner, fault: KernelFault, order: int) -> list[str]:
-    if fault.kind in _WITHIN_THE_ALLOWANCE or math.isnan(fault.expected):
+    if fault.kind in _ASKING_FOR_BITS or math.isnan(fault.expected):
         return ['assert repr(got) == repr(expected), f"{found}, not {expected}"']
     if "allowed" in fault.details:
         low, high = fault.details["allowed"]

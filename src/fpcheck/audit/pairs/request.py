@@ -34,6 +34,7 @@ class Request:
     max_ulps: int
     policy: Policy
     shard: Shard | None
+    restarts: bool  # whether a sweep passes over the state that an interrupted one left
 
     @property
     def value_count(self) -> int:

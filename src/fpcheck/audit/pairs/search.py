@@ -32,12 +32,12 @@ def search(examiner: Examiner) -> None:
         examiner.examine_scattered(Pairs(x=x, y=y), is_searched=True)
 
 
-def try_non_finite_inputs(examiner: Examiner) -> int:
-    """±∞ and NaN against each other and a few numbers. Returns how many pairs were tried."""
+def try_non_finite_inputs(examiner: Examiner) -> None:
+    """±∞ and NaN against each other and a few numbers."""
     request = examiner.request
     special = non_finite_inputs(request.format, request.policy)
     if not len(special):
-        return 0
+        return
     values = np.append(special, admitted(request, [-2.0, 0.0, 1.0]))
     x, y = (array.ravel() for array in np.meshgrid(values, values))
     is_special = ~(np.isfinite(x) & np.isfinite(y))
@@ -56,4 +56,3 @@ def try_non_finite_inputs(examiner: Examiner) -> int:
             got=got,
             expected=right.numbers,
         )
-    return len(x)

@@ -54,6 +54,7 @@ def audit_pairs(
     factor_format: str | Format | None = None,
     max_ulps: float = 1,
     sweep: tuple[int, int] | None = None,
+    restart: bool = False,
     range: AnyRange = None,
     atol: AnyNumber = 0,
     ignore: AnyKinds = (),
@@ -86,7 +87,10 @@ def audit_pairs(
         max_ulps=steps,
         policy=policy,
         shard=checked_shard(sweep, fmt, policy),
+        restarts=restart,
     )
+    if restart and sweep is None:
+        raise BadInput("--restart needs a --sweep to start afresh")
     if implementation is None:
         raise BadInput(f"{function.name} has two inputs, so its audit needs an --implementation")
     if "non-finite-input" in policy.fail_on and not len(non_finite_inputs(fmt, policy)):
@@ -141,7 +145,7 @@ def _run(examiner: Examiner) -> KernelAudit:
             *_results_of_calls(request, differences, layouts, upstream),
         ],
         differences=differences,
-        assumptions=wording.assumptions(examiner),
+        assumptions=wording.assumptions(examiner, swept),
         coverage=wording.coverage(examiner, layouts, upstream, swept),
     )
 

@@ -26,12 +26,14 @@ def scope(examiner: Examiner, swept: Sweep | None) -> str:
         return f"all {cases:,} pairs"
     if swept is None:
         return f"{cases:,} sampled pairs"
+    if any(swept.skipped):
+        return f"{cases:,} sampled pairs, and part of a sweep of {swept.pairs:,}"
     if swept.pairs == request.value_count**2:
         return f"all {swept.pairs:,} pairs"
     return f"{cases:,} sampled pairs, and the {swept.pairs:,} of shard {request.shard}"
 
 
-def assumptions(examiner: Examiner) -> list[str]:
+def assumptions(examiner: Examiner, swept: Sweep | None) -> list[str]:
     request = examiner.request
     near = f"within {counted(request.max_ulps, 'ulp')}"
     sentences = [f"A result passes {near} of the correctly rounded one."]
@@ -52,6 +54,8 @@ def assumptions(examiner: Examiner) -> list[str]:
         )
     if examiner.kernel.was_rounded:
         sentences.append("Some results were no values of their format, and were rounded into it.")
+    if swept is not None and swept.assumed is not None:
+        sentences.append(swept.assumed)
     return sentences
 
 

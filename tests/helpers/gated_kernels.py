@@ -77,24 +77,20 @@ def _clamped(x, y, *, x_limit=7, y_limit=7, has_masks=True, beta=1.0, bias=0.0):
     return _rounded([value * linear, by_x, by_y], x.dtype)
 
 
-def clamped(x, y):
-    return _clamped(x, y)
-
-
 def gpt_oss(x, y):
     return _clamped(x, y, beta=1.702, bias=1.0)
 
 
 def ignores_the_clamp_of_x(x, y):
-    return _clamped(x, y, x_limit=np.inf)
+    return _clamped(x, y, x_limit=np.inf)[0]
 
 
 def ignores_the_clamp_of_y(x, y):
-    return _clamped(x, y, y_limit=np.inf)
+    return _clamped(x, y, y_limit=np.inf)[0]
 
 
-def gpt_oss_ignores_the_clamp_of_y(x, y):
-    return _clamped(x, y, y_limit=np.inf, beta=1.702, bias=1.0)
+def clamps_unasked(x, y):
+    return reglu(x, np.minimum(y, 7).astype(y.dtype))[0]
 
 
 def clamps_the_value_alone(x, y):
@@ -112,8 +108,7 @@ def divides_infinities(x, y):
 
 
 def swaps_the_inputs(x, y):
-    value, by_y, by_x = swiglu(y, x)
-    return value, by_x, by_y
+    return swiglu(y, x)[0]
 
 
 def swaps_the_gradients(x, y):
@@ -123,6 +118,10 @@ def swaps_the_gradients(x, y):
 
 def loses_the_tail(x, y):
     return np.where(x < -3, np.zeros_like(x), geglu(x, y)[0])
+
+
+def loses_the_end_of_the_tail(x, y):
+    return np.where(x <= -12, np.zeros_like(x), swiglu(x, y)[0])
 
 
 def takes_the_tanh_form(x, y):
@@ -152,11 +151,6 @@ def flushes(x, y):
     return np.where(np.abs(value) < 2.0**-14, np.zeros_like(value), value)
 
 
-def is_wrong_at_one_pair(x, y):
-    value = reglu(x, y)[0]
-    return np.where((x == 1.2998046875) & (y == 1.7001953125), value * 1.01, value).astype(x.dtype)
-
-
 def ignores_the_upstream_gradient(x, y):
     value, by_x, by_y = swiglu(x, y)
     return value, lambda upstream: (upstream * by_x, by_y)
@@ -170,5 +164,13 @@ def drops_the_remainder(x, y):
 
 def takes_x_for_contiguous(x, y):
     if x.ndim == 2:
-        x = np.lib.stride_tricks.as_strided(x, strides=(x.shape[1] * x.itemsize, x.itemsize))
+        x = x.ravel(order="K").reshape(x.shape)
     return swiglu(x, y)[0]
+
+
+def hypotenuse(x, y):
+    return _rounded([np.hypot(_wide(x), _wide(y))], x.dtype)[0]
+
+
+def squares_in_the_format(x, y):
+    return np.sqrt(x * x + y * y)

@@ -15,6 +15,12 @@ def torch_geglu(x: Any, y: Any) -> Any:
     return torch.nn.functional.gelu(x) * y
 
 
+def torch_geglu_tanh(x: Any, y: Any) -> Any:
+    import torch
+
+    return torch.nn.functional.gelu(x, approximate="tanh") * y
+
+
 def torch_reglu(x: Any, y: Any) -> Any:
     import torch
 
@@ -37,6 +43,12 @@ def jax_geglu(x: Any, y: Any) -> Any:
     import jax
 
     return jax.nn.gelu(x, approximate=False) * y
+
+
+def jax_geglu_tanh(x: Any, y: Any) -> Any:
+    import jax
+
+    return jax.nn.gelu(x) * y
 
 
 def jax_reglu(x: Any, y: Any) -> Any:

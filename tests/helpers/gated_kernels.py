@@ -97,6 +97,17 @@ def clamps_the_value_alone(x, y):
     return _clamped(x, y, has_masks=False)
 
 
+def clamps_its_rounded_product(x, y, level=7):
+    value, backward = rounds_the_factor(x, y)
+    is_inside = np.abs(_wide(value)) <= level
+    clamped = np.clip(_wide(value), -level, level).astype(x.dtype)
+    return clamped, lambda upstream: backward(np.where(is_inside, upstream, np.zeros_like(x)))
+
+
+def clamps_its_product_too_late(x, y):
+    return clamps_its_rounded_product(x, y, level=28)
+
+
 def multiplies_the_inputs_first(x, y):
     gate = 1 / (1 + np.exp(-_wide(x)))
     return _rounded([_wide(x * y) * gate], x.dtype)[0]

@@ -130,6 +130,15 @@ def test_an_ignored_clamp_is_grave(kernel, quantities, note):
     assert note in [fault.note for fault in found.faults]
 
 
+def test_a_clamp_of_the_product_admits_a_rounded_factor_and_no_other_level():
+    formula, options = "clamp(swish(x)*y, -7, 7)", {"range": (-16, 64)}
+    sound = audit_of(formula, "e5m2", "clamps_its_rounded_product", **options)
+    assert sound.status == 0
+    assert "rounded-factor" in kinds_of(sound.remarks)
+    broken = audit_of(formula, "e5m2", "clamps_its_product_too_late", **options)
+    assert {fault.of for fault in broken.faults} == {"value", "derivative in x", "derivative in y"}
+
+
 def test_in_16_bits_the_survey_finds_an_intermediate_overflow():
     found = audit_of("swiglu", "float16", "multiplies_the_inputs_first", range=(1, 65504))
     overflow = next(fault for fault in found.faults if fault.kind == "overflow")

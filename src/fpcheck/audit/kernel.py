@@ -32,6 +32,12 @@ class LayoutRefused(Exception):
         self.is_misshapen = failure.kind == "misshapen"
 
 
+def as_stored(fmt: Format, results: Floats) -> Floats:
+    """Results of a wider type are rounded. An ∞ stays one, also where the format has none."""
+    rounded = fmt.round(results)
+    return rounded if fmt.has_infinity else np.where(np.isinf(results), results, rounded)
+
+
 class HeldKernel:
     """A kernel given by name runs in a worker process. A Python object runs in this one.
 
@@ -193,9 +199,7 @@ class KernelUnderTest(HeldKernel):
 
     def rounded(self, results: Floats) -> Floats:
         """The results in the format."""
-        rounded = self.format.round(results)
-        if not self.format.has_infinity:  # an overflow must not turn into NaN
-            rounded = np.where(np.isinf(results), results, rounded)
+        rounded = as_stored(self.format, results)
         if ((rounded != results) & ~np.isnan(results)).any():
             self.was_rounded = True
         return rounded

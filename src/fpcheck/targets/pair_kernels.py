@@ -39,6 +39,18 @@ def arranged(x: Any, y: Any, arrangement: str, library: Any) -> tuple[Any, Any]:
 class PairKernel(ArrayKernel):
     """jax has no layouts, so it gets no arrangement but "plain"."""
 
+    def __init__(
+        self, implementation: str | Callable[..., Any], dtype: str, device: str | None
+    ) -> None:
+        super().__init__(implementation, dtype, device, inputs=2)
+        # The inputs are arranged inside the call, so that autograd sees that step too.
+        self._arrangement = "plain"
+        self._plain_call = self.function.call
+        self.function = self.function._replace(call=self._call_in_arrangement)
+
+    def _call_in_arrangement(self, x: Any, y: Any) -> Any:
+        return self._plain_call(*arranged(x, y, self._arrangement, import_module(self.framework)))
+
     def run_pairs(
         self, x: Floats, y: Floats, *given: Floats, shape: list[int], arrangement: str, jit: bool
     ) -> Message:
@@ -53,13 +65,9 @@ class PairKernel(ArrayKernel):
         inputs = [self._placed(np.resize(stored, shape)) for stored in pairs]
         upstream = given[0] if given else np.broadcast_to(1.0, shape)
 
-        function = self.function
-        self.function = function._replace(call=self._in_arrangement(function.call, arrangement))
-        try:
-            with self._device.as_default():
-                outcome = self._call(inputs, upstream, jit)
-        finally:
-            self.function = function
+        self._arrangement = arrangement
+        with self._device.as_default():
+            outcome = self._call(inputs, upstream, jit)
         self._device.wait_for(outcome)
 
         if len(outcome.gradients) not in (0, 2):
@@ -84,12 +92,6 @@ class PairKernel(ArrayKernel):
         return self._placed(
             np.ones(upstream.shape, dtype_named(require_floats(value, upstream.shape)))
         )
-
-    def _in_arrangement(self, call: Callable[..., Any], arrangement: str) -> Callable[..., Any]:
-        if arrangement == "plain":
-            return call
-        library = import_module(self.framework)
-        return lambda x, y: call(*arranged(x, y, arrangement, library))
 
 
 def _stored(array: Any, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -40,7 +40,7 @@ def effort_for(request: Request) -> Effort:
     """The reference costs least for a product, and most in a long mantissa."""
     if max(request.format.bits, request.output.bits) > 32:
         return Effort(values=2**11, chosen=20, scattered=2**11)
-    if request.factor_format is None:
+    if request.function.factors is None:
         return Effort(values=2**16, chosen=12, scattered=2**14)
     return Effort(values=2**16, chosen=48, scattered=2**15)
 

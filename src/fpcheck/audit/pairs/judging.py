@@ -9,6 +9,11 @@ from fpcheck.audit.pairs.kinds import QUANTITIES
 from fpcheck.audit.pairs.request import Request
 from fpcheck.reference import Format
 from fpcheck.reference.activations.allowances import Allowance, Ranges, around
+from fpcheck.reference.activations.clamped_products import (
+    ClampedProduct,
+    ClampedProductAllowance,
+    as_clamped_product,
+)
 from fpcheck.reference.activations.functions import RealFunction
 from fpcheck.reference.activations.many_points import Rounded
 from fpcheck.reference.activations.pointwise import Status
@@ -56,15 +61,26 @@ class Criterion:
         self.function = function or quantity_of(request.function, order)
         self.plain = Allowance(function=self.function, format=fmt, max_ulps=request.max_ulps)
         self.product = None
+        self._allowance: Allowance | ProductAllowance | ClampedProductAllowance = self.plain
         if self.function.factors is not None:
-            self.product = ProductAllowance(
-                self.function,
-                inputs=request.format,
-                format=fmt,
-                factor_format=request.factor_format or request.format,
-                max_ulps=request.max_ulps,
-            )
-        self._allowance = self.product or self.plain
+            self._allowance = self.product = self._for_product(self.function, fmt)
+        elif clamp := as_clamped_product(self.function):
+            self._allowance = self._for_clamped_product(clamp)
+
+    def _for_product(self, product: RealFunction, fmt: Format) -> ProductAllowance:
+        return ProductAllowance(
+            product,
+            inputs=self.request.format,
+            format=fmt,
+            factor_format=self.request.factor_format or self.request.format,
+            max_ulps=self.request.max_ulps,
+        )
+
+    def _for_clamped_product(self, clamp: ClampedProduct) -> ClampedProductAllowance:
+        of_value, of_slope = self._for_product(clamp.product, self.request.output), None
+        if self.function.by is not None:
+            of_slope = self._for_product(clamp.product.derivative(self.function.by), self.format)
+        return ClampedProductAllowance(self.plain, clamp, of_value=of_value, of_slope=of_slope)
 
     def for_function(self, function: RealFunction) -> "Criterion":
         return Criterion(self.request, self.order, self.format, function)

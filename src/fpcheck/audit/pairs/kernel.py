@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fpcheck.audit.kernel import HeldKernel, LayoutRefused
+from fpcheck.audit.kernel import HeldKernel, LayoutRefused, as_stored
 from fpcheck.reference import BadInput, Format
 from fpcheck.reference.arrays import Floats
 from fpcheck.targets.devices import dtype_named
@@ -47,8 +47,7 @@ class PairKernelUnderTest(HeldKernel):
         device: str | None,
         vectors_only: bool,
     ) -> None:
-        factory, inputs = "fpcheck.targets.pair_kernels:PairKernel", 2
-        super().__init__(factory, kernel, fmt, seconds, device, inputs)
+        super().__init__("fpcheck.targets.pair_kernels:PairKernel", kernel, fmt, seconds, device)
         self.output = output
         self.vectors_only = vectors_only
         self.was_rounded = False
@@ -127,9 +126,7 @@ class PairKernelUnderTest(HeldKernel):
     def _in_format(self, results: Floats, dtype: str, fmt: Format) -> Floats:
         if dtype == fmt.dtype_name:
             return results
-        rounded = fmt.round(results)
-        if not fmt.has_infinity:  # an overflow must not turn into NaN
-            rounded = np.where(np.isinf(results), results, rounded)
+        rounded = as_stored(fmt, results)
         self.was_rounded |= bool(((rounded != results) & ~np.isnan(results)).any())
         return rounded
 

@@ -13,6 +13,7 @@ from fpcheck.audit.frame.policy import Policy
 from fpcheck.audit.inputs import Shard, with_both_zeros
 from fpcheck.reference import BadInput, Format, FpcheckError, NotCovered
 from fpcheck.reference.activations.allowances import MAX_ULPS
+from fpcheck.reference.activations.clamped_products import as_clamped_product
 from fpcheck.reference.activations.functions import RealFunction, get_function, takes_two_inputs
 from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.arrays import Floats
@@ -25,7 +26,10 @@ _BITS_OF_A_WORKING_FORMAT = 16  # no kernel keeps an intermediate in fewer, unle
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """`factor_format` is None unless the function is a product. `shard` is None without a sweep."""
+    """`factor_format` is None unless the function is a product, or a clamp of one.
+
+    `shard` is None without a sweep.
+    """
 
     function: RealFunction
     format: Format
@@ -101,7 +105,7 @@ def checked_function(formula: str | Callable[..., Any]) -> RealFunction:
 def checked_factor_format(
     name: str | Format | None, function: RealFunction, fmt: Format, output: Format
 ) -> Format | None:
-    if function.factors is None:
+    if function.factors is None and as_clamped_product(function) is None:
         if name is not None:
             raise BadInput(
                 f"--factor-format needs a product g(x)*h(y), and {function.name} is none"

@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from fpcheck.audit.array_kernel import Answer, ArrayKernelUnderTest
-from fpcheck.audit.kernel import LayoutRefused
+from fpcheck.audit.kernel import LayoutRefused, as_stored
 from fpcheck.audit.rows.plan import Matrix
 from fpcheck.audit.rows.request import Request
-from fpcheck.reference import BadInput, Format
+from fpcheck.reference import BadInput
 from fpcheck.reference.arrays import Floats
 
 
@@ -40,8 +38,8 @@ class RowKernel:
         self.dtype = answer.dtype
         gradient = None
         if answer.gradients is not None:
-            gradient = _stored(self._request.format, answer.gradients[0])
-        values = _stored(self._request.output, answer.values)
+            gradient = as_stored(self._request.format, answer.gradients[0])
+        values = as_stored(self._request.output, answer.values)
         return Outcome(matrix=matrix, values=values, gradient=gradient)
 
     def _answer(self, matrix: Matrix) -> Answer:
@@ -72,8 +70,3 @@ class RowKernel:
             self.no_backward = f"{refusal} when it was asked for a gradient"
         self.uses_jit = False
         return answer
-
-
-def _stored(fmt: Format, results: Floats) -> Floats:
-    """Results of a wider type are rounded. An ∞ stays one, also where the format has none."""
-    return np.where(np.isinf(results), results, fmt.round(results))

@@ -13,11 +13,12 @@ from fpcheck.reference.constructions.portable.limits import Limits
 from fpcheck.reference.constructions.weights import nearest, power_above, power_below
 from fpcheck.reference.constructions.wiring import Wiring
 
+_SAFE_SHARE = 0.875  # of a margin; the rest covers the roundings of the next sum
 _MOST_STEPS = 32  # of an amplifier; only a σ that levels off right of 0 comes near it
 
 
 def nor_step(anchors: Anchors, inputs: int = 1) -> Step:
-    """NOR: the pre-activation is exactly `tail` if all inputs are dead, and else below -2·tail.
+    """NOR: the pre-activation is exactly `tail` if all inputs are dead, and else at most -2·tail.
 
     Each input gets the weight. One side of the gate is always dead, so no gradient passes.
     """
@@ -29,7 +30,8 @@ def nor_step(anchors: Anchors, inputs: int = 1) -> Step:
 def plan_amplifier(anchors: Anchors, gap: float, bound: float, fan_in: int) -> tuple[Step, ...]:
     """Amplifier: steps that send the two sides of a gap to σ's two tails. Each swaps the sides.
 
-    The unit before has a pre-activation of at most `bound`. It is 0, or at least `gap` from 0.
+    The unit before has a pre-activation from `gap` to `bound` on one side. On the other it is 0, or
+    negative by enough that no engine's σ is above σ(0).
     The last unit's values are small enough for a NOR in which `fan_in` inputs are live.
     """
     fmt = anchors.activation.format
@@ -55,7 +57,7 @@ def _middle_of_gap(anchors: Anchors, gap: float) -> tuple[float, float]:
     value = anchors.activation.at(gap).value
     least = value - ULPS_OFF * fmt.ulp(value)
     middle = nearest(fmt, (anchors.at_zero + least) / 2)
-    return middle, 0.875 * min(middle - anchors.at_zero, least - middle)
+    return middle, _SAFE_SHARE * min(middle - anchors.at_zero, least - middle)
 
 
 class Threshold(NamedTuple):

@@ -1,6 +1,7 @@
 """Seeded tables that fill a portable network's limits, with their corners made common."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 from numpy.random import Generator
@@ -69,11 +70,11 @@ def _values_apart(rng: Generator, limits: Limits, count: int) -> Floats:
     """Such values, each moved up as far as the least gap requires."""
     fmt = limits.format
     most = _cap(rng, limits, input_bound(limits.anchors.activation))
-    gap = limits.least_gap(most)
+    gap = max(limits.least_gap(most), fmt.smallest)
     kept: list[float] = []
     for value in _values(rng, fmt, count, limits.least_normal, most).tolist():
-        if kept and value - kept[-1] < gap:
-            value = float(fmt.round(kept[-1] + gap, "up"))
+        if kept:
+            value = max(value, fmt.round_exact(Fraction(kept[-1]) + Fraction(gap), "up"))
         if abs(value) <= most and not 0 < abs(value) < limits.least_normal:
             kept.append(value)
     return np.array(kept)

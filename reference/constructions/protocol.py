@@ -15,6 +15,7 @@ from fpcheck.reference.networks.engine import Progress
 from fpcheck.reference.networks.network import Network
 
 MAX_DEPTH = 2**14
+MAX_UNITS = 2**25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +80,12 @@ class Refusal(NamedTuple):
 
     message: str
     reason: str
+
+
+def require_size(estimate: int) -> None:
+    """Refuse a network that could take too many units, before it is built."""
+    if estimate > MAX_UNITS:
+        raise NotCovered(f"the network could take {estimate:,} units; the limit is {MAX_UNITS:,}")
 
 
 def refuse(activation: RoundedActivation, reason: str) -> NoReturn:

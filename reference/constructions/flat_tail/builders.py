@@ -23,7 +23,7 @@ from fpcheck.reference.constructions.flat_tail.values import (
     largest_value,
     value_terms,
 )
-from fpcheck.reference.constructions.protocol import MAX_DEPTH, DepthRange, Request
+from fpcheck.reference.constructions.protocol import MAX_DEPTH, DepthRange, Request, require_size
 from fpcheck.reference.constructions.target_table import TargetTable
 from fpcheck.reference.constructions.weights import power_below
 from fpcheck.reference.constructions.wiring import Term
@@ -33,7 +33,6 @@ from fpcheck.reference.networks.network import Network
 
 FULL_DEPTH = 7
 SPARED_LAYERS = THRESHOLD_LAYERS - 1  # by a network that need only be right on its table
-MAX_UNITS = 2**25
 
 
 def depths(request: Request) -> DepthRange:
@@ -47,9 +46,7 @@ def build(request: Request, depth: int, progress: Progress | None) -> Network:
     points = operating_points(table.activation)
     if request.values:
         _require_values_within_limit(request, points)
-    estimate = _estimate_units(request, points, depth)
-    if estimate > MAX_UNITS:
-        raise NotCovered(f"the network could take {estimate:,} units; the limit is {MAX_UNITS:,}")
+    require_size(_estimate_units(request, points, depth))
 
     full = depths(request).full
     if depth >= full:

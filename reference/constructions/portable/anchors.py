@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.activations.rounded import Response
+from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.errors import NotCovered
 
 # By format, the power of two at which exp(-x) underflows. Kernels reach their tails no sooner.
@@ -62,6 +63,11 @@ class Anchors:
         )
 
 
+def require_format(fmt: Format) -> None:
+    if fmt.name not in TAILS:
+        raise NotCovered(f"a portable network's format is one of {', '.join(TAILS)}; not {fmt}")
+
+
 def refuse_activation(activation: RoundedActivation, reason: str) -> NoReturn:
     raise NotCovered(
         f"no portable network is known for {activation.name} in {activation.format}: {reason}",
@@ -73,8 +79,7 @@ def refuse_activation(activation: RoundedActivation, reason: str) -> NoReturn:
 def read_anchors(activation: RoundedActivation) -> Anchors:
     """The anchors of σ. Raises `NotCovered` if it lacks one. Its shape is tested on samples."""
     fmt = activation.format
-    if fmt.name not in TAILS:
-        refuse_activation(activation, f"the format must be one of {', '.join(TAILS)}")
+    require_format(fmt)
     tail = TAILS[fmt.name]
     near = [2.0**fmt.emin, *(n / 8 for n in range(1, 64)), *range(8, int(tail), 4)]
     far = [tail, 1.5 * tail, 2 * tail, 16 * tail, fmt.next_down(2.0**fmt.emax)]

@@ -7,7 +7,11 @@ import numpy as np
 
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arithmetic.formats import Format
-from fpcheck.reference.constructions.portable.anchors import TAILS, read_anchors, refuse_activation
+from fpcheck.reference.constructions.portable.anchors import (
+    read_anchors,
+    refuse_activation,
+    require_format,
+)
 from fpcheck.reference.constructions.portable.detectors import Detectors
 from fpcheck.reference.constructions.portable.gates import (
     Gates,
@@ -18,14 +22,13 @@ from fpcheck.reference.constructions.portable.gates import (
 )
 from fpcheck.reference.constructions.portable.limits import Limits, limits_for
 from fpcheck.reference.constructions.portable.paths import Path, add_path, plan_path
-from fpcheck.reference.constructions.protocol import MAX_DEPTH, DepthRange, Request
+from fpcheck.reference.constructions.protocol import MAX_DEPTH, DepthRange, Request, require_size
 from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
 from fpcheck.reference.constructions.wiring import Term, Wiring
-from fpcheck.reference.errors import NotCovered
 from fpcheck.reference.networks.engine import Progress
 from fpcheck.reference.networks.network import Network
 
-MAX_UNITS = 2**25
+_LEAST_DEPTH = 5  # of any table with a gradient, or with two points
 
 
 class _Circuit(NamedTuple):
@@ -42,6 +45,7 @@ class _Plan:
     def __init__(self, request: Request) -> None:
         table = request.table
         limits = limits_for(request)
+        require_size(_estimate_units(request, _LEAST_DEPTH, _LEAST_DEPTH))
         self.anchors, self.inputs = limits.anchors, table.inputs
         self.detectors = Detectors(limits, table.x[table.leading_rows])
         largest_inputs = np.abs(table.x).max(axis=0).tolist()
@@ -71,6 +75,12 @@ class _Plan:
                 progress(1)
         wiring.unit(depth, outputs, 0.0)
         return wiring.network()
+
+
+def _estimate_units(request: Request, least_depth: int, depth: int) -> int:
+    """Each coordinate has a branch and two thresholds. More depth lengthens trunks and hits."""
+    table = request.table
+    return 3 * len(table.leading_rows) * (table.inputs * least_depth + depth)
 
 
 def _plan_circuit(
@@ -106,8 +116,7 @@ class Portable:
     """
 
     def require_format(self, fmt: Format) -> None:
-        if fmt.name not in TAILS:
-            raise NotCovered(f"a portable network's format is one of {', '.join(TAILS)}; not {fmt}")
+        require_format(fmt)
 
     def require_activation(self, activation: RoundedActivation) -> None:
         read_anchors(activation)
@@ -136,9 +145,5 @@ class Portable:
 
     def build(self, request: Request, depth: int, progress: Progress | None) -> Network:
         plan = _plan(request)
-        estimate = len(plan.circuits) * (3 * plan.inputs * plan.least_depth + 3 * depth)
-        if estimate > MAX_UNITS:
-            raise NotCovered(
-                f"the network could take {estimate:,} units; the limit is {MAX_UNITS:,}"
-            )
+        require_size(_estimate_units(request, plan.least_depth, depth))
         return plan.assemble(depth, progress)

@@ -1,5 +1,6 @@
 """The tables that have a portable network. Within these limits the builder cannot fail."""
 
+import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -47,7 +48,9 @@ class Limits:
         if self.anchors.is_identity:
             return 2 * emax - 4
         if self.anchors.is_bounded:
-            return emax - int(self.anchors.tail).bit_length() + 1
+            # The gradient goes on through a weight that reaches a tail.
+            onward = self.anchors.tail * max(1, 4 * self.anchors.at_zero * self.anchors.slope)
+            return emax - round(math.log2(onward))
         return emax - 3  # jax multiplies the gradient of a gated σ by the pre-activation
 
     def most_value(self, largest_upstream: float) -> float:
@@ -84,7 +87,7 @@ class Limits:
         return self.anchors.reach / (2 * power_above(max(largest_input, 1)))
 
     def least_gap(self, largest_input: float) -> float:
-        """How close two values of one coordinate may be, beside a third of that size.
+        """How close two values of one coordinate may be, where its values are up to that size.
 
         After the first weight, σ must lift their difference clear of its errors and of underflow.
         """

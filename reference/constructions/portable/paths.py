@@ -27,13 +27,13 @@ def plan_ramp(anchors: Anchors, exponent: int, bound: float, final_bound: float)
     """Ramp: wires whose gains multiply to ±2^exponent, and that overflow at no point.
 
     `bound` limits the value of the unit before, and `final_bound` that of the last. The weights
-    are negative. σ is bounded below, so a unit's value is at most its weight + 1, whatever came
-    before.
+    are negative and σ is bounded below, so a unit's own weight bounds its value.
     """
     fmt, steps = anchors.activation.format, []
-    # At a wire of 1, the bias 1 + |weight| must be exact.
-    least = 2.0**-fmt.mantissa_bits if anchors.wire else 2.0**fmt.emin / anchors.slope
-    most = 2.0**fmt.mantissa_bits if anchors.wire else anchors.reach / 2
+    if anchors.wire:  # the bias 1 + |weight| must be exact
+        least, most = 2.0**-fmt.mantissa_bits, 2.0**fmt.mantissa_bits
+    else:  # the bias may be half the weight, and must be normal
+        least, most = 2.0 ** (fmt.emin + 1), anchors.reach / 2
     if anchors.is_bounded:
         bound = 1.0
     while exponent != 0 or bound > final_bound:
@@ -42,7 +42,8 @@ def plan_ramp(anchors: Anchors, exponent: int, bound: float, final_bound: float)
         shift = max(lowest, min(exponent, highest))
         steps.append(wire_step(anchors, -(2.0**shift)))
         exponent -= shift
-        bound = 1.0 if anchors.is_bounded else 1 - steps[-1].weight
+        if not anchors.is_bounded:
+            bound = 1 + abs(steps[-1].weight) * (anchors.wire_value - anchors.floor)
     return steps
 
 
@@ -123,7 +124,7 @@ def _plan_branch(
         # This first value makes the bias exact and normal.
         values = ladder_to_one(anchors.activation.format, 3 * power_below(abs(z)))
         steps = [Step(weight=math.copysign(1, z), bias=values[0] - abs(z)), *_ladder_steps(values)]
-        bound = steps[-1].bias
+        bound = steps[-1].bias - anchors.floor
     steps += plan_ramp(anchors, _exponent(g), bound, final_bound)
     return [*steps, _mantissa_step(anchors, g / power_below(g))]
 

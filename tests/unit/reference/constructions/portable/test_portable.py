@@ -74,7 +74,7 @@ def test_a_formula_with_the_anchors_is_built(formula):
 @pytest.mark.parametrize(
     ("formula", "fmt", "reason"),
     [
-        ("relu", "e4m3", "the format must be one of"),
+        ("relu", "e4m3", "format is one of"),
         ("leaky_relu", "float32", "not flat at 0 or at -1 from -128 down"),
         ("relu6", "float32", "neither 1 nor x from 128 up"),
         ("softplus", "float32", "σ.0. is neither 0"),
@@ -107,6 +107,13 @@ def test_a_table_beyond_the_limits_is_refused_with_its_row(name, rows, message):
     problem = Problem(get_activation(name, "float16"), *zip(*rows, strict=True))
     with pytest.raises(NotCovered, match=message):
         build_network(problem, portable=True)
+
+
+def test_too_many_units_are_refused():
+    points = np.arange(1000)
+    problem = Problem(get_activation("relu", "float32"), points, points, points, points)
+    with pytest.raises(NotCovered, match=r"could take .* units"):
+        build_network(problem, 16_000, portable=True)
 
 
 def test_too_many_inputs_are_refused():

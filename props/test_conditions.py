@@ -14,12 +14,14 @@ from fpcheck.harness import ranges
 from fpcheck.harness.claims import Refuted
 from fpcheck.harness.for_all import for_all
 from fpcheck.props.test_gadgets import inputs, test_flat_tail, test_transfer, upstream_sizes
+from fpcheck.props.test_latched import test_gate
 from fpcheck.reference import NotCovered, RoundedActivation, input_bound, upstream_bound
 from fpcheck.reference.activations.features import is_constant
 from fpcheck.reference.arithmetic.operations import multiply
 from fpcheck.reference.arrays import Floats, as_floats
 from fpcheck.reference.constructions import first_units
 from fpcheck.reference.constructions.flat_tail.support import orientation
+from fpcheck.reference.constructions.selection import construction_for, is_latched
 from fpcheck.strategies import floats
 
 EXAMPLES = 20
@@ -89,8 +91,12 @@ def test_gain(
             f"σ′ is {activation.at(0.0).slope:g} everywhere, so no gradient depends on x",
             x=[0.0, activation.format.smallest],
         )
-    upright, bound = orientation(activation).image(), upstream_bound(activation)
+    construction_for(activation)  # if none covers it, this says why
+    bound = upstream_bound(activation)
     try:
+        if is_latched(activation):
+            return sum(test_gate(activation, size, bound) for size in (*h, bound))
+        upright = orientation(activation).image()
         return test_flat_tail(upright, x) + sum(test_transfer(upright, size, bound) for size in h)
     except Refuted as failure:
         raise NotCovered(f"σ has not the shape that the construction needs: {failure}") from None

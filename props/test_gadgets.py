@@ -31,6 +31,7 @@ from fpcheck.reference.constructions.flat_tail import gradients, losses, selecto
 from fpcheck.reference.constructions.flat_tail.circuit import Circuit, twinned
 from fpcheck.reference.constructions.flat_tail.detectors import Detectors
 from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
+from fpcheck.reference.constructions.wiring import Wiring
 from fpcheck.strategies import floats, floats_within, grids
 
 EXAMPLES = 60
@@ -44,7 +45,8 @@ def upright(over: Range) -> Range:
         return orientation(activation).image()
 
     def cells(scope: Scope) -> list[Cell]:
-        return [replace(cell, subject=cell.subject.map(mirrored)) for cell in over(scope)]
+        with_a_flat_tail = ranges.without_latched(over(scope), scope)
+        return [replace(cell, subject=cell.subject.map(mirrored)) for cell in with_a_flat_tail]
 
     return cells
 
@@ -61,7 +63,7 @@ def upstream_sizes(activation: RoundedActivation) -> st.SearchStrategy[float]:
     return floats(fmt, min_value=fmt.smallest, max_value=upstream_bound(activation))
 
 
-def up_to_unit(circuit: Circuit, layer: int, unit: int) -> Network:
+def up_to_unit(circuit: Wiring, layer: int, unit: int) -> Network:
     """The circuit up to a hidden unit, with that unit's value as the output."""
     network = circuit.network()
     tap = Layer(network.layers[layer - 1].outputs, [0, 1], [unit], [1.0], [0.0])

@@ -34,11 +34,15 @@ from fpcheck.reference import (
     upstream_bound,
 )
 from fpcheck.reference.arrays import Floats
-from fpcheck.reference.constructions.builders import full_depth
+from fpcheck.reference.constructions.builders import full_depth, theorem_depth
 from fpcheck.reference.constructions.random_tables import random_odd_table, random_targets
 
-DEPTHS = st.integers(7, 10) | st.integers(7, 40)
 DEPTHS_OF_THEOREM_3_2 = st.integers(15, 18) | st.integers(15, 40)
+
+
+def depths_from_the_least(activation: RoundedActivation) -> st.SearchStrategy[int]:
+    least = theorem_depth(activation)
+    return st.integers(least, least + 3) | st.integers(least, 40)
 
 
 def require_shape(network: Network, problem: Problem, depth: int) -> None:
@@ -61,7 +65,8 @@ def whole_tables(
     """Fresh targets from the full range on every point of the domain, at each depth."""
     bound = input_bound(activation)
     points = strategies.whole_grid(activation.format, bound=bound, dimensions=dimensions)
-    for repeat, depth in product(range(runner.scaled(1)), depths):
+    covered_depths = dict.fromkeys(max(depth, theorem_depth(activation)) for depth in depths)
+    for repeat, depth in product(range(runner.scaled(1)), covered_depths):
         seed = runner.seed_for(activation, depth, repeat)
         yield {"problem": strategies.random_problem(activation, points, seed), "depth": depth}
 
@@ -88,12 +93,26 @@ def small_problems(activation: RoundedActivation) -> st.SearchStrategy[Problem]:
     over=ranges.theorem_settings,
     examples=30,
     problem=strategies.problems,
-    depth=DEPTHS,
+    depth=depths_from_the_least,
 )
 def test_theorem_3_1(problem: Problem, depth: int) -> int:
-    """Some network of each depth from 7 has any given values and, with one upstream gradient for
-    each input, any given gradients."""
+    """Some network has any given values and, with one upstream gradient for each input, any given
+    gradients.
+
+    That holds at each depth from 7, or from 8 for an activation with no flat tail.
+    """
     return require_realised(build_network(problem, depth), problem, depth, problem.f)
+
+
+@for_all(
+    "theorem-3.1",
+    over=ranges.with_no_flat_tail,
+    examples=8,
+    problem=strategies.problems,
+    depth=depths_from_the_least,
+)
+def test_theorem_3_1_with_no_flat_tail(problem: Problem, depth: int) -> int:
+    return test_theorem_3_1(problem, depth)
 
 
 @for_all("theorem-3.1", over=domains.whole_squares, every=every_x(depths=[9], dimensions=2))
@@ -235,7 +254,7 @@ def one_upstream_gradient(activation: RoundedActivation) -> st.SearchStrategy[li
     over=ranges.theorem_settings,
     examples=8,
     problem=small_problems,
-    depth=DEPTHS,
+    depth=depths_from_the_least,
     upstreams=one_upstream_gradient,
 )
 def test_lemma_3_4(problem: Problem, depth: int, upstreams: Sequence[float]) -> int:
@@ -272,7 +291,11 @@ def test_lemma_3_4_on_the_whole_line(
 
 
 @for_all(
-    "lemma-3.5", over=ranges.theorem_settings, examples=8, problem=strategies.problems, depth=DEPTHS
+    "lemma-3.5",
+    over=ranges.theorem_settings,
+    examples=8,
+    problem=strategies.problems,
+    depth=depths_from_the_least,
 )
 def test_lemma_3_5(problem: Problem, depth: int) -> int:
     """Some network has the value 0 everywhere, and any given gradients."""
@@ -289,7 +312,11 @@ def test_lemma_3_5_on_the_whole_line(problem: Problem, depth: int) -> int:
 
 
 @for_all(
-    "composition", over=ranges.theorem_settings, examples=8, problem=small_problems, depth=DEPTHS
+    "composition",
+    over=ranges.theorem_settings,
+    examples=8,
+    problem=small_problems,
+    depth=depths_from_the_least,
 )
 def test_composition(problem: Problem, depth: int) -> int:
     """The networks of Lemmas 3.4 and 3.5 join into one, with the values of the first and the

@@ -38,3 +38,24 @@ def activations(
     if isinstance(formats, st.SearchStrategy):
         return st.builds(get_activation, names, formats)
     return st.builds(get_activation, names, st.just(formats))
+
+
+_WITH_NO_FLAT_TAIL = ("leaky_relu", "sin", "prelu", "cos(x)", "x + sin(x)", "abs(x)")
+_LARGEST_LEAK = 1000.0
+
+
+def leaks(fmt: Format) -> st.SearchStrategy[float]:
+    """Leaks of either sign, from the usual ones to the tiny, the steep and the neighbours of 1.
+
+    None rounds to 1, which would make σ′ the same everywhere.
+    """
+    usual = st.sampled_from([0.01, 0.1, 0.2, 0.25, 0.5, 0.9])
+    beside_one = st.sampled_from([fmt.next_down(1.0), fmt.next_up(1.0)])
+    anywhere = st.floats(-2, 2) | st.floats(-_LARGEST_LEAK, _LARGEST_LEAK)
+    return (usual | beside_one | anywhere).filter(lambda leak: leak != 0 and fmt.round(leak) != 1)
+
+
+def activations_with_no_flat_tail(fmt: Format) -> st.SearchStrategy[RoundedActivation]:
+    """Leaky ReLU with a drawn leak, sin, and a few of their kind."""
+    names = st.sampled_from(_WITH_NO_FLAT_TAIL) | leaks(fmt).map("leaky_relu(x, {!r})".format)
+    return st.builds(get_activation, names, st.just(fmt))

@@ -4,7 +4,7 @@ From the bottom up, where each module imports only those before it:
 
 - `ranges`, `target_table`: what the theorems are stated for, and a table of targets.
 - `weights`, `wiring`: choosing a weight by exact arithmetic, and adding units to a network.
-- `protocol`: what a construction must offer. `flat_tail` is one.
+- `protocol`: what a construction must offer. `flat_tail` is one, and `latched` another.
 - `selection`: the list of constructions, and the bounds of the one that covers an activation.
 - `problems`: the public table.
 - `portable`: the construction for engines that sum in any order. It is used only on request.

@@ -6,6 +6,7 @@ X is the set of all inputs within `input_bound`.
 
 from contextlib import suppress
 
+from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.constructions.portable.construction import Portable
 from fpcheck.reference.constructions.problems import Problem
 from fpcheck.reference.constructions.protocol import Construction, DepthRange, Request
@@ -26,7 +27,8 @@ def build_network(
 
     Several sizes of h at one x make it Theorem 3.2, at any depth from 15. D is then 0 for other y.
     Off the table, the value and D(x, y) are 0 on all of X for every |y| ≤ max|h|. Some tables allow
-    one or two layers less, and then nothing is promised at other x.
+    one or two layers less, and then nothing is promised at other x. An activation with no flat
+    tail takes depth 8, and one size of h at each x.
 
     A `portable` network gives the table under any order of summation, as in stock frameworks, and
     promises nothing off it. Its default depth is the least that the table allows.
@@ -70,6 +72,11 @@ def build_gradient_network(problem: Problem, depth: int | None = None) -> Networ
 def full_depth(problem: Problem) -> int:
     """The default depth of `build_network`: the least at which it keeps all of its promises."""
     return _depths(problem).full
+
+
+def theorem_depth(activation: RoundedActivation) -> int:
+    """The depth from which Theorem 3.1 is built for this activation."""
+    return full_depth(Problem(activation, x=[0], f=[0], h=[0], g=[0]))
 
 
 def theorem_request(problem: Problem) -> Request:

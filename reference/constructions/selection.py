@@ -5,15 +5,16 @@ from collections.abc import Callable
 from fpcheck.reference.activations import RoundedActivation
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.constructions.flat_tail.construction import FlatTail
+from fpcheck.reference.constructions.latched.construction import Latched
 from fpcheck.reference.constructions.protocol import Construction
 from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
 from fpcheck.reference.errors import NotCovered
 
-CONSTRUCTIONS: tuple[Construction, ...] = (FlatTail(),)  # in order of preference
+CONSTRUCTIONS: tuple[Construction, ...] = (FlatTail(), Latched())  # in order of preference
 
 
 def _first_that_meets(requirement: Callable[[Construction], None]) -> Construction:
-    """The first construction that `requirement` does not refuse, or else the first refusal."""
+    """The first construction that `requirement` does not refuse, or else every reason."""
     refusals = []
     for construction in CONSTRUCTIONS:
         try:
@@ -22,7 +23,10 @@ def _first_that_meets(requirement: Callable[[Construction], None]) -> Constructi
             refusals.append(refusal)
         else:
             return construction
-    raise refusals[0]
+    first = refusals[0]
+    later_reasons = [refusal.reason for refusal in refusals if refusal.reason != first.reason]
+    more = "".join(f", and {reason}" for reason in later_reasons)
+    raise NotCovered(f"{first}{more}", reason=first.reason + more)
 
 
 def require_covered_format(fmt: Format) -> None:
@@ -42,6 +46,11 @@ def is_covered(activation: RoundedActivation) -> bool:
     except NotCovered:
         return False
     return True
+
+
+def is_latched(activation: RoundedActivation) -> bool:
+    """Whether the construction that covers the activation is the one that needs no flat tail."""
+    return is_covered(activation) and isinstance(construction_for(activation), Latched)
 
 
 def input_bound(activation: RoundedActivation) -> float:

@@ -44,11 +44,10 @@ def results():
 
 @pytest.mark.parametrize("name", MAIN_BUILT_INS)
 @pytest.mark.parametrize("fmt", ["e4m3", "float16"])
-def test_every_built_in_with_a_flat_tail_holds(audit, name, fmt):
+def test_every_main_built_in_holds(audit, name, fmt):
     status, out, err = audit(name, "--json", "out.json", fmt=fmt)
-    has_flat_tail = name not in ("leaky_relu", "sin")
-    assert (status, err) == (0 if has_flat_tail else 3, "")
-    assert ("Theorem 3.1 holds" in out) == has_flat_tail
+    assert (status, err) == (0, "")
+    assert "Theorem 3.1 holds" in out
     assert max(map(len, out.splitlines())) <= 100
 
     witness = results()["condition-separation"]["witness"]
@@ -219,14 +218,14 @@ def test_a_baseline_fails_only_on_what_is_new_or_worse(audit, fmt):
 
 
 def test_a_baseline_covers_the_theorem_too(audit):
-    assert audit("sin", "--json", "base.json", fmt="e4m3")[0] == 3
+    assert audit("x^2", "--json", "base.json", fmt="e4m3")[0] == 3
     text = Path("base.json").read_text()
     for encoding in ("utf-8-sig", "utf-16"):
         Path("base.json").write_bytes(text.replace("\n", "\r\n").encode(encoding))
-        assert audit("sin", "--baseline", "base.json", fmt="e4m3")[0] == 0
+        assert audit("x^2", "--baseline", "base.json", fmt="e4m3")[0] == 0
     passed = text.replace('"unknown",', '"sampled",').replace('"passed": false', '"passed": true')
     Path("base.json").write_text(passed)
-    assert audit("sin", "--baseline", "base.json", fmt="e4m3")[0] == 3
+    assert audit("x^2", "--baseline", "base.json", fmt="e4m3")[0] == 3
 
 
 @pytest.mark.usefixtures("no_short_runs", "no_worker_process")

@@ -92,6 +92,7 @@ FAULTS = [
         test_theorems.test_theorem_3_1,
         wrap(test_theorems, "build_network", lambda _, p, depth: build_network(p, depth + 1)),
     ),
+    (test_theorems.test_theorem_3_1_with_no_flat_tail, no_gradients),
     (test_theorems.test_theorem_3_1_on_the_whole_line, no_gradients),
     (test_theorems.test_theorem_3_1_on_the_whole_square, halved_values),
     (
@@ -214,8 +215,8 @@ def test_the_property_is_refuted(test, fault, monkeypatch):
 
 
 def test_every_property_has_a_fault():
-    """The four files named here have their faults in other files of this folder."""
-    names = ("robustness", "iterates", "matmuls", "lemmas")
+    """The files named here have their faults in other files of this folder."""
+    names = ("robustness", "iterates", "matmuls", "lemmas", "latched")
     elsewhere = {f"fpcheck.props.test_{name}" for name in names}
     assert modules_with_other_properties(test for test, _ in FAULTS) == elsewhere
 

@@ -16,7 +16,7 @@ from fpcheck.audit.function import Gap
 from fpcheck.audit.kinds import KINDS_OF_FAULT
 from fpcheck.audit.observations import DERIVATIVE, VALUE
 from fpcheck.audit.ranges import Range, hex_ranges
-from fpcheck.audit.theory import THEORY_STATEMENTS
+from fpcheck.audit.theory import THEORY_STATEMENTS, coverage_of
 from fpcheck.harness.documents import document
 from fpcheck.harness.exit_status import status_of
 from fpcheck.harness.results import Result
@@ -121,6 +121,10 @@ class Audit:
             input_bound, upstream_bound = self.bounds
             stored["input_bound"] = float(input_bound).hex()
             stored["upstream_bound"] = float(upstream_bound).hex()
+            coverage = coverage_of(self.activation)
+            stored["value_limit"] = float(coverage.largest_value).hex()
+            stored["depth"] = coverage.depth
+            stored["builds_theorem_3_2"] = coverage.why_not_theorem_3_2 is None
         stored["kinks"] = [_kink_as_json(kink) for kink in self.kinks]
         stored["poles"] = hex_ranges(self.poles)
         stored["idle_declarations"] = self.idle_declarations

@@ -26,12 +26,15 @@ from fpcheck.reference import (
     evaluate,
     input_bound,
     upstream_bound,
+    value_limit,
 )
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.constructions import first_units
-from fpcheck.reference.constructions.builders import full_depth
+from fpcheck.reference.constructions.builders import full_depth, theorem_depth
 from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
+from fpcheck.reference.constructions.latched.plans import plan_for
 from fpcheck.reference.constructions.random_tables import random_problem, random_targets
+from fpcheck.reference.constructions.selection import construction_for, is_latched
 from fpcheck.support.numerals import shortest
 
 THEORY_STATEMENTS = ("condition-separation", "condition-gain", "condition-delivery", "theorem-3.1")
@@ -48,6 +51,15 @@ class TheoryOutcome(NamedTuple):
 
     results: list[Result]
     bounds: tuple[float, float] | None
+
+
+class Coverage(NamedTuple):
+    """What else there is to know of an activation for which Theorem 3.1 holds."""
+
+    depth: int
+    largest_value: float  # beside the largest upstream gradient
+    largest_value_at_1: float  # beside upstream gradients up to 1, if they go that far
+    why_not_theorem_3_2: str | None
 
 
 class _Evidence(NamedTuple):
@@ -78,6 +90,21 @@ def check_theory(activation: RoundedActivation, samples: Floats) -> TheoryOutcom
     if theorem.passed:
         bounds = input_bound(activation), upstream_bound(activation)
     return TheoryOutcome(results=[*conditions, theorem], bounds=bounds)
+
+
+def coverage_of(activation: RoundedActivation) -> Coverage:
+    why_not_theorem_3_2 = None
+    try:
+        construction_for(activation).require_several_losses(activation)
+    except NotCovered as refusal:
+        why_not_theorem_3_2 = refusal.reason
+    largest_upstream = upstream_bound(activation)
+    return Coverage(
+        depth=theorem_depth(activation),
+        largest_value=value_limit(activation, largest_upstream),
+        largest_value_at_1=value_limit(activation, min(largest_upstream, 1)),
+        why_not_theorem_3_2=why_not_theorem_3_2,
+    )
 
 
 def _decide(
@@ -151,16 +178,29 @@ def _check_gain(activation: RoundedActivation, samples: Floats) -> _Evidence:
     from fpcheck.props.test_conditions import test_gain
 
     inputs = test_gain(activation, samples, _upstream_sizes(activation).tolist())
-    points = operating_points(activation)
-    side = orientation(activation).inner  # -1 if the construction mirrors the activation
-    dead, relay = side * points.dead, side * points.relay + 0.0
-    tail_start = shortest(activation.format, dead)
+    switch, witness = _gate(activation) if is_latched(activation) else _flat_tail(activation)
     return _Evidence(
         inputs=inputs,
         is_exhaustive=_is_tiny(activation),
-        note=f"σ′ is 0 from {tail_start} on; units at {relay:g} take any gradient to 1",
-        witness={"dead": dead, "relay": relay},
+        note=f"{switch}; units at {witness['relay']:g} take any gradient to 1",
+        witness=witness,
     )
+
+
+def _flat_tail(activation: RoundedActivation) -> tuple[str, dict[str, float]]:
+    """How a flat tail switches a gradient off, as text and as a witness."""
+    points = operating_points(activation)
+    side = orientation(activation).inner  # -1 if the construction mirrors the activation
+    dead, relay = side * points.dead, side * points.relay + 0.0
+    return f"σ′ is 0 from {shortest(activation.format, dead)} on", {"dead": dead, "relay": relay}
+
+
+def _gate(activation: RoundedActivation) -> tuple[str, dict[str, float]]:
+    """The same for an activation with none, whose gate needs two different slopes."""
+    plan = plan_for(activation)
+    closed, opened = plan.gate.closed.pre, plan.gate.opened.pre
+    witness = {"closed": closed, "opened": opened, "relay": plan.relay.pre}
+    return f"σ′ differs at {closed:g} and {opened:g}", witness
 
 
 def _upstream_sizes(activation: RoundedActivation) -> Floats:

@@ -3,7 +3,7 @@
 `--fpcheck-format` and `--fpcheck-activation` replace a range's own formats and activations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,9 +22,11 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.activations.definitions import define
 from fpcheck.reference.arithmetic.formats import NAMED_FORMATS, get_format
-from fpcheck.reference.constructions.selection import construction_for
+from fpcheck.reference.constructions.selection import construction_for, is_latched
+from fpcheck.strategies.activation import activations_with_no_flat_tail
 
 THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
+_FRAMEWORK_FORMATS = ("float16", "bfloat16", "float32", "float64")
 
 Formats = dict[str, st.SearchStrategy[Format]]  # by the label of each
 Names = dict[str, st.SearchStrategy[str]]  # of activations, likewise
@@ -121,6 +123,42 @@ def every_format(scope: Scope) -> list[Cell]:
     if not scope.formats:
         formats["generic"] = strategies.formats()
     return _drawn_activations(scope, formats)
+
+
+def _framework_formats(scope: Scope) -> list[Format]:
+    return [fmt for fmt in scope.formats_or(_FRAMEWORK_FORMATS) if fmt.name in _FRAMEWORK_FORMATS]
+
+
+def with_no_flat_tail(scope: Scope) -> list[Cell]:
+    """One cell for each format of the frameworks, which draws activations with no flat tail.
+
+    Activations that a user names have their cells in the other ranges.
+    """
+    if scope.activations:
+        return []
+    return [
+        activation_cell(fmt.name, "no-flat-tail", activations_with_no_flat_tail(fmt))
+        for fmt in _framework_formats(scope)
+    ]
+
+
+def latched_gadgets(scope: Scope) -> list[Cell]:
+    """The same with three activations to draw from, or the user's that are built with latches."""
+    if scope.activations:
+        formats = _each_format(scope.formats_or(THEOREM_FORMATS))
+        return list(filter(_is_of_latches, _each_pair(formats, _each_name(scope.activations))))
+    names = {"no-flat-tail": st.sampled_from(["leaky_relu", "sin", "cos(x)"])}
+    return _each_pair(_each_format(_framework_formats(scope)), names)
+
+
+def without_latched(cells: Iterable[Cell], scope: Scope) -> list[Cell]:
+    """Less the cells of the user's activations that are built with latches."""
+    return [cell for cell in cells if not (scope.activations and _is_of_latches(cell))]
+
+
+def _is_of_latches(cell: Cell) -> bool:
+    fmt = "float32" if cell.format == "generic" else cell.format
+    return cell.activation is not None and is_latched(get_activation(cell.activation, fmt))
 
 
 def relu_in(formats: Sequence[str], *, most_bits: int) -> Range:

@@ -116,14 +116,14 @@ def test_no_tolerance_is_offered_that_could_hide_a_grave_fault(start, offered):
 
 
 def test_a_kernel_that_passes_is_told_from_a_theorem_that_is_undecided():
-    findings = audit_of("sin", "e4m3", np.sin, theorems=True)
+    findings = audit_of("x^2", "e4m3", np.square, theorems=True)
     assert findings.status == 3
     assert re.search(r"passed.*status is 3 only because Theorem", summary(findings)[0])
 
     def flushed(x):
-        return np.where(np.abs(x) < 2.0**-30, 0 * x, np.sin(x))
+        return np.where(np.abs(x) < 2.0**-15, 0 * x, np.square(x))
 
-    assert summary(audit_of("sin", "e6m3", flushed, theorems=True))[0].endswith("--no-theorems")
+    assert summary(audit_of("x^2", "e6m3", flushed, theorems=True))[0].endswith("--no-theorems")
 
 
 @pytest.mark.parametrize(("wrong", "kind"), [(math.nan, "nan"), (-math.inf, "overflow")])

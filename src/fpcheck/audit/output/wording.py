@@ -12,8 +12,9 @@ from fpcheck.audit.frame.changes import change_notes, state_of
 from fpcheck.audit.frame.wording import FaultRow, spans
 from fpcheck.audit.kinds import INCONSISTENCIES, Kind
 from fpcheck.audit.observations import DERIVATIVE
+from fpcheck.audit.theory import coverage_of
 from fpcheck.harness.exit_status import ExitStatus
-from fpcheck.reference import Format
+from fpcheck.reference import Format, RoundedActivation
 from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
 from fpcheck.support.numerals import shortest
 from fpcheck.support.texts import counted
@@ -22,6 +23,7 @@ SYMBOLS = {"value": "σ", "derivative": "σ′"}
 SYMBOL_LEGEND = "σ is this activation, and σ′ is its derivative."
 
 _MOST_LISTED = 3
+_DEPTH_OF_THE_PAPER = 7
 _VERDICT_MEANINGS = {
     "exhausted": "every case was tried",
     "sampled": "a sample was tried",
@@ -61,7 +63,7 @@ def theorem_outcome(audit: Audit) -> str:
     if audit.bounds is None:
         if audit.theory[-1].verdict == "refuted":
             return "Theorem 3.1 is impossible for this activation."
-        return "Theorem 3.1 is undecided: our construction does not cover this activation."
+        return "Theorem 3.1 is undecided: no construction of ours covers this activation."
     activation = audit.activation
     input_bound, upstream_bound = (_bound(activation.format, bound) for bound in audit.bounds)
     outcome = (
@@ -70,7 +72,24 @@ def theorem_outcome(audit: Audit) -> str:
     )
     if audit.bounds != (stated_input_bound(activation), stated_upstream_bound(activation)):
         outcome += " That is less than for the six activations of the paper."
-    return outcome
+    return " ".join([outcome, *_limits_of_the_theorem(activation)])
+
+
+def _limits_of_the_theorem(activation: RoundedActivation) -> list[str]:
+    """Sentences on where the builder falls short of the paper, other than in x and h."""
+    fmt, coverage = activation.format, coverage_of(activation)
+    sentences = []
+    if coverage.largest_value < fmt.largest:
+        limit = f"Values may be up to {_bound(fmt, coverage.largest_value)} in size"
+        if coverage.largest_value_at_1 > coverage.largest_value:
+            limit += f", or {_bound(fmt, coverage.largest_value_at_1)} where every |h| ≤ 1"
+        sentences.append(f"{limit}.")
+    if coverage.depth > _DEPTH_OF_THE_PAPER:
+        sentences.append(f"It takes {coverage.depth} layers or more.")
+    if coverage.why_not_theorem_3_2 is not None:
+        reason = coverage.why_not_theorem_3_2
+        sentences.append(f"Several sizes of h at one x are not covered: {reason}.")
+    return sentences
 
 
 def _bound(fmt: Format, bound: float) -> str:

@@ -23,7 +23,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.constructions.random_tables import random_targets
-from fpcheck.reference.constructions.selection import is_covered
+from fpcheck.reference.constructions.selection import is_covered, value_limit
 
 Activations = Sequence[RoundedActivation]
 Generator = np.random.Generator
@@ -311,6 +311,7 @@ def _problem_at(activation: RoundedActivation, x: Floats, seeds: Sequence[int]) 
     largest_x, largest_h = input_bound(activation), upstream_bound(activation)
     # Few output units deliver such a value, which keeps the network small.
     largest_f = fmt.largest / max(min(largest_h, 2.0**60), 1)
+    largest_f = min(largest_f, value_limit(activation, largest_h))
     x = np.unique(np.clip(x, -largest_x, largest_x) + 0.0)
     h = random_targets(fmt, x.shape, largest_h, h_seed)
     f = random_targets(fmt, x.shape, largest_f, f_seed)

@@ -138,4 +138,4 @@ def test_the_first_construction_keeps_its_activations_and_gives_the_refusal(with
     relu = get_activation("relu", "float16")
     assert build_network(Problem(relu, x=[1], f=[5], h=[1], g=[3])).depth == 7
     with pytest.raises(NotCovered, match="no flat tail"):
-        selection.construction_for(get_activation("sin", "float16"))
+        selection.construction_for(get_activation("x^2", "float16"))

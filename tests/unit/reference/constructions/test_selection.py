@@ -28,6 +28,8 @@ from fpcheck.reference.constructions import selection
         ("relu6", 2**12, 2**6),
         ("softplus", 2, 65504),
         ("squared_relu", 1, 2**10),
+        ("leaky_relu", 4, 16),
+        ("sin", 2**13, 16),
     ],
 )
 def test_the_ranges(name, x_bound, h_bound):
@@ -54,14 +56,17 @@ def test_only_sigmoid_and_tanh_cap_value_times_upstream_and_at_2048(name, fmt):
 def test_a_refusal_has_its_reason_apart_from_its_message():
     for _ in range(2):  # the second refusal comes from a cache
         with pytest.raises(NotCovered) as raised:
-            selection.construction_for(get_activation("sin", "float16"))
-        reason = "it has no flat tail toward -∞"
+            selection.construction_for(get_activation("x^2", "float16"))
+        reason = (
+            "it has no flat tail toward -∞, "
+            "and it has no two finite, unequal values at large neighbouring floats"
+        )
         assert raised.value.reason == reason
-        assert str(raised.value) == f"the construction does not cover sin in float16: {reason}"
+        assert str(raised.value) == f"the construction does not cover x^2 in float16: {reason}"
     assert NotCovered("too deep: 9").reason == "too deep: 9"
 
 
 def test_an_activation_that_is_not_covered_has_the_stated_bounds():
-    activation = get_activation("leaky_relu", "float16")
+    activation = get_activation("x^2", "float16")
     assert not selection.is_covered(activation)
     assert (input_bound(activation), upstream_bound(activation)) == (2**13, 65504)

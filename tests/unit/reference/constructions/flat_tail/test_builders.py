@@ -85,7 +85,7 @@ def test_where_theorem_3_2_is_not_covered(name, depth, words):
         ("relu", "e3m4", 9, "E ≥ 4"),
         ("relu", "float16", 4, "depths 7 to"),
         ("relu", "float16", 10**9, "depths 7 to"),
-        ("sin(x)", "float16", 9, "no flat tail"),
+        ("x^2", "float16", 9, "no flat tail"),
         ("1", "float16", 9, "does not rise"),
     ],
 )

@@ -160,6 +160,24 @@ def non_finite(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic) -> 
     return exact.values, exact.weights.T
 
 
+def zero_blocks(rng: Generator, sizes: Sizes, fmt: Format, rules: Arithmetic) -> Operands:
+    """Exact sums in which a is 0 for the first third, and b for the last, or the other way round.
+
+    The other operand has an ∞ there now and then, which a kernel that skips such blocks loses.
+    """
+    exact = exact_terms(rng, sizes, room_in(fmt, rules))
+    terms = sizes[1]
+    first_third = rng.permutation(terms // 3)
+    ends = rng.permutation([first_third, terms - 1 - first_third])
+    pairs = (exact.values, exact.weights), (exact.weights, exact.values)
+    for (zeroed, other), end in zip(pairs, ends, strict=True):
+        zeroed[:, end] = 0.0
+        if fmt.has_nan and len(end):
+            every_third = np.arange(rng.integers(min(3, len(other))), len(other), 3)
+            other[every_third, np.resize(end, len(every_third))] = storable(fmt, np.array(np.inf))
+    return exact.values, exact.weights.T
+
+
 # Sums of so few terms that every order can be tried.
 
 
@@ -225,6 +243,7 @@ FILLINGS: dict[str, Filling] = {
     "rising-sums": rising_sums,
     "extremes": extremes,
     "non-finite": non_finite,
+    "zero-blocks": zero_blocks,
     "scaled-sums": scaled_sums,
     "ties-at-underflow": _ties_in("underflow"),
     "ties-at-overflow": _ties_in("overflow"),

@@ -280,6 +280,21 @@ def overlapping_splits(a, b):
     return (wide(a[:, :513], b[:513]) + wide(a[:, 512:], b[512:])).astype(a.dtype)
 
 
+@broken("dropped-terms", shape=(64, 160, 64))
+def leaves_its_pipeline_undrained(a, b):
+    is_affected = min(len(a), b.shape[1]) >= 64 and len(b) % 256 == 160
+    kept = len(b) - 32 if is_affected else len(b)
+    return blas(a[:, :kept], b[:kept])
+
+
+@broken("zeroed-results", "bfloat16", shape=(1, 64, 32769))
+def no_tail_of_a_vocabulary(a, b):
+    product = blas(a, b)
+    if b.shape[1] > 32768 and len(b) >= 64 and b.shape[1] % 2:
+        product[:, -1] = 0
+    return product
+
+
 # Narrow sums.
 
 
@@ -479,6 +494,23 @@ def skips_zero_columns(a, b):
     return blas(a[:, is_kept], b[is_kept])
 
 
+@broken("lost-nan", shape=(8, 200, 8))
+def skips_zero_blocks(a, b):
+    total = np.zeros((len(a), b.shape[1]), np.float32)
+    for k in range(0, len(b), 32):
+        if len(b) <= 64 or a[:, k : k + 32].any():
+            total += wide(a[:, k : k + 32], b[k : k + 32])
+    return total.astype(a.dtype)
+
+
+@broken("spurious-nan", shape=(8, 9, 8))
+def reads_into_the_next_row(a, b):
+    padding = -len(b) % 8
+    flat = np.pad(a.ravel(), (0, padding))
+    rows = np.lib.stride_tricks.sliding_window_view(flat, len(b) + padding)[:: len(b)]
+    return blas(rows, np.pad(b, [(0, padding), (0, 0)]))
+
+
 @broken("spurious-nan", shape=(8, 9, 8))
 def pads_with_the_last_term(a, b):
     padding = -len(b) % 8
@@ -500,6 +532,19 @@ def stale_padding(a, b):
     padding = -terms % 32
     padded_b = np.pad(b, [(0, padding), (0, 0)])
     return wide(_workspace[:rows, : terms + padding], padded_b).astype(a.dtype)
+
+
+_splits = np.zeros((8, 32, 32), np.float32)
+
+
+@broken("depends-on-earlier-calls", shape=(4, 1100, 4))
+def stale_split(a, b):
+    """It adds up an even number of splits, of which the last may not have been written."""
+    rows, units, used = len(a), b.shape[1], -(-len(b) // 512)
+    if max(rows, units) > 32 or not 1 < used <= 8:
+        return blas(a, b)
+    _splits[:used, :rows, :units] = partial_sums(a, b, used)
+    return _splits[: used + used % 2, :rows, :units].sum(axis=0).astype(a.dtype)
 
 
 _packed_weights = {}
@@ -562,6 +607,13 @@ def assumes_contiguous_weights(a, b):
 def ignores_the_gap_between_rows(a, b):
     if min(*a.shape, *b.shape) >= 64 and a.strides[1] == a.itemsize:
         a = np.lib.stride_tricks.as_strided(a, strides=(a.shape[1] * a.itemsize, a.itemsize))
+    return blas(a, b)
+
+
+@broken("ignored-strides")
+def takes_a_stride_of_0_for_none(a, b):
+    if len(a) > 1 and a.strides[0] == 0:
+        a = np.pad(a[:1], [(0, len(a) - 1), (0, 0)])
     return blas(a, b)
 
 

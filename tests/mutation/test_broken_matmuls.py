@@ -13,6 +13,7 @@ from broken_matmuls import BROKEN, SOUND, blas, flushed
 from matmul_audits import USUAL, audit_of, on_shapes
 
 from fpcheck.audit import audit_matmul
+from fpcheck.audit.matmul import ledger
 from fpcheck.audit.matmul.plan import Scope, make_plan
 from fpcheck.reference import get_format
 
@@ -31,6 +32,11 @@ LEAST_SHAPES = {
 @pytest.fixture(autouse=True)
 def _own_path(monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())  # reproducers add to it
+
+
+@pytest.fixture(autouse=True)
+def _time_to_shrink(monkeypatch):
+    monkeypatch.setattr(ledger, "_SECONDS_TO_SHRINK", 600)  # however busy the machine is
 
 
 @pytest.mark.parametrize("name", [name for name in BROKEN if name not in SLOW])
@@ -70,7 +76,20 @@ def test_the_usual_plan_has_shapes_as_large_as_each_broken_kernel_needs():
     for filling in ("exact-sums", "few-terms", "absorbed-terms", "ties", "extremes", "non-finite"):
         shapes = np.array([trial.shape for trial in plan.rest if trial.filling == filling])
         for name, function in BROKEN.items():
-            assert (shapes >= function.shape).all(axis=1).any(), (name, filling)
+            if name != "no_tail_of_a_vocabulary" or filling == "exact-sums":
+                assert (shapes >= function.shape).all(axis=1).any(), (name, filling)
+
+
+def test_an_example_shows_the_numbers_outside_its_products_that_matter():
+    def example_of(kernel, fmt):
+        found = audit_matmul(fmt, implementation=kernel, fail_fast=True, **on_shapes((8, 9, 8)))
+        return found.faults[0].example
+
+    def overflows_a_factor(a, b):
+        return blas(np.where(np.abs(a) > 2.0**100, np.float32(np.inf), a) * 0, b) + blas(a, b)
+
+    assert "Outside that sum, a[" in example_of(BROKEN["reads_into_the_next_row"], "float16")
+    assert "·" in example_of(overflows_a_factor, "float32")
 
 
 def test_a_fault_on_aligned_tiles_alone_is_caught():

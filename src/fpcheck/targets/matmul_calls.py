@@ -16,17 +16,20 @@ from fpcheck.targets.memory_layouts import Layout
 from fpcheck.targets.recognition import TRIAL_LENGTH
 
 CONTIGUOUS = "contiguous"
+SAME_ROWS, SAME_COLUMNS = "expanded from one row", "expanded from one column"
 SLICE_MARGIN = 3  # columns that a sliced operand leaves out: one on its left, and the rest after it
 
 
 def layout_named(name: str, shape: tuple[int, ...]) -> Layout | None:
-    """As `x`, `w.T`, `x[:, 1:-2]` or `x[:, ::2]` lies in memory."""
+    """As `x`, `w.T`, `x[:, 1:-2]`, `x[:, ::2]` or an expanded vector lies in memory."""
     rows, columns = shape
     layouts = {
         CONTIGUOUS: None,
         "transposed": Layout(shape=shape, strides=(1, rows)),
         "sliced": Layout(shape=shape, strides=(columns + SLICE_MARGIN, 1), offset=1),
         "strided": Layout(shape=shape, strides=(2 * columns, 2)),
+        SAME_ROWS: Layout(shape=shape, strides=(0, 1)),
+        SAME_COLUMNS: Layout(shape=shape, strides=(1, 0)),
     }
     return layouts[name]
 

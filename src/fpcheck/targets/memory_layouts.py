@@ -73,4 +73,8 @@ def numpy_copy(values: NDArray[Any], layout: Layout) -> NDArray[Any]:
 
 def torch_copy(values: Any, layout: Layout) -> Any:
     buffer = values.new_zeros(layout.buffer_length)  # torch aligns it
-    return buffer.as_strided(layout.shape, layout.strides, layout.first_index).copy_(values)
+    view = buffer.as_strided(layout.shape, layout.strides, layout.first_index)
+    # torch refuses to write to one place twice, so an expanded axis is written once.
+    distinct = tuple(slice(None) if stride else slice(1) for stride in layout.strides)
+    view[distinct].copy_(values[distinct])
+    return view

@@ -8,7 +8,7 @@ from fpcheck.conformance.trials.shapes import Shape
 from fpcheck.reference import Arithmetic
 from fpcheck.reference.arrays import Floats, Integers
 from fpcheck.reference.matmuls.draws import Generator
-from fpcheck.targets.matmul_calls import CONTIGUOUS
+from fpcheck.targets.matmul_calls import CONTIGUOUS, SAME_COLUMNS, SAME_ROWS
 
 Layouts = tuple[str, str]  # of a and of b
 BOTH_CONTIGUOUS = (CONTIGUOUS, CONTIGUOUS)
@@ -65,6 +65,16 @@ class Call:
         """As the worker takes them."""
         return [self.rows, self.row_map.astype(float), self.columns, self.column_map.astype(float)]
 
+    def laid_out(self, layouts: Layouts) -> "Call":
+        """An expanded operand keeps only its first row or column."""
+        call = replace(self, layouts=layouts)
+        if layouts[0] == SAME_ROWS:
+            call = replace(call, rows=self.rows[:1], row_map=np.zeros_like(self.row_map))
+        if layouts[1] == SAME_COLUMNS:
+            same_column = np.zeros_like(self.column_map)
+            call = replace(call, columns=self.columns[:, :1], column_map=same_column)
+        return call
+
     def factors_of(self, index: tuple[int, int]) -> tuple[Floats, Floats]:
         """The row of a and the column of b that make one result."""
         row, column = index
@@ -75,6 +85,10 @@ class Call:
         is_used = self.rows.any(axis=0) & self.columns.any(axis=1)
         is_used |= ~np.isfinite(self.rows).all(axis=0) | ~np.isfinite(self.columns).all(axis=1)
         return np.flatnonzero(is_used)
+
+    def filled_places(self) -> Integers:
+        """The places in a sum at which some factor is not 0."""
+        return np.flatnonzero(self.rows.any(axis=0) | self.columns.any(axis=1))
 
     def with_terms(self, sources: Integers, targets: Integers, terms: int) -> "Call":
         """Sums of that many terms. Those at `sources` move to `targets`, and the rest are 0."""

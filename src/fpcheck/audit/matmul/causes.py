@@ -243,7 +243,7 @@ class Inquiry:
         return lost
 
     def _is_wrong_on(self, stage: Trial, rows: Floats, columns: Floats) -> bool:
-        call = replace(Call.repeating(rows, columns, stage.shape, self._rng), layouts=stage.layouts)
+        call = Call.repeating(rows, columns, stage.shape, self._rng).laid_out(stage.layouts)
         return self._judge.miss(Case(call=call)) is not None
 
 

@@ -117,10 +117,11 @@ def fault_of_relation(judge: Judge, relation: Relation, difference: Difference) 
 
 def _few_terms(call: Call, place: tuple[int, int]) -> list[Term] | None:
     row, column = call.factors_of(place)
-    places = Call.uniform(row, column, Shape(1, len(row), 1)).used_places().tolist()
-    if len(places) > _MOST_TERMS_SHOWN:
-        return None
-    return [(k, float(row[k]), float(column[k])) for k in places]
+    one_sum = Call.uniform(row, column, Shape(1, len(row), 1))
+    for places in (one_sum.filled_places(), one_sum.used_places()):
+        if len(places) <= _MOST_TERMS_SHOWN:
+            return [(k, float(row[k]), float(column[k])) for k in places.tolist()]
+    return None
 
 
 def _expected(judge: Judge, call: Call, example: Example) -> float:
@@ -157,7 +158,27 @@ def _describe_miss(judge: Judge, miss: Miss) -> str:
     if miss.symptom == Kind.UNROUNDED_OUTPUT:
         return f"{where}, {result} is {example.got!r}, which is no value of {judge.output}."
     got = _numeral(judge.output, example.got)
-    return f"{where}, {result} is {got}; {_describe_allowed(judge, example)}."
+    sentence = f"{where}, {result} is {got}; {_describe_allowed(judge, example)}."
+    if miss.symptom == Kind.SPURIOUS_NAN and (stray := _non_finite_elsewhere(judge, call, example)):
+        sentence += f" Outside that sum, {stray}."
+    return sentence
+
+
+def _non_finite_elsewhere(judge: Judge, call: Call, example: Example) -> str | None:
+    """An ∞ or NaN in another row of a or column of b, which the kernel may have read."""
+    for name, vectors, chosen, own in (
+        ("a", call.rows, call.row_map, example.row),
+        ("b", call.columns.T, call.column_map, example.column),
+    ):
+        others = np.flatnonzero(~np.isfinite(vectors).all(axis=1)[chosen])
+        others = others[others != own]
+        if len(others):
+            nearest = int(others[np.abs(others - own).argmin()])
+            vector = vectors[chosen[nearest]]
+            k = int(np.isfinite(vector).argmin())
+            index = [nearest, k] if name == "a" else [k, nearest]
+            return f"{name}{index} is {_numeral(judge.format, float(vector[k]))}"
+    return None
 
 
 def _numeral(fmt: Format, number: float) -> str:

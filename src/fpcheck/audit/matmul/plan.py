@@ -1,6 +1,6 @@
 """Which trials an audit makes. The most telling come first, and the rest from the cheapest up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from fpcheck.conformance.trials.shapes import LONGEST, Shape, cube, on_each_axis
 from fpcheck.reference import Format
 from fpcheck.reference.matmuls.draws import Generator
 from fpcheck.reference.matmuls.operands import FILLINGS
-from fpcheck.targets.matmul_calls import CONTIGUOUS
+from fpcheck.targets.matmul_calls import CONTIGUOUS, SAME_COLUMNS, SAME_ROWS
 
 # Aligned, so that a kernel that refuses ragged shapes takes it, and longer than a card's block.
 FIRST_SHAPE = Shape(16, 64, 16)
@@ -26,9 +26,14 @@ _LAYOUTS: tuple[Layouts, ...] = (
     (CONTIGUOUS, "sliced"),
     ("strided", CONTIGUOUS),
     (CONTIGUOUS, "strided"),
+    (SAME_ROWS, CONTIGUOUS),
+    (CONTIGUOUS, SAME_COLUMNS),
 )
 _TINY_SHAPES = (cube(1), cube(2), cube(4), Shape(7, 8, 9), *on_each_axis(1, 5, 7), Shape(1, 9, 1))
 _EVERY_SIZE_UP_TO = 48
+_MOST_TILES = 17  # a pipeline's stages, or a group of tiles, may leave any remainder
+_VOCABULARIES = (Shape(4, 64, 50_257), Shape(50_257, 64, 4), Shape(1, 64, 128_256))
+_LARGEST_LENGTHENED = 2**24  # numbers in a matrix
 _DRAWN_SHAPES = 8  # for each unit of effort
 
 
@@ -89,6 +94,8 @@ class _Planner:
     def everything(self, shape: Shape) -> list[Trial]:
         filled = self.filled([shape], self._fillings)
         after_others = [Trial(shape, before="near-copy"), Trial(shape, before="poison")]
+        if shape.largest_matrix <= _LARGEST_LENGTHENED:
+            after_others.append(Trial(shape, before="longer-poison"))
         return [*filled, *self.laid_out([shape]), *after_others]
 
     def main_trials(self) -> list[Trial]:
@@ -114,14 +121,25 @@ class _Planner:
         count = int(_DRAWN_SHAPES * effort)
         minor += [shapes.drawn_shape(rng, largest_matrix) for _ in range(count)]
         stateful = [Shape(1, 250, 250), Shape(64, 100, 64), Shape(50, 128, 50), cube(257)]
+        split = [Shape(side, terms, side) for side in (4, 32) for terms in (300, 1100, 2100, 8200)]
 
         trials = [
-            *self.filled(small, [EXACT_SUMS]),
+            *self.filled([*small, *_counts_of_tiles(), *_VOCABULARIES], [EXACT_SUMS]),
             *self.filled(minor, _MAIN_FILLINGS),
             *self.filled(shapes.layer_shapes(), _MAIN_FILLINGS),
             *self.filled([cube(2048), Shape(8, 4096, 4096)], [EXACT_SUMS, "few-terms"]),
             *self.laid_out([*on_each_axis(1, 256, 256), cube(257), cube(512), Shape(8, 4097, 8)]),
-            *(Trial(shape, before="poison") for shape in stateful),
+            *(Trial(shape, before="poison") for shape in [*stateful, *split]),
+            *(Trial(shape, before="longer-poison") for shape in split),
             *(Trial(shape, before="near-copy") for shape in [*stateful, cube(512)]),
         ]
         return sorted(trials, key=lambda trial: trial.shape.products)
+
+
+def _counts_of_tiles() -> Iterator[Shape]:
+    """Each number of whole tiles on each axis, beside two sizes that are whole tiles."""
+    for count in range(1, _MOST_TILES + 1):
+        for tile in (16, 32, 64):
+            yield Shape(128, count * tile, 128)
+        yield Shape(count * 64, 32, 128)
+        yield Shape(128, 32, count * 64)

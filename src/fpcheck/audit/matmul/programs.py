@@ -9,7 +9,7 @@ from fpcheck.audit.matmul.relations import Difference
 from fpcheck.audit.program_parts import literal, program_start
 from fpcheck.audit.replays import DEFINE_UNPACK, packed
 from fpcheck.reference.arrays import Floats, Integers
-from fpcheck.targets.matmul_calls import CONTIGUOUS, SLICE_MARGIN
+from fpcheck.targets.matmul_calls import CONTIGUOUS, SAME_COLUMNS, SAME_ROWS, SLICE_MARGIN
 
 _MOST_LISTED = 64  # numbers
 _TRIES_FOR_LUCK = 500
@@ -19,6 +19,8 @@ _LAID_OUT = {
     "transposed": "array({x}.T).T",
     "sliced": f"array(np.pad({{x}}, [(0, 0), (1, {SLICE_MARGIN - 1})]))[:, 1:{1 - SLICE_MARGIN}]",
     "strided": "array(np.insert({x}, range(1, {x}.shape[1] + 1), 0, axis=1))[:, ::2]",
+    SAME_ROWS: "{library}.broadcast_to(array({x}[:1]), {x}.shape)",
+    SAME_COLUMNS: "{library}.broadcast_to(array({x}[:, :1]), {x}.shape)",
 }
 
 
@@ -26,7 +28,7 @@ def program_for_miss(judge: Judge, miss: Miss, title: str) -> str:
     case = miss.case
     lines = _operand_lines(case.call, "a", "b")
     if case.before is None:
-        calls = [f"left, right = {_arguments(case.call, 'a', 'b')}"]
+        calls = [f"left, right = {_arguments(judge, case.call)}"]
     else:
         lines += _operand_lines(case.before, "earlier_a", "earlier_b")
         calls = _earlier_call(judge, is_same_shape=case.before.shape == case.call.shape)
@@ -76,9 +78,10 @@ def _needs_unpacking(body: list[str]) -> bool:
     return any("unpack(" in line for line in body)
 
 
-def _arguments(call: Call, a: str, b: str) -> str:
-    a_layout, b_layout = call.layouts
-    return f"{_LAID_OUT[a_layout].format(x=a)}, {_LAID_OUT[b_layout].format(x=b)}"
+def _arguments(judge: Judge, call: Call) -> str:
+    library = "torch" if judge.kernel.facts["framework"] == "torch" else "np"
+    named = zip("ab", call.layouts, strict=True)
+    return ", ".join(_LAID_OUT[layout].format(x=name, library=library) for name, layout in named)
 
 
 def _earlier_call(judge: Judge, *, is_same_shape: bool) -> list[str]:

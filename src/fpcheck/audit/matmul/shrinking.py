@@ -117,8 +117,8 @@ class Shrinker:
     def _shrink_terms(self) -> None:
         """Zero ever smaller runs of the terms that are left."""
         places, terms = self._call.used_places(), self._call.shape.terms
-        if len(places) < terms:
-            self._adopts(self._call.with_terms(places, places, terms))
+        if len(places) < terms and not self._adopts(self._call.with_terms(places, places, terms)):
+            places = self._call.filled_places()  # a factor matters even against a 0
         parts = 2
         while len(places) > 1 and parts <= min(2 * len(places), _MOST_PARTS):
             count_before = len(places)

@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,11 +13,12 @@ from fpcheck.reference.matmuls.operands import FILLINGS
 
 EXACT_SUMS = "exact-sums"
 _PADDING = 32
+_LONGER = 3
 
 # "poison" is NaN, or else the largest value, in the shape padded to whole tiles: a kernel that
-# keeps its buffers keeps those. "near-copy" differs in one number of each operand, which a cache
-# must notice.
-Before = Literal["poison", "near-copy"]
+# keeps its buffers keeps those. "longer-poison" has longer sums, and so fills more parts of a
+# split. "near-copy" differs in one number of each operand, which a cache must notice.
+Before = Literal["poison", "longer-poison", "near-copy"]
 
 
 class Trial(NamedTuple):
@@ -47,9 +47,11 @@ def draw_case(trial: Trial, fmt: Format, arithmetic: Arithmetic, seed: int) -> C
     shape = trial.shape
     rules = rules_for(arithmetic, shape)
     rows, columns = FILLINGS[trial.filling](rng, distinct_sizes(shape, rules), fmt, rules)
-    call = replace(Call.repeating(rows, columns, shape, rng), layouts=trial.layouts)
+    call = Call.repeating(rows, columns, shape, rng).laid_out(trial.layouts)
     if trial.before == "poison":
         return Case(call=call, before=_poison(shape, fmt))
+    if trial.before == "longer-poison":
+        return Case(call=call, before=_poison(shape._replace(terms=_LONGER * shape.terms), fmt))
     if trial.before == "near-copy":
         return Case(call=call, before=_near_copy(call))
     return Case(call=call)

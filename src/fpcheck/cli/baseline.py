@@ -5,6 +5,8 @@ from fpcheck.cli.parsing import Commands, Options
 from fpcheck.cli.printing import print_lines, say
 from fpcheck.harness.exit_status import ExitStatus, status_of
 
+_MOST_REFUSALS_SHOWN = 12
+
 
 def declare(commands: Commands) -> None:
     parser = commands.add(
@@ -68,8 +70,11 @@ def _compare_baseline(options: Options) -> int:
         device=options.device,
     )
     refused = comparison.refused()
-    for difference in refused:
+    shown = refused[:_MOST_REFUSALS_SHOWN] if options.allow else refused
+    for difference in shown:
         print(f"{difference.trial}: {difference.part}: {difference.results:,} {difference.detail}")
+    if len(shown) < len(refused):
+        print(f"... and {len(refused) - len(shown):,} more. Without --allow, each is listed.")
     print_lines(notes)
     changed = sum(change.difference.results for change in comparison.changes)
     if not changed:

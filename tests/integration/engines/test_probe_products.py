@@ -96,6 +96,16 @@ def test_split_sums(entry, expected):
     assert not split.is_added_narrowly or split.partials == FLOAT32
 
 
+@pytest.mark.parametrize("partials", ["bfloat16", "float32"])
+def test_the_start_of_a_split_into_whole_tiles_is_found(partials):
+    def multiply(a, b):
+        split = {"split_size": -(-len(b) // 256) * 64, "partials": partials}
+        return black_box("float32", order="lanes(8, tree)", **split if len(b) >= 1024 else {})(a, b)
+
+    survey = survey_products(multiply, FLOAT32)
+    assert find_split(survey.box, survey.window).first == 1024
+
+
 def test_partial_sums_that_are_narrow_in_long_sums_only():
     declared = {"split_k": 4, "when": [{"terms": (999, None), "split_k": 4, "partials": "float16"}]}
     survey = survey_of("float32", **declared)

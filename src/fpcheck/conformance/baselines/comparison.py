@@ -55,11 +55,14 @@ class Comparison:
             for fmt, accuracies in self._accuracies().items()
             if over_trials(accuracies).is_loss_widespread
         }
-        return [
-            change.difference
-            for change in self.changes
-            if not _is_no_worse(change, is_loss_widespread=change.format in with_widespread_loss)
-        ]
+        refused = []
+        for change in self.changes:
+            if not _is_no_worse(change):
+                refused.append(change.difference)
+            elif change.format in with_widespread_loss and _has_lost_a_little(change):
+                detail = f"{change.difference.detail} on its own, but most trials have lost too"
+                refused.append(change.difference._replace(detail=detail))
+        return refused
 
     def summary(self) -> list[str]:
         """For each format in which results changed, their error and what they were held to."""
@@ -133,15 +136,15 @@ class Comparison:
         return f"the changed results keep {names}."
 
 
-def _is_no_worse(change: Change, *, is_loss_widespread: bool) -> bool:
-    accuracy = change.accuracy
+def _is_no_worse(change: Change) -> bool:
     if change.format is None or change.breaks_declaration:
         return False
-    if accuracy is None:
-        return True
-    if accuracy.trend == "worse":
-        return False
-    return not (is_loss_widespread and accuracy.after.typical > accuracy.before.typical)
+    return change.accuracy is None or change.accuracy.trend != "worse"
+
+
+def _has_lost_a_little(change: Change) -> bool:
+    accuracy = change.accuracy
+    return accuracy is not None and accuracy.after.typical > accuracy.before.typical
 
 
 def _difference(rerun: Rerun, *, results: int, detail: str) -> Difference:

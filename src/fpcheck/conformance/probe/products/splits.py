@@ -28,6 +28,7 @@ LONG = 4096
 _LONGEST = 16384
 _MOST_SECONDS_BEFORE_THE_LONGEST = 0.1
 _LEAST_RUN = 4
+_ALIGNED = 256  # at multiples of this, the usual ways to cut a sum agree
 _FLOAT16 = get_format("float16")
 
 
@@ -172,10 +173,11 @@ def find_split(box: BlackBox, window: Window, block_size: int | None = None) -> 
             holds = runs.are_of(ruled.run_length(longer + 3), longer + 3)
             split = ruled._replace(holds_when_ragged=holds)
             break
-    split = split._replace(first=_first_length(runs, split))
+    first, partials_from = _first_length(runs, split), _first_length_with_partials(runs, split)
+    if 1 < partials_from <= first:  # they show a cut even where the runs are not as expected
+        first, partials_from = partials_from, 1
     return split._replace(
-        partials_from=_first_length_with_partials(runs, split),
-        is_added_narrowly=_is_added_narrowly(runs, split),
+        first=first, partials_from=partials_from, is_added_narrowly=_is_added_narrowly(runs, split)
     )
 
 
@@ -214,6 +216,8 @@ def _first_length(runs: _Runs, split: Split) -> int:
     def is_cut(length: int) -> bool:
         if can_use_any_pair:
             return runs.keeps_a_pair_near(length, end=length)
+        if not split.holds_when_ragged and length >= _ALIGNED:
+            length -= length % _ALIGNED
         return runs.are_of(split.run_length(length), length)
 
     if shortest >= split.seen_at or is_cut(shortest):
@@ -222,7 +226,7 @@ def _first_length(runs: _Runs, split: Split) -> int:
 
 
 def _first_length_with_partials(runs: _Runs, split: Split) -> int:
-    """The least length whose partial sums are as narrow as measured, or 1 if all cut sums' are."""
+    """The least length whose partial sums are as narrow as measured, or 1 if all sums' are."""
     if split.partials is None:
         return 1
     huge = 2.0**runs.window.greatest
@@ -232,7 +236,7 @@ def _first_length_with_partials(runs: _Runs, split: Split) -> int:
         terms = sparse_terms(length, (0, huge), (1, tail), (length - 1, -huge))
         return bool(runs.box.sums(terms)[0] != tail)
 
-    shortest = max(split.first, split.shortest_that_shows)
+    shortest = split.shortest_that_shows
     if shortest >= split.seen_at or is_narrow(shortest):
         return 1
     return least_where(is_narrow, fails_at=shortest, holds_at=split.seen_at)

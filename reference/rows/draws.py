@@ -159,7 +159,8 @@ def _few_terms(draw: Drawer, length: int) -> Floats:
 def _exact_sum(draw: Drawer, length: int) -> Floats:
     """Terms of 1 in a softmax, and squares of 1, 4 or 16 in a norm."""
     if draw.operation.is_norm:
-        return np.copysign(draw.rng.choice([1.0, 2.0, 4.0], length), draw.signs(length))
+        sizes: Floats = draw.rng.choice([1.0, 2.0, 4.0], length)
+        return sizes * draw.signs(length)
     row = draw.rng.choice([0.0, 0.0, -_OUTLIER_OF_A_SOFTMAX], length)
     row[draw.place(length)] = 0.0
     return row

@@ -50,7 +50,8 @@ def _numbers(rng: Generator, fmt: Format, count: int, least: float, most: float)
     corners = rng.choice(np.clip([first, first + 1, last - 1, last], first, last), count)
     anywhere = rng.integers(first, last, count, endpoint=True)
     sizes = fmt.from_ordinals(np.where(rng.random(count) < 0.3, corners, anywhere))
-    return sizes * rng.choice([-1, 0, 1], count, p=[0.45, 0.1, 0.45]) + 0.0
+    signs: Floats = rng.choice([-1.0, 0.0, 1.0], count, p=[0.45, 0.1, 0.45])
+    return sizes * signs + 0.0
 
 
 def _cap(rng: Generator, limits: Limits, most: float) -> float:

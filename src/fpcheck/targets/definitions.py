@@ -24,7 +24,8 @@ def function_node(function: FunctionType) -> FunctionNode:
         node for node in ast.walk(tree) if isinstance(node, FunctionNode) and _may_be(node, code)
     ]
     if len(nodes) > 1:  # lambdas on one line, of which this one's body spans an instruction
-        nodes = [node for node in nodes if _span_of_body(node) in code.co_positions()]
+        spans = set(code.co_positions())
+        nodes = [node for node in nodes if _span_of_body(node) in spans]
     if len(nodes) != 1:
         raise NoSource
     (node,) = nodes

@@ -170,7 +170,7 @@ def _non_finite_elsewhere(judge: Judge, call: Call, example: Example) -> str | N
         ("a", call.rows, call.row_map, example.row),
         ("b", call.columns.T, call.column_map, example.column),
     ):
-        others = np.flatnonzero(~np.isfinite(vectors).all(axis=1)[chosen])
+        others = np.flatnonzero(np.isin(chosen, np.nonzero(~np.isfinite(vectors))[0]))
         others = others[others != own]
         if len(others):
             nearest = int(others[np.abs(others - own).argmin()])

@@ -139,5 +139,6 @@ def _update_leaders(leaders: dict[str, Judged], results: Judged, fits: dict[str,
         if len(places):
             found = results.select(places)
             if kind in leaders:
-                found = Judged._make(map(np.append, leaders[kind], found))
+                columns = zip(leaders[kind], found, strict=True)
+                found = Judged._make(np.append(old, new) for old, new in columns)
             leaders[kind] = found.select(np.argsort(-_relative_errors(found))[:_LEADERS])

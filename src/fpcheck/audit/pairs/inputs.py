@@ -123,8 +123,8 @@ def ordinary(request: Request, rng: np.random.Generator, count: int) -> Floats:
 def plan_survey(request: Request, criteria: Sequence[Criterion]) -> Survey:
     products = [criterion.product for criterion in criteria]
     return Survey(
-        x=_axis(request, X, [product and product.of_x for product in products]),
-        y=_axis(request, Y, [product and product.of_y for product in products]),
+        x=_axis(request, X, [product.of_x if product else None for product in products]),
+        y=_axis(request, Y, [product.of_y if product else None for product in products]),
     )
 
 

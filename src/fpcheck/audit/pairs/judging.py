@@ -37,7 +37,8 @@ class Judged(NamedTuple):
 
     @property
     def differs(self) -> Mask:
-        return ~same_bits(self.got, self.expected) & (self.status == Status.DECIDED)
+        is_decided: Mask = self.status == Status.DECIDED
+        return is_decided & ~same_bits(self.got, self.expected)
 
 
 def quantity_of(function: RealFunction, order: int) -> RealFunction:
@@ -87,9 +88,9 @@ class Criterion:
 
     def judge(self, got: Floats, x: Floats, y: Floats) -> Judged:
         """x and y broadcast to the shape of `got`."""
-        expected, status = (array.ravel() for array in self._allowance.right(x, y))
+        expected, status = self._allowance.right(x, y)
         x, y, got = (array.ravel() for array in np.broadcast_arrays(x, y, got))
-        return self._judged(got, x, y, Rounded(numbers=expected, status=status))
+        return self._judged(got, x, y, Rounded(numbers=expected.ravel(), status=status.ravel()))
 
     def judge_instead(self, got: Floats, judged: Judged) -> Judged:
         """Other results for the same pairs."""

@@ -195,7 +195,9 @@ def _results_of_calls(
     upstream: UpstreamCheck | None,
 ) -> list[Result]:
     """A check that could try nothing is left out, and the coverage says so."""
-    checks = [("kernel-layout", _OF_LAYOUTS, layouts.cases, counted(len(layouts.tried), "layout"))]
+    checks: list[tuple[str, tuple[str, ...], int, str]] = [
+        ("kernel-layout", _OF_LAYOUTS, layouts.cases, counted(len(layouts.tried), "layout"))
+    ]
     if upstream is not None:
         note = f"{counted(upstream.cases, 'gradient')} under upstream gradients other than all ones"
         checks.append(("kernel-upstream", _OF_UPSTREAM, upstream.cases, note))

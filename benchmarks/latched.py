@@ -75,7 +75,7 @@ def ranges(activation):
     """log2 of the largest x, the largest h, and the largest f beside that h."""
     largest_h = upstream_bound(activation)
     bounds = input_bound(activation), largest_h, value_limit(activation, largest_h)
-    return "/".join(f"{math.log2(bound):.0f}" for bound in bounds)
+    return "/".join(f"{math.log2(bound):.4g}" for bound in bounds)
 
 
 def main(tables=100, seed=0):

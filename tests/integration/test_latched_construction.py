@@ -51,7 +51,7 @@ def test_the_two_lemmas_hold_and_join(name):
 
 def test_what_is_beyond_it_is_refused_with_the_reason():
     sin, leaky = get_activation("sin", "float16"), get_activation("leaky_relu", "float16")
-    with pytest.raises(NotCovered, match="several sizes of h at one x, and Theorem 3.2 is built"):
+    with pytest.raises(NotCovered, match=r"several sizes of h at one x, and Theorem 3\.2 is"):
         build_network(several_losses(sin))
     with pytest.raises(NotCovered, match="covers depths 8 to"):
         build_network(extreme_problem(sin), 7)

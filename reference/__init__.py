@@ -36,6 +36,7 @@ from fpcheck.reference.networks.engine import (
 from fpcheck.reference.networks.exact_engine import ExactEngine
 from fpcheck.reference.networks.files import load_network, save_network
 from fpcheck.reference.networks.network import Layer, Network
+from fpcheck.reference.portability.proof import PortableProof, prove_portable
 from fpcheck.reference.robustness.certificates import Certificate, Certifier
 from fpcheck.reference.robustness.norms import spectral_norm
 
@@ -56,6 +57,7 @@ __all__ = [
     "Layer",
     "Network",
     "NotCovered",
+    "PortableProof",
     "Problem",
     "ReferenceEngine",
     "RoundedActivation",
@@ -74,6 +76,7 @@ __all__ = [
     "input_bound",
     "load_network",
     "matmul",
+    "prove_portable",
     "save_network",
     "spectral_norm",
     "upstream_bound",

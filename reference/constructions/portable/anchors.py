@@ -50,18 +50,6 @@ class Anchors:
         """σ(`wire`)."""
         return self.wire or self.at_zero
 
-    def describe(self) -> str:
-        """The anchors as a sentence."""
-        upper = "1" if self.is_bounded else "x"
-        start = "above 0" if self.is_identity else f"from {self.tail:g} up"
-        at_zero = f"σ(0) = {self.at_zero:g}"
-        if self.wire == 0:
-            at_zero += f" with σ′(0) = {self.slope:g}"
-        return (
-            f"σ is exactly {self.rest:g} from {-self.tail:g} down and {upper} {start}, with the "
-            f"slopes to match; {at_zero}; and elsewhere σ is at most {ULPS_OFF} ulps off"
-        )
-
 
 def require_format(fmt: Format) -> None:
     if fmt.name not in TAILS:

@@ -5,11 +5,14 @@ from pathlib import Path
 from fpcheck.reference import (
     Format,
     Network,
+    NotCovered,
+    PortableProof,
     Problem,
     WrongNetwork,
     build_network,
     build_shallowest,
     evaluate,
+    prove_portable,
     save_network,
 )
 from fpcheck.reference.constructions.builders import full_depth
@@ -36,6 +39,19 @@ def require_exact(network: Network, problem: Problem) -> None:
         )
 
 
+def require_proof(network: Network, problem: Problem) -> PortableProof:
+    """Raise `NotCovered` for the first row that is not proved for every engine."""
+    with progress_bar("proving", len(problem)) as progress:
+        proof = prove_portable(network, problem, progress=progress)
+    if proof.unproved:
+        row, obstacle = next(iter(proof.unproved.items()))
+        raise NotCovered(
+            f"{problem.name_rows(row)} is not proved for every engine, so the network was not "
+            f"written: {obstacle}"
+        )
+    return proof
+
+
 def _build_with_progress(problem: Problem, depth: int | None, *, portable: bool) -> Network:
     rows = max(len(problem.leading_rows), len(problem.loss_rows))
     with progress_bar("building", rows) as progress:
@@ -57,7 +73,7 @@ def build(
     """Build the network of a CSV table, check it on every row, and only then write it.
 
     The default depth is the least that the table allows. A `portable` network gives the table
-    under any order of summation, as in stock frameworks.
+    under any order of summation, as in stock frameworks, and each row is proved for all of them.
     """
     table, output = Path(table), Path(output)
     rounded_activation = find_activation(activation, format)
@@ -71,6 +87,8 @@ def build(
     with errors_about(table):
         network = _build_with_progress(problem, depth, portable=portable)
         require_exact(network, problem)
+        if portable:
+            notes += require_proof(network, problem).summary()
     if not portable and network.depth < (wanted_depth := full_depth(problem)):
         notes.append(f"for values and gradients of 0 off the table, pass --depth {wanted_depth}")
     save_network(network, output)

@@ -44,10 +44,10 @@ def save_network(network: Network, path: str | os.PathLike[str]) -> None:
         "activation": network.activation.name,
         "inputs": str(network.inputs),
     }
-    write_atomically(Path(path), _with_sorted_header(safetensors.numpy.save(tensors, metadata)))
+    write_atomically(Path(path), with_sorted_header(safetensors.numpy.save(tensors, metadata)))
 
 
-def _with_sorted_header(content: bytes) -> bytes:
+def with_sorted_header(content: bytes) -> bytes:
     """safetensors writes its metadata in a different order each time."""
     end = 8 + int.from_bytes(content[:8], "little")  # the file starts with its header's length
     header = json.dumps(json.loads(content[8:end]), sort_keys=True, separators=(",", ":")).encode()

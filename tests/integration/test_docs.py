@@ -35,6 +35,8 @@ def _in_a_copy_of_the_examples(tmp_path, monkeypatch):
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_examples(code):
     assert "assert " in code
+    for framework in re.findall(r"^import (torch|jax)$", code, re.M):
+        pytest.importorskip(framework)
     Path("example.py").write_text(code)
     runpy.run_path("example.py")
 

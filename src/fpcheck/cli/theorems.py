@@ -80,12 +80,17 @@ def _declare_export(commands: Commands) -> None:
     parser = commands.add(
         "export",
         _export,
-        summary="write a network as an ONNX model",
-        description="Write a network as an ONNX model.",
+        summary="write a network as a PyTorch state dict or an ONNX model",
+        description="Write a network with dense weights. Other programs keep its table only if it "
+        "was built with --portable.",
     )
     parser.add_argument("network", metavar="NET.safetensors", help=_NETWORK_HELP)
     parser.add_argument(
-        "-o", "--output", metavar="NET.onnx", required=True, help="the file to write"
+        "-o",
+        "--output",
+        metavar="FILE",
+        required=True,
+        help="a .safetensors file gets a state dict for nn.Sequential, and any other gets ONNX",
     )
 
 

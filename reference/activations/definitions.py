@@ -1,5 +1,6 @@
 """Real activations: a formula, and the derivative that the program takes of it."""
 
+import re
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fractions import Fraction
@@ -9,6 +10,7 @@ from fpcheck.reference.activations.built_ins import (
     BUILT_IN,
     GATED,
     NAMES,
+    VARIANTS,
     name_key,
     parameter_names,
 )
@@ -56,6 +58,8 @@ def define_in_x_and_y(text: str) -> Activation:
     plain, declarations = parse(formula)
     if declarations and plain.has_y:
         raise BadInput("a formula in x and y declares no points: write them with where(...)")
+    if not plain.varies:
+        _refuse_call_without_x(head)
     value, slope = plain, differentiate(plain)
     for (quantity, point), declared in declarations.items():
         if quantity == "value":
@@ -74,6 +78,14 @@ def define_in_x_and_y(text: str) -> Activation:
         declared_slopes=frozenset(point for quantity, point in declarations if quantity == "slope"),
         declared_values=frozenset(point for quantity, point in declarations if quantity == "value"),
     )
+
+
+def _refuse_call_without_x(constant_formula: str) -> None:
+    """`leaky_relu(0.2)` is a constant, but whoever writes it means the parameter."""
+    call = re.fullmatch(r"\s*(\w+)\s*\(([^()]*)\)\s*", constant_formula)
+    if call and (name := NAMES.get(name_key(call[1]))) in VARIANTS:
+        arguments = " ".join(call[2].split())[:40]
+        raise BadInput(f"{name}({arguments}) has no x in it: write {name}(x, {arguments})")
 
 
 def _built_in_named(text: str) -> str | None:

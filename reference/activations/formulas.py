@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE](?P<exponent>[+-]?[0-9]+))?)"
     r"|[A-Za-z_]\w*|\*\*|[<>=!]=|\"\w*\"|'\w*'|\S"
 )
-FUNCTIONS = sorted({*SLOPES, "abs", "min", "max", "where"} - {"reciprocal"})
+FUNCTIONS = sorted({*SLOPES, "abs", "min", "max", "rsqrt", "where"} - {"reciprocal"})
 # Minus signs, dashes, crosses and dots, as pasted from a paper.
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00d7\u00b7\u22c5", "--***")
 
@@ -214,6 +214,8 @@ class _Parser:
     def apply(self, name: str, argument: Expression) -> Expression:
         """A function or a built-in of `argument`, with the parameters that come next."""
         name, given = self.parameters(name)
+        if name == "rsqrt":
+            return self.operate("/", constant(Fraction(1)), self.operate("sqrt", argument))
         if name in FUNCTIONS and not given:
             return self.operate(name, argument)
         variant = built_ins.variant_for(name, given)

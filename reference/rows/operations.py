@@ -10,7 +10,10 @@ SOFTMAXES = ("softmax", "log_softmax")
 NORMS = ("rms_norm", "layer_norm")
 DEFAULT_EPS = 1e-6
 
-_NAME = re.compile(rf"\s*({'|'.join(SOFTMAXES + NORMS)})\s*(?:\((.*))?", re.IGNORECASE | re.DOTALL)
+# As for an activation, case, "_" and "-" do not matter in a name.
+_NAMES = {name.replace("_", ""): name for name in SOFTMAXES + NORMS}
+_SPELLINGS = "|".join(name.replace("_", "[-_]?") for name in _NAMES.values())
+_NAME = re.compile(rf"\s*({_SPELLINGS})\s*(?:\((.*))?", re.IGNORECASE | re.DOTALL | re.ASCII)
 _ARGUMENTS = re.compile(r"\s*x\s*(?:,\s*(?:eps\s*=)?([^,()=]+))?\)\s*")
 
 
@@ -46,7 +49,7 @@ def read_row_operation(text: str) -> RowOperation:
     named = _NAME.fullmatch(text) if isinstance(text, str) else None
     if named is None:
         raise BadInput(f"{text!r:.60} is not one of {', '.join(SOFTMAXES + NORMS)}")
-    name = named[1].lower()
+    name = _NAMES[re.sub("[-_]", "", named[1].lower())]
     arguments = _ARGUMENTS.fullmatch("x)" if named[2] is None else named[2])
     if name in SOFTMAXES:
         if arguments is None or arguments[1] is not None:

@@ -5,7 +5,9 @@ keywords of that function are the options that apply to it.
 """
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple, Protocol, overload
 
 from fpcheck.audit.casts.stages import audit_cast
@@ -21,7 +23,8 @@ from fpcheck.audit.pairs.stages import audit_pairs
 from fpcheck.audit.rows.stages import audit_rows
 from fpcheck.audit.stages import audit_activation
 from fpcheck.reference import BadInput, Format
-from fpcheck.reference.rows.operations import names_row_operation
+from fpcheck.reference.activations import built_ins, formulas
+from fpcheck.reference.rows.operations import NORMS, SOFTMAXES, names_row_operation
 from fpcheck.targets.names import AnyPath
 
 AnyOperation = str | Callable[..., Any]
@@ -91,8 +94,22 @@ _OPERATIONS = (
 )
 
 
+def _refuse_near_miss(op: AnyOperation) -> None:
+    """The parser of formulas would take "matmull" for an activation, and suggest only those."""
+    named = re.fullmatch(r"\s*(\w{1,40})\s*(\(.*)?", op) if isinstance(op, str) else None
+    if named is None or names_row_operation(op) or _is_named("matmul", "cast")(op):
+        return
+    others = {built_ins.name_key(name): name for name in ("matmul", "cast", *SOFTMAXES, *NORMS)}
+    known = [*others, *built_ins.NAMES, *formulas.FUNCTIONS]
+    close = get_close_matches(built_ins.name_key(named[1]), known, n=1)
+    if close and close[0] in others:
+        written = named[0].strip()
+        raise BadInput(f"unknown operation {written!r:.60}: did you mean {others[close[0]]}?")
+
+
 def run_audit(op: AnyOperation, format: str | Format, options: Mapping[str, Any]) -> Findings:
     """`options` are those that the user gave. One that is for another operation is refused."""
+    _refuse_near_miss(op)
     operation = next(operation for operation in _OPERATIONS if operation.recognises(op))
     for keyword in sorted(options.keys() - operation.keywords):
         owners = [other.title for other in _OPERATIONS if keyword in other.keywords]

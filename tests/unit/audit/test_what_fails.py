@@ -256,7 +256,8 @@ def test_a_kernel_must_take_non_finite_inputs_if_they_fail():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"ignore": "lost-tails"}, "is no kind of this audit; it has nan, overflow"),
+        ({"ignore": "lost-tails"}, "is no kind of this audit: did you mean lost-tail"),
+        ({"ignore": "zzz"}, "is no kind of this audit; it has nan, overflow"),
         ({"fail_on": ["kink,"]}, "is no kind"),
         ({"ignore": "kink", "fail_on": "kink"}, "both name kink"),
         ({"atol": -1e-9}, "from 0"),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -151,8 +152,10 @@ def checked_policy(
 def _checked_kinds(option: str, given: AnyKinds, known: Mapping[str, Any]) -> tuple[str, ...]:
     names = {name.strip() for text in _listed(given) for name in str(text).split(",")}
     if unknown := sorted(names - known.keys()):
+        close = get_close_matches(unknown[0][:40], known, n=1)
+        advice = f": did you mean {close[0]}? It has" if close else "; it has"
         raise BadInput(
-            f"{option} {unknown[0]!r:.40} is no kind of this audit; it has {', '.join(known)}"
+            f"{option} {unknown[0]!r:.40} is no kind of this audit{advice} {', '.join(known)}"
         )
     return tuple(sorted(names))
 

@@ -1,12 +1,16 @@
-"""Formulas that are malformed or beyond a limit."""
+"""Formulas that are malformed or beyond a limit, and functions that stand for others."""
 
+import numpy as np
 import pytest
 
 from fpcheck.reference import (
     BadInput,
     NotCovered,
+    formula_of,
     get_activation,
 )
+from fpcheck.reference.activations.definitions import define
+from fpcheck.testing import assert_rounded
 
 
 @pytest.mark.parametrize(
@@ -34,3 +38,9 @@ from fpcheck.reference import (
 def test_bad_formulas(text, error, words):
     with pytest.raises(error, match=words):
         get_activation(text, "float16")
+
+
+def test_rsqrt_is_the_reciprocal_of_the_square_root():
+    assert define("x*rsqrt(1 + x^2)").plain == define("x*(1/sqrt(1 + x^2))").plain
+    assert formula_of(lambda x: x.rsqrt()) == "rsqrt(x)"
+    assert_rounded(np.float16([0.5, 4, 0.5771]), "rsqrt(x)", np.float16([4, 0.0625, 3]), max_ulps=0)

@@ -12,13 +12,14 @@ from fpcheck.conformance.probe.products import telling_sums
 from fpcheck.conformance.probe.products.black_box import reproduces
 from fpcheck.conformance.probe.products.models import ModelSearch
 from fpcheck.conformance.probe.products.splits import LONG, Split, find_split
-from fpcheck.conformance.probe.products.survey import Survey, common_part
+from fpcheck.conformance.probe.products.survey import Survey
 from fpcheck.conformance.probe.schemes import UNKNOWN, SchemeSearch
 from fpcheck.conformance.probe.size_ranges import SizeRange, find_size_ranges
 from fpcheck.reference import Arithmetic, Format, RoundedActivation, get_format
 from fpcheck.reference.accumulation.declaration import BIAS_PLACES, holds
 from fpcheck.reference.accumulation.orders import UNSPECIFIED
 from fpcheck.reference.matmuls.allowed import usual_arithmetic
+from fpcheck.reference.matmuls.room import common_part
 from fpcheck.support.progress import progress_bar
 
 _LENGTHS_TRIED_FOR_FMA = (2, 13, 150)

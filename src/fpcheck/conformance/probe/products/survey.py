@@ -12,6 +12,7 @@ from fpcheck.reference import Arithmetic, Format
 from fpcheck.reference.accumulation.declaration import holds
 from fpcheck.reference.accumulation.orders import UNSPECIFIED
 from fpcheck.reference.arithmetic.modes import RoundingMode
+from fpcheck.reference.matmuls.room import common_part
 
 _LARGEST_TILE = 256
 
@@ -89,16 +90,4 @@ def survey_products(multiply: Multiply, fmt: Format, output: Format | None = Non
         output_rounding=find_output_rounding(box, output, window),
         narrowing=narrowing,
         block=find_block(box, window),
-    )
-
-
-def common_part(first: Format, second: Format) -> Format:
-    """A format whose values both of these hold."""
-    if holds(second, first):
-        return first
-    if holds(first, second):
-        return second
-    return Format(
-        exponent_bits=min(first.exponent_bits, second.exponent_bits),
-        mantissa_bits=min(first.mantissa_bits, second.mantissa_bits),
     )

@@ -15,8 +15,9 @@ from fpcheck.audit.frame.policy import Policy
 from fpcheck.audit.function import Gap
 from fpcheck.audit.kinds import KINDS_OF_FAULT
 from fpcheck.audit.observations import DERIVATIVE, VALUE
+from fpcheck.audit.paper_conditions import PaperCondition
 from fpcheck.audit.ranges import Range, hex_ranges
-from fpcheck.audit.theory import THEORY_STATEMENTS, coverage_of
+from fpcheck.audit.theory import THEORY_STATEMENTS, coverage_of, theorems_not_built
 from fpcheck.harness.documents import document
 from fpcheck.harness.exit_status import status_of
 from fpcheck.harness.results import Result
@@ -30,7 +31,7 @@ class Audit:
 
     If Theorem 3.1 was seen to hold, `bounds` are the largest input and the largest upstream
     gradient for which it does. `comparison` is None without a kernel, and `changes` without a
-    baseline.
+    baseline. `paper_conditions` are second-hand, and have no part in `status`.
     """
 
     activation: RoundedActivation
@@ -43,11 +44,23 @@ class Audit:
     comparison: Comparison | None
     changes: list[Change] | None
     policy: Policy = field(default_factory=lambda: Policy.usual(KINDS_OF_FAULT))
+    paper_conditions: list[PaperCondition] = field(default_factory=list)
 
     @property
     def theory(self) -> list[Result]:
         """The results of the three conditions, and of Theorem 3.1."""
         return [result for result in self.results if result.statement in THEORY_STATEMENTS]
+
+    @property
+    def meets_paper_conditions(self) -> bool:
+        return {condition.outcome for condition in self.paper_conditions} == {"met"}
+
+    @property
+    def our_gaps(self) -> list[str]:
+        """The theorems that fpcheck does not build, though σ meets the paper's conditions."""
+        if not self.meets_paper_conditions:
+            return []
+        return theorems_not_built(self.activation, self.theory[-1])
 
     def without_theory(self) -> "Audit":
         """The same audit, as --no-theorems would have made it."""
@@ -55,7 +68,7 @@ class Audit:
         changes = self.changes
         if changes is not None:
             changes = [change for change in changes if change.subject not in THEORY_STATEMENTS]
-        return replace(self, results=results, bounds=None, changes=changes)
+        return replace(self, results=results, bounds=None, changes=changes, paper_conditions=[])
 
     @property
     def faults(self) -> list[Fault]:
@@ -125,6 +138,9 @@ class Audit:
             stored["value_limit"] = float(coverage.largest_value).hex()
             stored["depth"] = coverage.depth
             stored["builds_theorem_3_2"] = coverage.why_not_theorem_3_2 is None
+        if self.paper_conditions:
+            stored["paper_conditions"] = list(map(_condition_as_json, self.paper_conditions))
+            stored["our_gaps"] = self.our_gaps
         stored["kinks"] = [_kink_as_json(kink) for kink in self.kinks]
         stored["poles"] = hex_ranges(self.poles)
         stored["idle_declarations"] = self.idle_declarations
@@ -142,6 +158,16 @@ class Audit:
         if self.changes is not None:
             stored["changes"] = [change._asdict() for change in self.changes]
         return stored
+
+
+def _condition_as_json(condition: PaperCondition) -> dict[str, Any]:
+    stored = condition._asdict() | {"second_hand": True}
+    if condition.witness is not None:
+        stored["witness"] = {
+            name: number if isinstance(number, int) else number.hex()
+            for name, number in condition.witness._asdict().items()
+        }
+    return stored
 
 
 def _kink_as_json(kink: Kink) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 1. Check the request, so that nothing is refused after the work.     request.py, baseline_files.py
 2. Study the function itself, and choose the inputs to survey.       function.py
-3. See whether Theorem 3.1 holds for it.                             theory.py
+3. See whether Theorem 3.1 holds for it.                             theory.py, paper_conditions.py
 4. Compare the kernel with it.                                       comparison.py
 5. See what has changed since the baseline.                          baselines.py
 6. Write the files.                                                  output/
@@ -27,6 +27,7 @@ from fpcheck.audit.function import FunctionStudy, study_function
 from fpcheck.audit.kernel import KernelUnderTest
 from fpcheck.audit.kinds import KINDS_OF_FAULT
 from fpcheck.audit.output.activation_files import write_files
+from fpcheck.audit.paper_conditions import search_paper_conditions
 from fpcheck.audit.request import Request, checked_request
 from fpcheck.audit.theory import TheoryOutcome, check_theory
 from fpcheck.reference import BadInput, Format
@@ -104,8 +105,10 @@ def _findings(
 ) -> Audit:
     """Stages 3 to 5. Each runs only if it was asked for."""
     theory = TheoryOutcome(results=[], bounds=None)
+    paper_conditions = []
     if request.checks_theory:
         theory = check_theory(request.activation, study.samples)
+        paper_conditions = search_paper_conditions(request.activation, study.samples)
     results = [study.rounding_result, *theory.results]
 
     comparison = None
@@ -123,6 +126,7 @@ def _findings(
         policy=request.policy,
         results=results,
         bounds=theory.bounds,
+        paper_conditions=paper_conditions,
         kinks=study.kinks,
         poles=study.poles,
         gaps=study.gaps,

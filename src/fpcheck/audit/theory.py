@@ -34,11 +34,13 @@ from fpcheck.reference.constructions.builders import full_depth, theorem_depth
 from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
 from fpcheck.reference.constructions.latched.plans import plan_for
 from fpcheck.reference.constructions.random_tables import random_problem, random_targets
+from fpcheck.reference.constructions.ranges import is_theorem_format
 from fpcheck.reference.constructions.selection import construction_for, is_latched
 from fpcheck.support.numerals import shortest
 
 THEORY_STATEMENTS = ("condition-separation", "condition-gain", "condition-delivery", "theorem-3.1")
 _SEPARATION, _GAIN, _DELIVERY, _THEOREM = THEORY_STATEMENTS
+_THEOREM_3_2 = "theorem-3.2"
 
 _MOST_TINY_BITS = 10  # in a tiny format, every input and every upstream gradient is tried
 _DRAWN_POINTS = 24  # in place of those, in a wider format
@@ -105,6 +107,17 @@ def coverage_of(activation: RoundedActivation) -> Coverage:
         largest_value_at_1=value_limit(activation, min(largest_upstream, 1)),
         why_not_theorem_3_2=why_not_theorem_3_2,
     )
+
+
+def theorems_not_built(activation: RoundedActivation, theorem_3_1: Result) -> list[str]:
+    """Those that may be true of σ, in a format that the paper covers, and that fpcheck lacks."""
+    if theorem_3_1.verdict == "refuted" or not is_theorem_format(activation.format):
+        return []
+    if not theorem_3_1.passed:
+        return [_THEOREM, _THEOREM_3_2]
+    if coverage_of(activation).why_not_theorem_3_2 is not None:
+        return [_THEOREM_3_2]
+    return []
 
 
 def _decide(

@@ -11,7 +11,7 @@ from fpcheck.audit.frame.severity import absolute_errors
 from fpcheck.audit.function import FunctionStudy
 from fpcheck.audit.kinds import INCONSISTENCIES, Kind
 from fpcheck.audit.observations import QUANTITIES, Observation
-from fpcheck.audit.output import wording
+from fpcheck.audit.output import paper_wording, wording
 from fpcheck.reference.arithmetic.operations import signed_ulps
 from fpcheck.reference.arrays import Floats, Mask
 from fpcheck.support.pages import render
@@ -39,6 +39,7 @@ def page(audit: Audit, study: FunctionStudy) -> str:
         fmt=audit.activation.format,
         rows=wording.fault_rows(audit),
         wording=wording,
+        paper=paper_wording,
         shared=shared,
         plots=plots,
     )

@@ -6,7 +6,7 @@ from fpcheck.audit.faults import Fault
 from fpcheck.audit.findings import Audit
 from fpcheck.audit.frame import wording as shared
 from fpcheck.audit.frame.wording import FaultRow, with_standing, wrapped
-from fpcheck.audit.output import wording
+from fpcheck.audit.output import paper_wording, wording
 from fpcheck.support.columns import aligned
 from fpcheck.support.numerals import shortest
 
@@ -21,6 +21,8 @@ def summarise_activation(audit: Audit) -> list[str]:
         lines = [wording.opening_line(audit, rows), "", *lines, "", *_kernel_lines(audit, rows)]
     if audit.theory:
         lines += ["", *_theory_lines(audit)]
+    if audit.paper_conditions:
+        lines += ["", *_paper_lines(audit)]
     if audit.changes is not None:
         lines += ["", *wrapped(wording.baseline_notes(audit))]
     return lines
@@ -40,6 +42,14 @@ def _theory_lines(audit: Audit) -> list[str]:
         lines += wrapped([f"  {result.statement}: {wording.claim(result.statement)}"], indent=6)
         lines += wrapped([f"    {result.verdict}: {result.note}"], indent=6)
     return lines
+
+
+def _paper_lines(audit: Audit) -> list[str]:
+    lines = wrapped([paper_wording.SECOND_HAND])
+    for row in paper_wording.condition_rows(audit):
+        lines += wrapped([f"  {row.statement}: {row.claim}"], indent=6)
+        lines += wrapped([f"    {row.outcome}: {row.evidence}"], indent=6)
+    return lines + wrapped(paper_wording.conclusions(audit))
 
 
 def _kernel_lines(audit: Audit, rows: Sequence[FaultRow]) -> list[str]:

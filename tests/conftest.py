@@ -24,6 +24,13 @@ def fpcheck(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
+def small_large_shapes(monkeypatch):
+    """Stand-ins for the largest matrices of an audit, in tests that are about something else."""
+    for name, shape in {"_TALL": (35, 8), "_WIDE": (3, 96), "_BATCH": (17, 64)}.items():
+        monkeypatch.setattr(f"fpcheck.audit.frame.large_shapes.{name}", shape)
+
+
+@pytest.fixture
 def _imported_meanwhile():
     modules = {}
     yield modules

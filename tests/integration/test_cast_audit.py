@@ -13,7 +13,7 @@ from fpcheck.reference import get_format
 
 
 @pytest.fixture(autouse=True)
-def _with_a_smaller_large_array(monkeypatch):
+def _with_a_smaller_large_array(monkeypatch, small_large_shapes):
     monkeypatch.setattr(layouts, "LARGE", 2**12)
 
 

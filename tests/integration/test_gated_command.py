@@ -8,6 +8,8 @@ from audit_fixtures import no_worker_process, run_here  # noqa: F401
 
 from fpcheck.audit import audit
 
+pytestmark = pytest.mark.usefixtures("small_large_shapes")
+
 
 def test_the_files_of_an_audit_and_its_baseline(fpcheck, no_worker_process):  # noqa: F811
     line = "audit swiglu --format e5m2 --range -64 64 --implementation gated_kernels:"

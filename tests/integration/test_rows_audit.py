@@ -15,6 +15,8 @@ from fpcheck.audit.rows import plan
 from fpcheck.cli import main
 from fpcheck.reference import BadInput, NotCovered
 
+pytestmark = pytest.mark.usefixtures("small_large_shapes")
+
 SMALL = {"shapes": [(26, 3), (26, 40)], "only_shapes": True}
 
 

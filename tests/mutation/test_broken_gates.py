@@ -11,7 +11,7 @@ from fpcheck.audit import audit
 from fpcheck.audit.pairs import inputs
 
 pytestmark = [
-    pytest.mark.usefixtures("no_worker_process", "small_survey"),
+    pytest.mark.usefixtures("no_worker_process", "small_survey", "small_large_shapes"),
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),  # the programs run kernels that overflow
 ]
 

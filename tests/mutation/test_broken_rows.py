@@ -7,6 +7,8 @@ from row_kernels import BROKEN, SOUND, maximum, rms_norm, softmax, with_maximum
 from fpcheck.audit import audit_rows
 from fpcheck.audit.rows import plan, stages
 
+pytestmark = pytest.mark.usefixtures("small_large_shapes")
+
 SMALL = {"shapes": [(26, 2), (26, 37), (26, 100)], "only_shapes": True}
 FORMATS = ("float16", "bfloat16", "float32", "float64")
 

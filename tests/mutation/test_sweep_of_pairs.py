@@ -18,7 +18,7 @@ BLOCKS = 17
 def _quick(monkeypatch, tmp_path):
     effort = inputs.Effort(values=2**10, chosen=4, scattered=2**6)
     monkeypatch.setattr(inputs, "effort_for", lambda request: effort)
-    monkeypatch.setattr(layouts, "_placements", lambda *arguments: [])
+    monkeypatch.setattr(layouts, "_calls", lambda *arguments: [])
     monkeypatch.setattr(sweep, "_ROWS", 64)
     monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(checkpoints, "cache_folder", lambda: tmp_path)

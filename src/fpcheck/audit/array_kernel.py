@@ -49,16 +49,18 @@ class ArrayKernelUnderTest(HeldKernel):
         *inputs: Floats,
         upstream: Floats | None = None,
         jit: bool = False,
+        view: str = "plain",
         may_refuse: bool = False,
     ) -> Answer:
         """The values and, under an `upstream` gradient of the result's type, the gradients.
 
-        `jit` compiles a jax kernel as a whole. If the kernel `may_refuse` this shape, an exception
-        or an answer of the wrong shape is `LayoutRefused`.
+        `jit` compiles a jax kernel as a whole, and `view` is one that `array_kernels.viewed` knows.
+        If the kernel `may_refuse` this shape, an exception or an answer of the wrong shape is
+        `LayoutRefused`.
         """
         arrays = inputs if upstream is None else (*inputs, upstream)
         reply, (values, *gradients) = self._request(
-            arrays, may_refuse, has_upstream=upstream is not None, jit=jit
+            arrays, may_refuse, has_upstream=upstream is not None, jit=jit, view=view
         )
         if upstream is not None:
             self._require_gradients_always_or_never(bool(gradients))
@@ -87,7 +89,7 @@ class ArrayKernelUnderTest(HeldKernel):
         )
 
     def _request(
-        self, arrays: tuple[Floats, ...], may_refuse: bool, **options: bool
+        self, arrays: tuple[Floats, ...], may_refuse: bool, **options: bool | str
     ) -> tuple[dict[str, Any], list[Floats]]:
         self.wait_until_loaded()
         try:

@@ -21,6 +21,15 @@ from fpcheck.targets.placed_kernels import PlacedKernel
 from fpcheck.targets.recognition import TRIAL_LENGTH
 
 
+def viewed(x: Any, view: str, library: Any) -> Any:
+    """The same matrix, with other strides."""
+    if view == "padded":
+        return library.concatenate([x, x], axis=-1)[:, : x.shape[-1]]
+    if view == "transposed":
+        return x.T.reshape(-1).reshape(x.T.shape).T
+    return x
+
+
 class _Outcome(NamedTuple):
     """What a call gave, in the framework's arrays. `gradients` is empty if there are none.
 
@@ -52,6 +61,7 @@ class ArrayKernel(PlacedKernel):
         takes_bits: bool = False,
         gives_bits: bool = False,
         jit: bool = False,
+        view: str = "plain",
     ) -> Message:
         """`arrays` are the inputs, and then the upstream gradient if there is one.
 
@@ -61,7 +71,7 @@ class ArrayKernel(PlacedKernel):
         self._limit_compiled_code(inputs[0].shape)
         placed = [self._put_bits(x) if takes_bits else self._put(x) for x in inputs]
         with self._device.as_default():
-            outcome = self._call(placed, upstream, jit)
+            outcome = self._call(placed, upstream, jit, view)
         self._device.wait_for(outcome)
 
         values, dtype = fetch_floats(outcome.value, inputs[0].shape)
@@ -79,12 +89,16 @@ class ArrayKernel(PlacedKernel):
         stored = bits.view(np.uint64).astype(f"u{dtype.itemsize}", order="C").view(dtype)
         return self._device.move(as_framework(stored, self.framework))
 
-    def _call(self, inputs: list[Any], upstream: Floats | None, jit: bool) -> _Outcome:
+    def _call(
+        self, inputs: list[Any], upstream: Floats | None, jit: bool, view: str = "plain"
+    ) -> _Outcome:
+        """jax has no strides, so it gets no `view` but "plain"."""
         if self.framework == "torch":
-            return self._call_torch(inputs, upstream)
+            return self._call_torch(inputs, upstream, view)
         if self.framework == "jax" and not self._jax_returns_more(inputs):
             return self._call_jax(inputs, upstream, jit)
-        return self._read_answer(self.function.call(*inputs), upstream)
+        views = [viewed(x, view, np) for x in inputs]
+        return self._read_answer(self.function.call(*views), upstream)
 
     def _read_answer(self, answer: Any, upstream: Floats | None) -> _Outcome:
         """For a kernel that gives its own derivatives, or none."""
@@ -105,15 +119,16 @@ class ArrayKernel(PlacedKernel):
         _, dtype = fetch_floats(value, upstream.shape)
         return self._device.put(upstream, dtype)
 
-    def _call_torch(self, leaves: list[Any], upstream: Floats | None) -> _Outcome:
+    def _call_torch(self, leaves: list[Any], upstream: Floats | None, view: str) -> _Outcome:
         torch = import_module("torch")
         if upstream is None:
             with torch.no_grad():
-                return self._read_answer(self.function.call(*leaves), None)
+                views = [viewed(leaf, view, torch) for leaf in leaves]
+                return self._read_answer(self.function.call(*views), None)
 
         with torch.enable_grad():
             copies = [leaf.requires_grad_().clone() for leaf in leaves]  # it may work in place
-            value = self.function.call(*copies)
+            value = self.function.call(*(viewed(copy, view, torch) for copy in copies))
         if not (isinstance(value, torch.Tensor) and value.requires_grad):
             return self._read_answer(value, upstream)
         gradients = torch.autograd.grad(

@@ -9,11 +9,13 @@ from fpcheck.audit.casts.examiner import Examiner, Observed, Shape
 from fpcheck.audit.casts.inputs import landmarks
 from fpcheck.audit.casts.lookalikes import are_equal
 from fpcheck.audit.casts.request import Cast
+from fpcheck.audit.frame.large_shapes import Matrix, large_shapes, require_time_for
 from fpcheck.audit.kernel import LayoutRefused
 from fpcheck.reference.arithmetic.blocks import BLOCK_SIZE
 from fpcheck.reference.arrays import Integers
 
-_SHAPES = [(1,), (2,), (7,), (16,), (31,), (67,), (255,), (1027,), (3, 5), (17, 65), (2, 3, 17)]
+_LENGTHS = (1, 2, 7, 16, 31, 67, 255, 1027)
+_SHAPES = [*((length,) for length in _LENGTHS), (3, 5), (17, 65), (2, 3, 17)]
 # No shape with a short last block has a multiple of 32 elements. So a kernel that takes only whole
 # blocks, and reshapes its input, refuses it.
 _SHAPES_OF_BLOCKS = [(32,), (1, 32), (3, 96), (5, 160), (2, 3, 64), (7,), (47,), (3, 40)]
@@ -27,6 +29,14 @@ class LayoutCheck(NamedTuple):
     refused: list[tuple[str, LayoutRefused]]
 
 
+class _Layout(NamedTuple):
+    """`jit` compiles a jax kernel as a whole. A `large` one has its size there, as a matrix."""
+
+    shape: Shape
+    jit: bool = False
+    large: Matrix | None = None
+
+
 def describe(shape: Shape, jit: bool) -> str:
     return f"shape {'×'.join(map(str, shape))}{' under jit' if jit else ''}"
 
@@ -35,10 +45,16 @@ def check_layouts(examiner: Examiner, survey: Observed) -> LayoutCheck:
     """Put each of a few dozen inputs of the survey in every place of each small shape."""
     pattern = _pattern(examiner.cast, survey)
     cases, tried, refused = 0, [], []
-    for shape, jit in _layouts(examiner):
-        turns = len(pattern) if math.prod(shape) < LARGE else 1
+
+    def run_part(matrix: Matrix) -> None:
+        examiner.run(survey.bits[_arranged(pattern, _as_given(examiner, matrix))], may_refuse=True)
+
+    for shape, jit, large in _layouts(examiner):
+        turns = 1 if large else len(pattern)
         calls = [_arranged(np.roll(pattern, turn, axis=0), shape) for turn in range(turns)]
         try:
+            if large and examiner.kernel.framework != "jax":  # whose time goes into compiling
+                require_time_for(large, run_part, examiner.kernel.seconds)
             cases += _compare(examiner, survey, calls, jit)
         except LayoutRefused as refusal:
             refused.append((describe(shape, jit), refusal))
@@ -47,18 +63,25 @@ def check_layouts(examiner: Examiner, survey: Observed) -> LayoutCheck:
     return LayoutCheck(cases=cases, tried=tried, refused=refused)
 
 
-def _layouts(examiner: Examiner) -> list[tuple[Shape, bool]]:
-    """Each shape, and whether jax compiles the kernel as a whole."""
-    if examiner.cast.blocks:
-        shapes = [*_SHAPES_OF_BLOCKS, (LARGE // 1024 + 1, 1024 + BLOCK_SIZE)]
-    else:
-        shapes = [*_SHAPES, (LARGE + 63,)]
+def _layouts(examiner: Examiner) -> list[_Layout]:
+    cast = examiner.cast
+    small: list[Shape] = [*(_SHAPES_OF_BLOCKS if cast.blocks else _SHAPES)]
     if examiner.vectors_only:
-        shapes = [(math.prod(shape),) for shape in shapes]
-    layouts = [(shape, False) for shape in shapes]
+        small = [(math.prod(shape),) for shape in small]
+    layouts = [_Layout(shape=shape) for shape in small]
+    for rows, width in large_shapes():
+        matrix = (rows, max(width, cast.block_size))
+        layouts.append(_Layout(shape=_as_given(examiner, matrix), large=matrix))
+    if not cast.blocks:  # a long vector with a tail
+        layouts.append(_Layout(shape=(LARGE + 63,), large=(LARGE // 1024, 1024)))
     if examiner.kernel.framework == "jax":
-        layouts.append(((1024,), True))
+        layouts.append(_Layout(shape=(1024,), jit=True))
     return layouts
+
+
+def _as_given(examiner: Examiner, shape: Shape) -> Shape:
+    """A kernel that takes no matrices gets the same number of elements as a vector."""
+    return (math.prod(shape),) if len(examiner.usual_shape) == 1 else shape
 
 
 def _pattern(cast: Cast, survey: Observed) -> Integers:

@@ -91,7 +91,7 @@ def _large_matrices() -> list[_Matrix]:
     tile_widths = sorted(_around_powers_of_two(3, 10))
     around_tiles = [(rows, width) for width in tile_widths for rows in (1, 2, 8, 17)]
     tall = list(product((32, 33, 64, 65, 129), (1, 8, 24, 64, 65)))
-    tall += [(512, 64), (1025, 33), (4097, 8), (16_385, 3)]
+    tall += [(512, 64), (1025, 33), (4097, 8), (16_385, 3), (65_539, 2)]
     wide = [(3, width) for width in (192, 320, 384, 768, 1000, 2048, 3072, 4096, 4097)]
     wide += [(2, width) for width in (8192, 8193, 11_008, 14_336, 16_385)]
     return [*around_tiles, *tall, *wide, (257, 1025)]

@@ -1,6 +1,8 @@
 """Running the kernel on pairs, and keeping count of all that it gets wrong."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -139,6 +141,6 @@ def _update_leaders(leaders: dict[str, Judged], results: Judged, fits: dict[str,
         if len(places):
             found = results.select(places)
             if kind in leaders:
-                columns = zip(leaders[kind], found, strict=True)
+                columns: Iterable[tuple[Any, Any]] = zip(leaders[kind], found, strict=True)
                 found = Judged._make(np.append(old, new) for old, new in columns)
             leaders[kind] = found.select(np.argsort(-_relative_errors(found))[:_LEADERS])

@@ -1,21 +1,24 @@
 """Whether the results stay right in other shapes, and in other layouts in memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
+from fpcheck.audit.frame.large_shapes import Matrix, large_shapes, require_time_for
 from fpcheck.audit.frame.severity import absolute_errors, limits_for
 from fpcheck.audit.kernel import LayoutRefused
 from fpcheck.audit.pairs.examiner import Examiner
 from fpcheck.audit.pairs.inputs import Pairs, ordinary
 from fpcheck.audit.pairs.judging import Judged
-from fpcheck.audit.pairs.kernel import Placement
-from fpcheck.reference.arrays import Mask, same_bits
+from fpcheck.audit.pairs.kernel import PairKernelUnderTest, Placement
+from fpcheck.reference.arrays import Floats, Mask, same_bits
 
 _PATTERN = 1021  # pairs: a prime, so that no stride or block maps the pattern onto itself
 _LARGEST_IN_A_PATTERN = 64.0
+_JUDGED_AT_ONCE = 2**16
 _LENGTHS = (1, 2, 3, 7, 8, 9, 15, 17, 31, 33, 63, 65, 127, 129, 255, 257, 1023, 1025, 4099)
 _SHAPES = ((1, 5), (5, 1), (3, 17), (16, 16), (7, 129), (2, 4099), (2, 11008), (2, 3, 40))
 _ARRANGEMENTS = ("halves", "interleaved", "transposed", "x-transposed", "y-transposed")
@@ -67,6 +70,33 @@ def _placements(framework: str, vectors_only: bool) -> Iterator[Placement]:
             yield Placement(shape=shape, arrangement=arrangement)
 
 
+def _run(kernel: PairKernelUnderTest, pattern: Pairs, placement: Placement) -> list[Floats]:
+    return kernel.run_placed(*pattern, placement, may_refuse=True)
+
+
+def _run_large(kernel: PairKernelUnderTest, pattern: Pairs, shape: Matrix) -> list[Floats]:
+    def run(shape: Matrix) -> list[Floats]:
+        return _run(kernel, pattern, _large_placement(kernel, shape))
+
+    if kernel.framework != "jax":  # whose time goes into compiling
+        require_time_for(shape, run, kernel.seconds)
+    return run(shape)
+
+
+def _large_placement(kernel: PairKernelUnderTest, shape: Matrix) -> Placement:
+    flat = (math.prod(shape),)
+    return Placement(shape=flat if kernel.vectors_only else shape, jit=kernel.framework == "jax")
+
+
+def _calls(
+    kernel: PairKernelUnderTest, pattern: Pairs
+) -> Iterator[tuple[Placement, Callable[[], list[Floats]]]]:
+    for placement in _placements(kernel.framework, kernel.vectors_only):
+        yield placement, partial(_run, kernel, pattern, placement)
+    for shape in large_shapes():
+        yield _large_placement(kernel, shape), partial(_run_large, kernel, pattern, shape)
+
+
 def _pattern(examiner: Examiner) -> Pairs:
     """Ordinary pairs, with values at and beyond the formula's corners among them."""
     rng, inputs = np.random.default_rng(4), []
@@ -88,22 +118,22 @@ def check_layouts(examiner: Examiner) -> LayoutCheck:
     examiner.examine_scattered(pattern, is_searched=False)
     usual = examiner.judge(pattern)
     check = LayoutCheck(pattern=pattern)
-    for placement in _placements(kernel.framework, kernel.vectors_only):
+    for placement, call in _calls(kernel, pattern):
         try:
-            results = kernel.run_placed(*pattern, placement, may_refuse=True)
+            results = call()
         except LayoutRefused as refusal:
             check.refused.append((placement, str(refusal)))
             continue
         check.tried.append(placement)
         check.cases += math.prod(placement.shape)
         for order, got in enumerate(results):
-            before = usual[order].select(np.arange(len(got)) % _PATTERN)
-            changed = np.flatnonzero(~same_bits(got, before.got) & ~before.is_wrong)
-            if len(changed):
-                judged = examiner.criteria[order].judge(
-                    got[changed], before.x[changed], before.y[changed]
-                )
-                _record(examiner, order, judged, placement, changed)
+            changed = np.flatnonzero(~same_bits(got, np.resize(usual[order].got, len(got))))
+            changed = changed[~usual[order].is_wrong[changed % _PATTERN]]
+            for start in range(0, len(changed), _JUDGED_AT_ONCE):
+                places = changed[start : start + _JUDGED_AT_ONCE]
+                before = usual[order].select(places % _PATTERN)
+                judged = examiner.criteria[order].judge(got[places], before.x, before.y)
+                _record(examiner, order, judged, placement, places)
     return check
 
 

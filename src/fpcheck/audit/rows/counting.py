@@ -22,7 +22,7 @@ def remarks_in_block(request: Request, block: Block) -> list[KernelFault]:
     return [
         remark
         for of, part in block.parts.items()
-        for remark in _differences(request, block, of, part.remarks)
+        for remark in differences_in_part(request, block, of, part.remarks)
     ]
 
 
@@ -30,7 +30,7 @@ def faults_in_block(causes: Causes, block: Block) -> list[KernelFault]:
     return [
         fault
         for of in block.parts
-        for fault in _differences(causes.request, block, of, causes.marks(block, of))
+        for fault in differences_in_part(causes.request, block, of, causes.marks(block, of))
     ]
 
 
@@ -41,7 +41,7 @@ def all_differences(causes: Causes, outcome: Outcome) -> list[KernelFault]:
     return found
 
 
-def _differences(
+def differences_in_part(
     request: Request, block: Block, of: str, marks: Mapping[str, Mask]
 ) -> list[KernelFault]:
     part = block.parts[of]

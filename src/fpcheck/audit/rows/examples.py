@@ -1,5 +1,6 @@
 """A fault's example in words, in JSON, and as a program that needs no fpcheck."""
 
+import inspect
 import itertools
 import math
 from dataclasses import replace
@@ -14,11 +15,13 @@ from fpcheck.audit.program_parts import literal
 from fpcheck.audit.replays import packed
 from fpcheck.audit.rows.kernel import RowKernel
 from fpcheck.audit.rows.kinds import GRADIENT
+from fpcheck.audit.rows.layouts import PATTERN_ROWS, Layout
 from fpcheck.audit.rows.plan import Matrix
 from fpcheck.audit.rows.request import Request, Shape
 from fpcheck.reference import Format
 from fpcheck.reference.arrays import Floats
 from fpcheck.support.numerals import shortest
+from fpcheck.targets.array_kernels import viewed
 
 _MOST_WORDS = 6  # for one row
 _MOST_LITERALS = 64  # in a program; a larger matrix is packed
@@ -34,6 +37,8 @@ def with_example(request: Request, fault: KernelFault, example: KernelFault) -> 
         "index": [row, column],
         "allowed": list(example.details["allowed"]),
     }
+    if layout := example.details.get("layout"):
+        details["view"] = layout.view
     if matrix.x.shape[1] <= _LONGEST_STORED_ROW:
         details["row"] = matrix.x[row].tolist()
         if fault.of == GRADIENT:
@@ -78,9 +83,10 @@ def program_for(request: Request, kernel: RowKernel, example: KernelFault) -> st
     matrix: Matrix = example.details["matrix"]
     row, column = example.details["index"]
     low, high = example.details["allowed"]
-    body = [f"x = {_array_expression(matrix.x)}"]
+    layout: Layout | None = example.details.get("layout")
+    body = [*_lines_for_view(kernel, layout), f"x = {_expression(matrix.x, layout)}"]
     if example.of == GRADIENT:
-        body.append(f"upstream = {_array_expression(matrix.upstream)}")
+        body.append(f"upstream = {_expression(matrix.upstream, layout)}")
         body.append(f"got = gradients(x, upstream=upstream)[0][{row}, {column}]")
     else:
         body.append(f"got = values(x)[{row}, {column}]")
@@ -96,6 +102,26 @@ def program_for(request: Request, kernel: RowKernel, example: KernelFault) -> st
         f"as {kernel.held.name} computes it."
     )
     return array_program(kernel.held.facts, title, body, jit=kernel.uses_jit)
+
+
+def _lines_for_view(kernel: RowKernel, layout: Layout | None) -> list[str]:
+    if layout is None or layout.view == "plain":
+        return []
+    library = "np" if kernel.held.framework == "numpy" else kernel.held.framework
+    return [
+        "from typing import Any",
+        inspect.getsource(viewed),
+        "def kernel(x, plain_kernel=kernel):",
+        f"    return plain_kernel(viewed(x, {layout.view!r}, {library}))",
+        "",
+    ]
+
+
+def _expression(matrix: Floats, layout: Layout | None) -> str:
+    """The matrix of a layout repeats its first rows."""
+    if layout is None:
+        return _array_expression(matrix)
+    return f"np.resize({_array_expression(matrix[:PATTERN_ROWS])}, {matrix.shape})"
 
 
 def _array_expression(matrix: Floats) -> str:

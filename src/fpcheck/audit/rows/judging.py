@@ -47,9 +47,12 @@ class Block:
         return any(part.wrong.any() for part in self.parts.values())
 
 
-def judge(request: Request, outcome: Outcome) -> Iterator[Block]:
+def judge(request: Request, outcome: Outcome, rows: Integers | None = None) -> Iterator[Block]:
+    """All rows that have a result, or those of the given `rows`."""
     x = outcome.matrix.x
-    defined = np.flatnonzero(is_defined(request.operation, x))
+    if rows is None:
+        rows = np.arange(len(x))
+    defined = rows[is_defined(request.operation, x[rows])]
     rows_at_once = max(1, _BLOCK // x.shape[1])
     for first in range(0, len(defined), rows_at_once):
         yield _judge_rows(request, outcome, defined[first : first + rows_at_once])

@@ -32,9 +32,9 @@ class RowKernel:
         self.no_backward: str | None = None
         self.dtype: str | None = None
 
-    def run(self, matrix: Matrix) -> Outcome:
-        """Raises `LayoutRefused` if the kernel raises."""
-        answer = self._first_answer(matrix) if self.dtype is None else self._answer(matrix)
+    def run(self, matrix: Matrix, view: str = "plain") -> Outcome:
+        """Raises `LayoutRefused` if the kernel raises. The first call has a plain `view`."""
+        answer = self._first_answer(matrix) if self.dtype is None else self._answer(matrix, view)
         self.dtype = answer.dtype
         gradient = None
         if answer.gradients is not None:
@@ -42,9 +42,11 @@ class RowKernel:
         values = as_stored(self._request.output, answer.values)
         return Outcome(matrix=matrix, values=values, gradient=gradient)
 
-    def _answer(self, matrix: Matrix) -> Answer:
+    def _answer(self, matrix: Matrix, view: str = "plain") -> Answer:
         upstream = matrix.upstream if self.no_backward is None else None
-        return self.held.run(matrix.x, upstream=upstream, jit=self.uses_jit, may_refuse=True)
+        return self.held.run(
+            matrix.x, upstream=upstream, jit=self.uses_jit, view=view, may_refuse=True
+        )
 
     def _first_answer(self, matrix: Matrix) -> Answer:
         try:

@@ -3,6 +3,7 @@
 from fpcheck.audit.frame.policy import KindOfFault
 
 VALUE, GRADIENT = "value", "gradient"
+OF_A_LAYOUT = "depends-on-layout"
 
 # Each fault of these kinds has a note that says what the kernel does.
 _CAUSES = (
@@ -35,6 +36,7 @@ _SYMPTOMS = {
     "lost-tail": "the result is 0 in place of a normal number",
     "wrong-sign": "",
     "extra-rounding": "the result is one step beyond the allowance, as after a second rounding",
+    OF_A_LAYOUT: "a row that is right in a small matrix is wrong in a large batch or a view",
 }
 
 _REMARKS = {

@@ -6,7 +6,7 @@ from functools import partial
 from fpcheck.audit.rows.models import Length
 
 BLOCK_SIZES = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
-_LIMITS = (1, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
+_LIMITS = (1, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768, 65536, 131072)
 
 
 def paddings() -> Iterator[tuple[str, Length]]:

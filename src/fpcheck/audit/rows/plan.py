@@ -28,6 +28,9 @@ _LENGTHS_OF_LONE_ROWS = (2, 16, 129, 1025)
 _LENGTHS_FOR_EVERY_PLACE = (8, 33, 128, 1025, 4097, 16384)
 _NON_FINITE_LENGTHS = (3, 130)
 
+# Rows as long as a vocabulary. Many kernels hold a row in one block, and may refuse these.
+_LONG_LENGTHS = (32_000, 131_101)
+
 # For a framework that compiles each shape.
 _FEW_LENGTHS = (1, 2, 3, 16, 33, 128, 768, 1025, 4096, 16384)
 
@@ -52,6 +55,10 @@ class Trial(NamedTuple):
     fill: Fill
     is_optional: bool = False
 
+    @property
+    def has_non_finite_rows(self) -> bool:
+        return self.fill is _non_finite_rows
+
 
 def planned_trials(request: Request, *, only_length: int | None, compiles: bool) -> list[Trial]:
     """Shortest rows first. `only_length` is the one length that the kernel takes, if it has one."""
@@ -64,7 +71,7 @@ def planned_trials(request: Request, *, only_length: int | None, compiles: bool)
         else:
             trials += _usual_trials()
     if request.policy.range is not None:
-        trials = [trial for trial in trials if not trial.is_optional]
+        trials = [trial for trial in trials if not trial.has_non_finite_rows]
     return sorted(trials, key=lambda trial: (trial.shape.length, trial.shape.rows))
 
 
@@ -102,7 +109,7 @@ def _usual_trials() -> list[Trial]:
     for length in _LENGTHS_FOR_EVERY_PLACE:
         trials += _every_place(_shape_for_every_place(length))
     trials += [_non_finite_trial(length) for length in _NON_FINITE_LENGTHS]
-    return trials + _well_known_trials()
+    return [*trials, *_well_known_trials(), *map(_long_trial, _LONG_LENGTHS)]
 
 
 def _trials_of_few_shapes() -> list[Trial]:
@@ -111,7 +118,7 @@ def _trials_of_few_shapes() -> list[Trial]:
         trials += _every_place(_mixed_shape(length))
     for length in (2, 16):
         trials += _every_kind(_lone_row(length))
-    return [*trials, *_well_known_trials(), _non_finite_trial(3)]
+    return [*trials, *_well_known_trials(), _non_finite_trial(3), _long_trial(_LONG_LENGTHS[-1])]
 
 
 def _trials_of_one_length(length: int) -> list[Trial]:
@@ -131,6 +138,11 @@ def _well_known_trials() -> list[Trial]:
         Trial(shape=_lone_row(2), fill=_large_pair),
         Trial(shape=_lone_row(16), fill=_large_and_ones),
     ]
+
+
+def _long_trial(length: int) -> Trial:
+    shape = Shape(rows=len(_TELLING_KINDS), length=length)
+    return Trial(shape=shape, fill=_rows_from(_TELLING_KINDS), is_optional=True)
 
 
 def _lone_row(length: int) -> Shape:

@@ -18,7 +18,8 @@ from fpcheck.audit.rows.causes import find_causes
 from fpcheck.audit.rows.counting import faults_in_block
 from fpcheck.audit.rows.examples import program_for, with_example
 from fpcheck.audit.rows.kernel import RowKernel
-from fpcheck.audit.rows.kinds import GRADIENT, KINDS, VALUE
+from fpcheck.audit.rows.kinds import GRADIENT, KINDS, OF_A_LAYOUT, VALUE
+from fpcheck.audit.rows.layouts import LayoutCheck, check_layouts
 from fpcheck.audit.rows.plan import planned_trials
 from fpcheck.audit.rows.request import Request, checked_shapes
 from fpcheck.audit.rows.shrinking import Shrinker
@@ -29,6 +30,7 @@ from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.errors import FpcheckError
 from fpcheck.reference.rows.internals import usual_internals
 from fpcheck.reference.rows.operations import read_row_operation
+from fpcheck.support.texts import counted
 from fpcheck.targets.names import AnyPath
 
 
@@ -85,6 +87,11 @@ def _audit(request: Request, kernel: RowKernel) -> tuple[KernelAudit, Survey]:
     only_length = kernel.held.facts["row_length"]
     trials = planned_trials(request, only_length=only_length, compiles=kernel.compiles)
     survey = run_trials(request, kernel, trials)
+    layouts = LayoutCheck()
+    if survey.row_counts and not request.only_shapes:
+        is_inexact = bool(survey.wrong_blocks)
+        layouts = check_layouts(request, kernel, only_length=only_length, is_inexact=is_inexact)
+        survey.enter(layouts.faults)
     differences = _named_and_shrunk(request, kernel, survey, keeps_length=only_length is not None)
     if survey.refusals and not any(fault.fails for fault in differences):
         raise _error_for_refusals(kernel, survey)
@@ -98,10 +105,13 @@ def _audit(request: Request, kernel: RowKernel) -> tuple[KernelAudit, Survey]:
         output=request.output,
         policy=request.policy,
         conditions=request.conditions,
-        results=_results(request, kernel, survey, differences, time.monotonic() - started),
+        results=[
+            *_results(request, kernel, survey, differences, time.monotonic() - started),
+            *_results_of_layouts(request, layouts, differences),
+        ],
         differences=differences,
         assumptions=wording.assumptions(request, kernel),
-        coverage=wording.coverage(request, kernel, survey, differences),
+        coverage=wording.coverage(request, kernel, survey, layouts, differences),
         extras={"lengths": sorted(survey.rows_by_length)},
     )
     return audit, survey
@@ -130,8 +140,10 @@ def _named_and_shrunk(
             example = survey.examples[fault.key]
             lengths = survey.counts_by_length[fault.key]
             fault = replace(fault, where=wording.lengths_in_words(lengths))
+        if layout := example.details.get("layout"):
+            fault = replace(fault, where=f"{layout}, for one")
         if fault.fails:
-            example = shrinker.shrink(example)
+            example = example if layout else shrinker.shrink(example)
             fault = replace(fault, reproducer=program_for(request, kernel, example))
         fault = replace(fault, note=causes.note(fault.kind, fault.of))
         differences.append(with_example(request, fault, example))
@@ -150,7 +162,7 @@ def _results(
         kernel_result(
             f"kernel-{of}",
             request.format,
-            [fault for fault in differences if fault.of == of],
+            [fault for fault in differences if fault.of == of and fault.kind != OF_A_LAYOUT],
             cases=survey.results[of],
             is_exhaustive=False,
             seconds=seconds / len(parts),
@@ -159,3 +171,21 @@ def _results(
         )
         for of in parts
     ]
+
+
+def _results_of_layouts(
+    request: Request, layouts: LayoutCheck, differences: list[KernelFault]
+) -> list[Result]:
+    """A check that could try nothing is left out, and the coverage says so."""
+    if not layouts.cases:
+        return []
+    result = kernel_result(
+        "kernel-layout",
+        request.format,
+        [fault for fault in differences if fault.kind == OF_A_LAYOUT],
+        cases=layouts.cases,
+        is_exhaustive=False,
+        seconds=0.0,
+        note=counted(len(layouts.tried), "layout"),
+    )
+    return [result]

@@ -23,8 +23,8 @@ class Survey:
 
     `results` counts the judged results by their `of`, and `loose` those of them whose allowance
     is too wide to show much. `decided_rows` counts the rows with no such result, and none that an
-    overflow excuses. `refusals` and `optional_refusals` have what the kernel did on the shapes that
-    it gave no answer for. `wrong_blocks` await their kinds.
+    overflow excuses. `refusals` and `optional_refusals` have what the kernel did on the shapes and
+    trials that it gave no answer for. `wrong_blocks` await their kinds.
     """
 
     tally: Tally
@@ -35,7 +35,7 @@ class Survey:
     decided_rows: Counter[str] = field(default_factory=Counter)
     has_masks: bool = False
     refusals: dict[Shape, LayoutRefused] = field(default_factory=dict)
-    optional_refusals: dict[Shape, LayoutRefused] = field(default_factory=dict)
+    optional_refusals: dict[Trial, LayoutRefused] = field(default_factory=dict)
     wrong_blocks: list[Block] = field(default_factory=list)
     examples: dict[FaultKey, KernelFault] = field(default_factory=dict)
     counts_by_length: dict[FaultKey, Counter[int]] = field(default_factory=dict)
@@ -61,8 +61,10 @@ def run_trials(request: Request, kernel: RowKernel, trials: list[Trial]) -> Surv
             try:
                 _enter_outcome(request, survey, kernel.run(matrix))
             except LayoutRefused as refusal:
-                refusals = survey.optional_refusals if trial.is_optional else survey.refusals
-                refusals[trial.shape] = refusal
+                if trial.is_optional:
+                    survey.optional_refusals[trial] = refusal
+                else:
+                    survey.refusals[trial.shape] = refusal
             advance(matrix.x.size)
     return survey
 

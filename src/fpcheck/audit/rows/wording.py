@@ -7,6 +7,8 @@ import numpy as np
 from fpcheck.audit.frame.faults import KernelFault
 from fpcheck.audit.frame.wording import rough, told_apart
 from fpcheck.audit.rows.kernel import RowKernel
+from fpcheck.audit.rows.kinds import OF_A_LAYOUT
+from fpcheck.audit.rows.layouts import LayoutCheck
 from fpcheck.audit.rows.request import Request
 from fpcheck.audit.rows.survey import Survey
 from fpcheck.reference.rows.internals import DIVISION_ULPS, FUNCTION_ULPS
@@ -64,7 +66,11 @@ def assumptions(request: Request, kernel: RowKernel) -> list[str]:
 
 
 def coverage(
-    request: Request, kernel: RowKernel, survey: Survey, differences: list[KernelFault]
+    request: Request,
+    kernel: RowKernel,
+    survey: Survey,
+    layouts: LayoutCheck,
+    differences: list[KernelFault],
 ) -> list[str]:
     counts = sorted(survey.row_counts)
     rows = f"{counts[0]:,}" if len(counts) == 1 else f"{counts[0]:,} to {counts[-1]:,}"
@@ -86,12 +92,38 @@ def coverage(
             )
     if survey.refusals:
         sentences.append(f"It {refusals_in_words(survey)}.")
-    for shape, failure in list(survey.optional_refusals.items())[:1]:
-        sentences.append(f"On a {shape} matrix with NaN and ∞ in it, it {failure}.")
+    sentences += _optional_refusals_in_words(survey)
+    sentences += _layouts_in_words(layouts)
     if any(fault.fails for fault in differences):  # its faults may be behind its remarks too
         return sentences
     remarks = [remark for remark in differences if remark.standing == "remark"]
     return sentences + _remarks_in_words(request, remarks)
+
+
+def _optional_refusals_in_words(survey: Survey) -> list[str]:
+    """The first refusal of rows that are not finite, and the first of long ones."""
+    sentences: dict[str, str] = {}
+    for trial, failure in survey.optional_refusals.items():
+        rows = " with NaN and ∞ in it" if trial.has_non_finite_rows else ""
+        sentences.setdefault(rows, f"On a {trial.shape} matrix{rows}, it {failure}.")
+    return list(sentences.values())
+
+
+def _layouts_in_words(layouts: LayoutCheck) -> list[str]:
+    sentences = []
+    if layouts.tried:
+        shapes = [str(layout.shape) for layout in layouts.tried if layout.view == "plain"]
+        views = dict.fromkeys(layout.view for layout in layouts.tried if layout.view != "plain")
+        sentences.append(
+            f"Ordinary rows also ran in these layouts: {', '.join([*shapes, *views])}."
+        )
+    if layouts.refused:
+        layout, refusal = layouts.refused[0]
+        sentences.append(
+            f"The kernel refused {counted(len(layouts.refused), 'layout')}, which is no fault. "
+            f"On {layout}, it {refusal}."
+        )
+    return sentences
 
 
 def refusals_in_words(survey: Survey) -> str:
@@ -99,8 +131,9 @@ def refusals_in_words(survey: Survey) -> str:
     shape, failure = next(iter(survey.refusals.items()))
     others = len(survey.refusals) - 1
     elsewhere = f", and gave no answer on {counted(others, 'other shape')}" if others else ""
+    advice = "; if" if survey.row_counts else ". It is called as f(x), with no other argument. If"
     return (
-        f"{failure} on a {shape} matrix{elsewhere}; if it takes some shapes only, "
+        f"{failure} on a {shape} matrix{elsewhere}{advice} it takes some shapes only, "
         "name them with --shape ROWS,LENGTH --only-shapes"
     )
 
@@ -121,6 +154,7 @@ def _remarks_in_words(request: Request, remarks: list[KernelFault]) -> list[str]
 
 
 def plots(survey: Survey, faults: list[KernelFault]) -> list[Plot]:
+    faults = [fault for fault in faults if fault.kind != OF_A_LAYOUT]
     return [
         _plot_by_length(survey, of, [fault for fault in faults if fault.of == of])
         for of in dict.fromkeys(fault.of for fault in faults)

@@ -121,7 +121,7 @@ def test_misaligned_tails_and_the_sizes_of_real_models_are_tried():
     misaligned = [layout.size for layout in tried if layout.offset == 1]
     assert {size % 64 for size in misaligned if size > 64} == set(range(64))
     matrices = np.array([layout.shape for layout in tried if len(layout.shape) == 2])
-    assert matrices.max(axis=0).tolist() == [16_385, 16_385]
+    assert matrices.max(axis=0).tolist() == [65_539, 16_385]
 
 
 def test_layouts_that_a_kernel_refuses_are_listed_and_fail_a_baseline(only, tmp_path):
@@ -171,5 +171,10 @@ def test_another_rounding_at_a_negative_stride_is_no_fault(only):
 
 def test_a_kernel_that_does_not_repeat_itself_is_not_blamed_on_layouts():
     calls = itertools.count()
-    findings = audit_kernel(lambda x: np.where(x == 2, next(calls) + 2, x), "x")
+
+    def kernel(x):
+        return np.where(x == 2, next(calls) + 2, x)
+
+    kernel.framework = "numpy"  # or a trial call would count, once any test has imported torch
+    findings = audit_kernel(kernel, "x")
     assert [fault.kind for fault in findings.faults] == ["not-repeatable"]

@@ -9,7 +9,6 @@ interpreter that has not imported fpcheck.
 
 import json
 import math
-import subprocess
 import sys
 from collections import defaultdict
 from decimal import Decimal
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from finding_tables import confirm
 from transformers.activations import ACT2FN
 
 from fpcheck.audit import audit
@@ -26,21 +26,6 @@ from fpcheck.reference import get_activation, get_format
 from fpcheck.support.numerals import shortest
 
 FORMATS = ("float16", "bfloat16", "float32")
-
-# It reads a list of programs, and prints for each whether its assertion failed.
-RUN_PROGRAMS = """
-import json, sys
-
-def fails(program):
-    try:
-        exec(program, {})
-    except AssertionError:
-        return True
-    return False
-
-print(json.dumps([fails(program) for program in json.load(sys.stdin)]))
-assert "fpcheck" not in sys.modules
-"""
 
 
 def formula(key, fmt):
@@ -98,13 +83,6 @@ def distance_in_float64(key):
     (slopes,) = torch.autograd.grad(values.sum(), x)
     right = get_activation(formula(key, "float64"), "float64").entries(x.detach().numpy()).numbers
     return float(abs(torch.stack([values.detach(), slopes]).numpy() - right).max())
-
-
-def confirm(programs):
-    """How many of the programs fail their assertion."""
-    command = [sys.executable, "-c", RUN_PROGRAMS]
-    printed = subprocess.check_output(command, input=json.dumps(programs), text=True)
-    return sum(json.loads(printed))
 
 
 def main(folder):

@@ -1,20 +1,21 @@
-"""Audit torch's and jax's gated kernels, and print the table of docs/findings.md.
+"""Audit torch's and jax's gated kernels, and print the tables of docs/findings.md.
 
-The stand-alone program of each grave fault is run, and must fail its assertion.
-Usage: python benchmarks/gated_findings.py [FORMAT ...]
+    python benchmarks/gated_findings.py FOLDER
+
+Each audit's faults are kept in FOLDER, and one that is there already is not made again. The program
+of every grave fault is then run, in an interpreter that has not imported fpcheck.
 """
 
-import os
-import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import stock_gates
+from finding_tables import print_findings
 
 from fpcheck.audit import audit_pairs
-from fpcheck.audit.frame.faults import KernelFault
+from fpcheck.support.numerals import shortest
 
-FORMATS = ("float16", "bfloat16", "float32")
 # By the names that the kernels have in `stock_gates`, after that of the framework.
 FORMULAS = {
     "swiglu": "swiglu",
@@ -25,42 +26,19 @@ FORMULAS = {
 }
 
 
-def confirm(fault: KernelFault) -> None:
-    assert fault.reproducer is not None, fault
-    run = subprocess.run([sys.executable, "-c", fault.reproducer], capture_output=True, text=True)
-    assert run.stderr.splitlines()[-1].startswith("AssertionError: at x = "), run.stderr
+def place_of(fault, fmt):
+    return ", ".join(shortest(fmt, number) for number in fault.inputs.values())
 
 
-def cells_for(faults: list[KernelFault]) -> list[str]:
-    """The top severity, the kinds that have it, and the example of the first."""
-    if not faults:
-        return ["passes", "", ""]
-    worst = faults[0]
-    kinds = sorted({fault.kind for fault in faults if fault.severity == worst.severity})
-    x, y = worst.inputs.values()
-    example = f"{worst.of} at ({x:.6g}, {y:.6g}) is {worst.got:.7g}, not {worst.expected:.7g}"
-    return [worst.severity, ", ".join(kinds), example]
-
-
-def main() -> None:
-    os.chdir(Path(__file__).parent)  # the programs import the kernels from there
-    print("| Kernel | Format | Severity | Kinds | Example |\n|---|---|---|---|---|")
-    confirmed = 0
-    for fmt in sys.argv[1:] or FORMATS:
-        for framework in ("torch", "jax"):
-            for name, formula in FORMULAS.items():
-                kernel = getattr(stock_gates, f"{framework}_{name}")
-                kernel.framework = framework
-                found = audit_pairs(formula, fmt, implementation=kernel)
-                assert found.is_decided, kernel
-                for fault in found.faults:
-                    if fault.severity == "grave":
-                        confirm(fault)
-                        confirmed += 1
-                cells = [f"{framework} {name}", fmt, *cells_for(found.faults)]
-                print(f"| {' | '.join(cells)} |", flush=True)
-    print(f"\nEach of the {confirmed} grave faults was confirmed by its stand-alone program.")
+def main(folder):
+    audits = {}
+    for framework in ("torch", "jax"):
+        for name, formula in FORMULAS.items():
+            kernel = getattr(stock_gates, f"{framework}_{name}")
+            kernel.framework = framework
+            audits[f"{framework} {name}"] = partial(audit_pairs, formula, implementation=kernel)
+    return print_findings(folder, audits, place_of)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(Path(sys.argv[1])))

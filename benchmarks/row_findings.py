@@ -1,17 +1,17 @@
-"""Audit torch's and jax's softmaxes and norms, and print the table of docs/findings.md.
+"""Audit torch's and jax's softmaxes and norms, and print the tables of docs/findings.md.
 
-    python benchmarks/row_findings.py [--formats F ...] [--shapes ROWS,LENGTH ...]
+    python benchmarks/row_findings.py FOLDER
 
-`--shapes` takes the place of the usual ones. The stand-alone program of each grave fault is run
-too, and confirms the fault if its assertion fails.
+Each audit's faults are kept in FOLDER, and one that is there already is not made again. The program
+of every grave fault is then run, in an interpreter that has not imported fpcheck.
 """
 
-import argparse
-import contextlib
-import io
+import sys
 from functools import partial
+from pathlib import Path
 
 import jax
+from finding_tables import print_findings
 from torch.nn import functional
 
 from fpcheck.audit import audit_rows
@@ -32,48 +32,13 @@ KERNELS = [
 ]
 
 
-def is_confirmed(fault):
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            exec(fault.reproducer, {})
-    except AssertionError:
-        return True
-    return False
-
-
-def worst_of(of, found):
-    faults = [fault for fault in found.faults if fault.of == of]
-    if not faults:
-        return "none"
-    others = f" (+{len(faults) - 1})" if len(faults) > 1 else ""
-    return f"{faults[0].severity} {faults[0].kind}{others}"
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--formats", nargs="+", default=["float16", "bfloat16", "float32"])
-    parser.add_argument("--shapes", nargs="+", default=[])
-    options = parser.parse_args()
-    shapes = {"shapes": options.shapes, "only_shapes": bool(options.shapes)}
-
-    print("| Kernel | Format | Values | Gradient |\n|---|---|---|---|")
-    examples = []
-    for name, operation, kernel in KERNELS:
-        for format in options.formats:
-            found = audit_rows(operation, format, implementation=kernel, **shapes)
-            cells = [name, format, worst_of("value", found), worst_of("gradient", found)]
-            print(f"| {' | '.join(cells)} |", flush=True)
-            examples += [(name, format, fault) for fault in found.faults]
-
-    for name, format, fault in examples:
-        if fault.severity == "grave":
-            verdict = "Confirmed" if is_confirmed(fault) else "NOT confirmed"
-            print(
-                f"{verdict}: {name} in {format}, {fault.kind} in the {fault.of}: "
-                f"{fault.got:.5g}, not {fault.expected:.5g}, at {fault.at}",
-                flush=True,
-            )
+def main(folder):
+    audits = {
+        name: partial(audit_rows, operation, implementation=kernel)
+        for name, operation, kernel in KERNELS
+    }
+    return print_findings(folder, audits, lambda fault, fmt: fault.at)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(Path(sys.argv[1])))

@@ -104,3 +104,16 @@ def test_a_nan_that_reaches_other_rows_is_a_fault():
     found = audit_rows("rms_norm", "float16", implementation=spreads_nan)
     assert [fault.kind for fault in found.faults] == ["nan"]
     assert found.faults[0].details["shape"][0] == 2
+
+
+def test_a_cause_does_not_claim_the_rows_on_which_it_has_no_effect():
+    def kernel(x):
+        terms = np.exp(x - x.max(-1, keepdims=True))
+        y = terms / terms[:, :64].sum(-1, keepdims=True)
+        return y * np.float32(1 + 2**-19) if x.shape[1] == 1 else y
+
+    options = {"shapes": [(26, 1), (26, 300)], "only_shapes": True, "range": (-4, 4)}
+    found = audit_rows("softmax", "float32", implementation=kernel, **options)
+    where = {fault.kind: fault.where for fault in found.faults}
+    assert where.pop("dropped-tail") == "rows of length 300"
+    assert set(where.values()) == {"rows of length 1"}

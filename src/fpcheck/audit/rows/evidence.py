@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.audit.rows.judging import Block
+from fpcheck.audit.rows.judging import Block, Judged
 from fpcheck.audit.rows.kinds import VALUE
 from fpcheck.audit.rows.request import Request
 from fpcheck.audit.rows.symptoms import step_at
@@ -42,14 +42,23 @@ def predicting(kind: str, note: str, of: str, predict: Callable[[Block], Floats]
 
 def _agrees(of: str, predict: Callable[[Block], Floats], block: Block) -> Mask:
     part = block.parts[of]
-    predicted = part.allowed.format.round(predict(block))
+    unrounded = predict(block)
+    predicted = part.allowed.format.round(unrounded)
     error = np.nan_to_num(np.abs(predicted - part.allowed.exact), nan=0.0, posinf=0.0)
     slack = 2 * part.allowed.reach + _SHARE_LEFT_UNEXPLAINED * error
     slack += np.where(error > step_at(part, predicted), step_at(part, predicted), 0.0)
     is_close = np.abs(part.got - predicted) <= slack
     are_not_finite = ~np.isfinite(part.got) & ~np.isfinite(predicted)
     are_right = ~part.wrong & (np.abs(part.got - predicted) <= step_at(part, predicted))
-    return np.asarray((is_close | are_not_finite | are_right).all(axis=1))
+    agrees = (is_close | are_not_finite | are_right).all(axis=1)
+    return np.asarray(agrees & ~(part.wrong_rows & _changes_nothing(part, unrounded)))
+
+
+def _changes_nothing(part: Judged, predicted: Floats) -> Mask:
+    """The rows on which a cause has no effect, as a lost tail has none on a short row."""
+    exact, reach = part.allowed.exact, part.allowed.reach
+    is_same = (predicted == exact) | (np.abs(predicted - exact) <= _SHARE_LEFT_UNEXPLAINED * reach)
+    return np.asarray(is_same.all(axis=1))
 
 
 def narrow_formats(request: Request) -> list[Format]:

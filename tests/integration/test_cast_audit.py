@@ -131,3 +131,11 @@ def test_a_framework_keeps_the_bits_of_its_inputs(framework):
     assert fault.kind == "lost-nan"
     with pytest.raises(AssertionError, match=r"becomes -?inf"):
         exec(fault.reproducer, {"kernel": kernel})
+
+
+def test_whoever_forgets_the_output_is_told_what_to_pass():
+    found = audit_cast("float32", implementation=lambda x: x.astype(np.float16), range=(1, 1.001))
+    assert found.status == 1
+    assert "pass --output float16" in found.assumptions[0]
+    found = audit_cast("float32", implementation=np.copy, range=(1, 1.001))
+    assert not any("--output" in sentence for sentence in found.assumptions)

@@ -56,6 +56,7 @@ class Examiner:
         self.vectors_only = vectors_only
         self.tally = Tally(policy, cast.format_of_results)
         self.lookalike = Lookalike.declared_by(cast)
+        self.dtype: str | None = None  # of the kernel's latest results
 
     @cached_property
     def usual_shape(self) -> Shape:
@@ -73,7 +74,9 @@ class Examiner:
 
     def run(self, bits: Bits, *, jit: bool = False, may_refuse: bool = False) -> Floats:
         """The results of one call, as a vector."""
-        return self.kernel.run_on_bits(bits, jit=jit, may_refuse=may_refuse).values.ravel()
+        answer = self.kernel.run_on_bits(bits, jit=jit, may_refuse=may_refuse)
+        self.dtype = answer.dtype
+        return answer.values.ravel()
 
     def observe(self, bits: Bits, *, may_refuse: bool = False) -> Observed:
         """Run a vector in calls of the usual shape. Repeated inputs fill the last of them."""

@@ -141,7 +141,7 @@ def _run(
         conditions=_conditions(cast, shard),
         results=[of_values, *_results_of_layouts(cast, layouts, differences)],
         differences=differences,
-        assumptions=wording.assumptions(cast),
+        assumptions=[*wording.on_another_dtype(cast, examiner.dtype), *wording.assumptions(cast)],
         coverage=[*coverage, *wording.layouts_left_out(layouts)],
     )
 

@@ -59,7 +59,16 @@ def _required_of_blocks(cast: Cast) -> list[str]:
         f"once in the mode {cast.rounding}.",
         "A NaN must make its whole block NaN. No result is required for a block with ±∞. One that "
         f"is too large for {cast.format} may overflow in it.",
+        f"Errors are measured in {cast.format_of_results}, which has the precision of the elements "
+        "and the range of float64.",
     ]
+
+
+def on_another_dtype(cast: Cast, dtype: str | None) -> list[str]:
+    """For whoever forgot --output, which is then the format of the inputs."""
+    if cast.blocks or cast.output != cast.format or cast.format.dtype_name in (None, dtype):
+        return []
+    return [f"Its results come as {dtype}. If that is what it casts to, pass --output {dtype}."]
 
 
 def what_was_sampled(cast: Cast, shard: Shard | None) -> str:

@@ -6,6 +6,8 @@ An argument sets the number of rounds, each of which draws one table of each sha
 
 import math
 import sys
+import time
+from importlib.metadata import version
 
 import numpy as np
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
@@ -69,13 +71,20 @@ def evenly_wide(network: Network) -> Network:
 
 
 def is_exact(engine, network: Network, problem: Problem) -> bool:
+    """On all rows at once. The frameworks that do not compile also get one row alone."""
     if isinstance(engine, JaxEngine):
-        network = evenly_wide(network)
-    if (engine.forward(network, problem.x)[:, 0] != problem.f).any():
+        return gives_rows(engine, evenly_wide(network), problem, slice(None))
+    steepest = int(np.abs(problem.g).max(axis=1).argmax())
+    return all(gives_rows(engine, network, problem, rows) for rows in (slice(None), [steepest]))
+
+
+def gives_rows(engine, network: Network, problem: Problem, rows) -> bool:
+    x, h = problem.x[rows], problem.h[rows, None]
+    if (engine.forward(network, x)[:, 0] != problem.f[rows]).any():
         return False
     if isinstance(engine, OnnxRuntimeEngine):
         return True
-    return bool((engine.backward(network, problem.x, problem.h[:, None]) == problem.g).all())
+    return bool((engine.backward(network, x, h) == problem.g[rows]).all())
 
 
 def score(engine, cases: list[tuple[Network, Problem]]) -> str:
@@ -93,9 +102,11 @@ def results_row(activation: RoundedActivation, rounds: int) -> list[str]:
             for seed, (rows, inputs) in enumerate(SHAPES * rounds)
         ]
         networks = [build_network(problem, portable=True) for problem in problems]
-        depths.append(str(max(network.depth for network in networks)))
+        least, most = (extreme(network.depth for network in networks) for extreme in (min, max))
+        depths.append(str(most) if least == most else f"{least} to {most}")
         cases += zip(networks, problems, strict=True)
-    return [*depths, *(score(engine, cases) for engine in ENGINES.values())]
+    rows_run = sum(len(problem) for _, problem in cases)
+    return [*depths, str(rows_run), *(score(engine, cases) for engine in ENGINES.values())]
 
 
 def print_table(columns: list[str], row_of) -> None:
@@ -112,5 +123,7 @@ if __name__ == "__main__":
     bounds = ["Most x", "Least gap beside it", "Least f", "Most h", "Least h beside it", "Most g"]
     print_table([*bounds, "Most f·h"], limits_row)
     print()
-    depths = ["Depth, ordinary sizes", "Depth, whole range"]
+    depths = ["Depth, ordinary sizes", "Depth, whole range", "Rows"]
     print_table([*depths, *ENGINES], lambda activation: results_row(activation, rounds))
+    versions = (f"{name} {version(name)}" for name in ("torch", "jax", "onnxruntime"))
+    print(f"\n{', '.join(versions)}; {time.process_time():.0f} s")

@@ -40,11 +40,10 @@ ENGINES = {
 }
 
 
-def power(number: float) -> str:
-    return f"2^{round(math.log2(number))}"
-
-
 def limits_row(activation: RoundedActivation) -> list[str]:
+    def power(number: float) -> str:
+        return "Ω" if number == activation.format.largest else f"2^{round(math.log2(number))}"
+
     limits = Limits(read_anchors(activation))
     most_x, most_h = input_bound(activation), upstream_bound(activation)
     return [

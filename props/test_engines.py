@@ -37,6 +37,11 @@ def test_family(runner: Runner, subject: tuple[Format, str]) -> None:
     suite.require_conformance(runner, tested, family, trials)
 
 
+@check(over=suite.formats_of_portable_networks, kind=JobKind.FUZZ, of_engine=True)
+def test_portable(runner: Runner, fmt: Format) -> None:
+    suite.require_portable_networks(runner, fmt)
+
+
 @check(over=suite.each_plan, kind=JobKind.FUZZ, of_engine=True)
 def test_large(runner: Runner, subject: tuple[Format, str]) -> None:
     fmt, plan = subject

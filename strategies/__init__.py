@@ -20,6 +20,7 @@ from fpcheck.strategies.loss import Loss, LossFunction, losses
 from fpcheck.strategies.matmul import matmul_operands, matmul_shapes
 from fpcheck.strategies.network import batches, networks
 from fpcheck.strategies.number import floats, floats_within
+from fpcheck.strategies.portable import portable_arithmetics, portable_problems
 from fpcheck.strategies.problem import odd_tables, problems
 from fpcheck.strategies.target import targets
 from fpcheck.strategies.tie import ties
@@ -43,6 +44,8 @@ __all__ = [
     "neighbour_grids",
     "networks",
     "odd_tables",
+    "portable_arithmetics",
+    "portable_problems",
     "problems",
     "random_problem",
     "rounding_modes",

@@ -3,7 +3,7 @@
 To add a lemma, write it in one of these modules and list it in that module's `LEMMAS`.
 """
 
-from fpcheck.props.lemmas import arithmetic, construction, modes, networks
+from fpcheck.props.lemmas import arithmetic, construction, modes, networks, portable
 from fpcheck.props.solver import Lemma
 from fpcheck.reference import BadInput
 
@@ -12,6 +12,7 @@ CATALOGUE: tuple[Lemma, ...] = (
     *modes.LEMMAS,
     *construction.LEMMAS,
     *networks.LEMMAS,
+    *portable.LEMMAS,
 )
 
 

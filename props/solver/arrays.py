@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fpcheck.props.solver.numbers import Truth
 from fpcheck.reference import Format, RoundedActivation
-from fpcheck.reference.arithmetic import exact, operations
+from fpcheck.reference.arithmetic import operations
 from fpcheck.reference.arithmetic.modes import RoundingMode
 from fpcheck.reference.arrays import Floats
 from fpcheck.reference.networks import engine
@@ -42,8 +41,8 @@ class Arrays:
             return engine.multiply(fmt, a, b)
         return operations.multiply(fmt, a, b, mode)
 
-    def fma(self, fmt: Format, a: Floats, b: Floats, c: Floats, mode: RoundingMode) -> Any:
-        return _elementwise(partial(exact.fma, fmt, mode=mode), float, a, b, c)
+    def fma(self, fmt: Format, a: Floats, b: Floats, c: Floats, mode: RoundingMode) -> Floats:
+        return operations.fma(fmt, a, b, c, mode)
 
     def sum_is_exact(self, fmt: Format, a: Floats, b: Floats) -> Truth:
         """A rounded sum less its larger operand is exact, so any rounding shows there."""

@@ -137,7 +137,7 @@ class Passes:
         gradient = maybe_flushed(self.format, Bounds(upstream, upstream))
         for number, layer in reversed(list(enumerate(hidden, start=1))):
             sums = self._backward[number]
-            is_reached = sums.readers_of(_is_nonzero(gradient).any(axis=0))
+            is_reached = sums.readers_of(np.asarray(_is_nonzero(gradient).any(axis=0)))
             arriving = enclose_sums(self.format, sums.terms(gradient, is_reached))
             slopes = layer.slopes[:, is_reached]
 

@@ -216,7 +216,7 @@ def test_the_property_is_refuted(test, fault, monkeypatch):
 
 def test_every_property_has_a_fault():
     """The files named here have their faults in other files of this folder."""
-    names = ("robustness", "iterates", "matmuls", "lemmas", "latched")
+    names = ("robustness", "iterates", "matmuls", "lemmas", "latched", "portable")
     elsewhere = {f"fpcheck.props.test_{name}" for name in names}
     assert modules_with_other_properties(test for test, _ in FAULTS) == elsewhere
 

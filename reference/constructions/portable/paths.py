@@ -64,7 +64,8 @@ def ladder_to_one(fmt: Format, value: float) -> list[float]:
     return values
 
 
-def _ladder_steps(values: Sequence[float]) -> list[Step]:
+def ladder_steps(values: Sequence[float]) -> list[Step]:
+    """The units that take the values after the first, each from the one before."""
     return [Step(weight=-1.0, bias=before + after) for before, after in pairwise(values)]
 
 
@@ -123,7 +124,7 @@ def _plan_branch(
     else:
         # This first value makes the bias exact and normal.
         values = ladder_to_one(anchors.activation.format, 3 * power_below(abs(z)))
-        steps = [Step(weight=math.copysign(1, z), bias=values[0] - abs(z)), *_ladder_steps(values)]
+        steps = [Step(weight=math.copysign(1, z), bias=values[0] - abs(z)), *ladder_steps(values)]
         bound = steps[-1].bias - anchors.floor
     steps += plan_ramp(anchors, _exponent(g), bound, final_bound)
     return [*steps, _mantissa_step(anchors, g / power_below(g))]
@@ -141,7 +142,7 @@ def _plan_trunk(anchors: Anchors, gradient: float, gate_value: float, inputs: in
     steps += [_mantissa_step(anchors, second), _mantissa_step(anchors, first)]
     if anchors.wire == 0:
         return steps
-    ladder = _ladder_steps(ladder_to_one(fmt, gate_value)[::-1])
+    ladder = ladder_steps(ladder_to_one(fmt, gate_value)[::-1])
     return steps + (ladder or [wire_step(anchors, -1.0)])
 
 

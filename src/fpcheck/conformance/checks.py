@@ -121,7 +121,15 @@ def judge(
     if isinstance(answer, NoAnswer):
         return Failure(trial=trial, direction=direction, no_answer=answer)
     expected = expect(arithmetic, trial, direction)
-    is_wrong = wrong_results(arithmetic.output_for(trial.network.format), expected, answer)
+    output = arithmetic.output_for(trial.network.format)
+    return judge_against(expected, output, trial, direction, answer)
+
+
+def judge_against(
+    expected: Expectation, output: Format, trial: Trial, direction: Direction, answer: Floats
+) -> Tally | Failure:
+    """Compare an answer with those results. It must also be in the `output` format."""
+    is_wrong = wrong_results(output, expected, answer)
     if not is_wrong.any():
         return _tally(expected, answer)
     row, column = np.argwhere(is_wrong)[0].tolist()

@@ -97,6 +97,11 @@ class EngineScope:
             return _in_format(list(ulps), fmt)
         return self.default_activations(fmt)
 
+    def all_activations(self, fmt: Format) -> list[RoundedActivation]:
+        """Those asked for; else the default ones too, even if the declaration passes them over."""
+        others = [] if self._asked_activations else self.default_activations(fmt)
+        return list(dict.fromkeys([*self.activations(fmt), *others]))
+
     def default_activations(self, fmt: Format) -> list[RoundedActivation]:
         """Those of the theorems that the engine offers. If there are none, all that it offers."""
         offered = _in_format(self._offered_activations or THEOREM_ACTIVATIONS, fmt)

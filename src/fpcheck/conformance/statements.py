@@ -13,6 +13,7 @@ _TRIED_ON = {
     "widths": "layers of many widths",
     "batches": "batches of many sizes",
     "theorems": "the networks of Theorem 3.1",
+    "portable": "portable networks, which have one right result in any order of summation",
     "sharp": "operands made for its declaration, with few right results in any order",
     "operands": "operands that no network has: in other layouts, in reused arrays, or not finite",
     "tiles": "shapes around the tiles of real kernels",

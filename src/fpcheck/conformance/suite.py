@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from fpcheck.conformance import operand_forms, running
+from fpcheck.conformance import operand_forms, portable_networks, running
 from fpcheck.conformance.checks import noting_passes
 from fpcheck.conformance.engine_under_test import Engine
 from fpcheck.conformance.large import FormatPosition, LargeRun, seconds_for_plan
@@ -109,6 +109,16 @@ def formats_of_a_function(scope: Scope) -> list[Cell]:
     return [_cell(fmt.name, fmt, operand_forms.NAME) for fmt in _formats(scope)]
 
 
+def formats_of_portable_networks(scope: Scope) -> list[Cell]:
+    """Those in which the proof of a portable network covers the declaration."""
+    offered = engine_scope(scope)
+    return [
+        _cell(fmt.name, fmt, portable_networks.NAME)
+        for fmt in _formats(scope)
+        if portable_networks.activations_for(offered, fmt)
+    ]
+
+
 def formats_left_out(scope: Scope) -> list[Cell]:
     """Each is listed as not run."""
     return [
@@ -151,6 +161,26 @@ def require_operand_forms(runner: Runner, fmt: Format) -> None:
     runner.expect(replace(outcome.result, assumed=tested.assumed))
     if outcome.not_run:
         runner.detail({"not_run": outcome.not_run})
+
+
+def require_portable_networks(runner: Runner, fmt: Format) -> None:
+    """An activation whose anchors the engine lacks is listed as not run."""
+    tested, seed = engine_in(runner.scope, fmt), runner.seed_for(portable_networks.NAME, fmt)
+    activations = portable_networks.activations_for(engine_scope(runner.scope), fmt)
+    run = portable_networks.PortableRun(tested)
+    outcome = run.outcome(activations, seed, runner.effort)
+    if run.not_run and outcome.result.cases == 0:
+        runner.leave_out(run.not_run)
+    if outcome.failure and run.needs_the_proof:  # so it cannot be shrunk, nor replayed from a file
+        cause = outcome.result.note or ""
+        runner.record(replace(outcome.result, assumed=tested.assumed))
+        runner.detail({"find": {"bug": cause, "message": cause}})
+        runner.fail(failure_text(cause, outcome.failure, outcome.failure._replace(extent="")))
+    _report(runner, tested, outcome)
+    if run.not_run and "backward" in tested.engine.directions:
+        runner.detail({"not_run": run.not_run})
+    elif run.not_run:
+        runner.detail({"not_run": f"{run.not_run}; {_NO_BACKWARD_PASS}"})
 
 
 def replay(runner: Runner, saved: SavedTrials) -> None:

@@ -10,7 +10,7 @@ from fpcheck.props.catalogue import built_in_claim, built_in_properties, claim_o
 def test_every_statement_says_what_it_claims():
     statements = {declared.claim.statement for declared in built_in_properties()}
     statements |= {f"engine-{name}" for name in [*FAMILIES, *PLANS, "drawn", "operands", "saved"]}
-    statements |= {"wipe", "survival of theorem-3.1"}
+    statements |= {"wipe", "survival of theorem-3.1", "engine-portable"}
     assert [statement for statement in statements if not claim_of(statement)] == []
     assert claim_of("no-such-statement") is None
 

@@ -1,0 +1,127 @@
+"""Lemmas about the kinds of sum in a portable network. docs/portable.md describes them.
+
+Each is about one step of a sum. A whole sum, in any order and any tree, follows by induction.
+"""
+
+from collections.abc import Iterable
+from functools import reduce
+from operator import and_
+
+from fpcheck.props.solver import Clauses, Implication, Number, lemma
+from fpcheck.props.solver.numbers import Truth
+from fpcheck.reference import Format, get_format
+from fpcheck.reference.constructions.ranges import is_theorem_format
+from fpcheck.reference.portability.declarations import WIDER
+
+
+def _is_stated(fmt: Format) -> bool:
+    """The portable formats, and the others with as long an exponent."""
+    return is_theorem_format(fmt) and fmt.has_infinity and fmt.exponent_bits >= 5
+
+
+def _wider(fmt: Format) -> Format | None:
+    """The narrowest accumulator that an engine may have, besides the format itself."""
+    if fmt.name in WIDER:
+        return get_format(WIDER[fmt.name])
+    mantissa_bits = 2 * fmt.mantissa_bits + 1
+    return Format(fmt.exponent_bits, mantissa_bits) if mantissa_bits <= 52 else None
+
+
+def _all(conditions: Iterable[Truth]) -> Truth:
+    return reduce(and_, conditions)
+
+
+def _survive_flushing(*numbers: Number) -> Truth:
+    return _all(number.is_normal() | (number == 0) for number in numbers)
+
+
+def _every_way(w: Number, v: Number, b: Number) -> list[Number]:
+    """w·v + b with two roundings, with FMA, with flushing, and in a wider type."""
+    ways = [w * v + b, w.fma(v, b), w.flushing() * v + b]
+    if wide := _wider(w.format):
+        ways.append((w.to(wide) * v.to(wide) + b.to(wide)).to(w.format))
+    return ways
+
+
+@lemma("sum-of-one", applies=_is_stated)
+def sum_of_one(w: Number, v: Number) -> Clauses:
+    """A lone product beyond the least normal size is the same with FMA, flushing or wider sums."""
+    product = w * v
+    is_same = _all(way == product for way in _every_way(w, v, w.constant(0)))
+    is_normal = _survive_flushing(w, v) & product.is_finite()
+    return Clauses(
+        {"claim": Implication(is_normal & (abs(product) > 2.0**w.format.emin), is_same)},
+        {"any-product": Implication(is_normal, is_same)},
+    )
+
+
+@lemma("sum-of-two", applies=_is_stated, reach=10)
+def sum_of_two(w: Number, v: Number, b: Number) -> Clauses:
+    """If w*v and w*v + b are exact, then FMA, flushing and wider sums all give that result.
+
+    No operand or result may be subnormal.
+    """
+    product = w * v
+    total = product + b
+    is_same = _all(way == total for way in _every_way(w, v, b))
+    adds_exactly = _survive_flushing(w, v, b, product, total) & product.adds_exactly(b)
+    return Clauses(
+        {"claim": Implication(adds_exactly & w.multiplies_exactly(v), is_same)},
+        {"rounded-product": Implication(adds_exactly, is_same)},
+    )
+
+
+def _is_on_grid(x: Number, top: Number) -> Truth:
+    """Whether x is a multiple of the gap below the power of two `top`, and no larger in size."""
+    return (abs(x) <= top) & top.adds_exactly(-abs(x))
+
+
+@lemma("sum-on-a-grid", applies=_is_stated)
+def sum_on_a_grid(a: Number, b: Number, top: Number) -> Clauses:
+    """Small multiples of one normal power of two add exactly, and give another such multiple.
+
+    That power is the gap below `top`, which is a power of two above the size of the sum. An exact
+    sum is the same in every rounding mode and in every wider type.
+    """
+    fmt, total = a.format, a + b
+    is_grid = top.is_power_of_two() & (top >= 2.0 ** (fmt.emin + fmt.mantissa_bits + 1))
+    are_on_grid = is_grid & _is_on_grid(a, top) & _is_on_grid(b, top)
+    is_exact = a.adds_exactly(b) & (a.flushing() + b == total)
+    return Clauses(
+        {
+            "claim": Implication(
+                are_on_grid & (abs(total) < top), is_exact & _is_on_grid(total, top)
+            )
+        },
+        {"past-the-top": Implication(are_on_grid & total.is_finite(), is_exact)},
+    )
+
+
+@lemma("sum-in-a-tail", applies=_is_stated)
+def sum_in_a_tail(a: Number, b: Number, T: Number) -> Clauses:
+    """If an exact sum is at most a normal T, so is that sum when it is rounded or flushed.
+
+    So a whole sum stays in the lower tail if bounds on its terms add exactly to a value there. By
+    `oddness` the same goes for the upper tail. Neither term may be subnormal.
+    """
+    is_normal = _survive_flushing(a, b, T)
+    results = [a + b, a.add(b, "toward-zero"), a.flushing() + b]
+    stays_below = _all(result <= T for result in results)
+    return Clauses(
+        {"claim": Implication(is_normal & (a.add(b, "up") <= T), stays_below)},
+        {"bound-on-one-rounding": Implication(is_normal & (a + b <= T), stays_below)},
+    )
+
+
+@lemma("sum-of-no-effect", applies=_is_stated)
+def sum_of_no_effect(a: Number, b: Number, total: Number) -> Clauses:
+    """A finite sum that meets a weight or a slope of 0 adds nothing to a total, with FMA or not."""
+    stopped = a + b
+    adds_nothing = (stopped * 0 + total == total) & (stopped.fma(0, total) == total)
+    return Clauses(
+        {"claim": Implication(stopped.is_finite(), adds_nothing)},
+        {"after-overflow": Implication(True, adds_nothing)},
+    )
+
+
+LEMMAS = (sum_of_one, sum_of_two, sum_on_a_grid, sum_in_a_tail, sum_of_no_effect)

@@ -13,8 +13,9 @@ from fpcheck.targets.loading import import_module, split_dotted
 
 _PREFIXED_FRAMEWORKS = ("torch", "jax")
 _LONGEST_NAME = 5_000  # characters
-# What comes before the first bracket. The path of a file may have square ones in it.
-_PATH = re.compile(r"([^(]*\.py:)?[^(\[]*")
+# What comes before the first bracket. The path of a file may have some in it, but unlike an
+# argument that holds ".py:", it has no quote as well as a round one.
+_PATH = re.compile(r"""(([^(]*|[^"']*)\.py:)?[^(\[]*""")
 
 
 class Subscript(NamedTuple):

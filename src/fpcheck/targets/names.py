@@ -9,7 +9,7 @@ from fpcheck.reference import BadInput, Format, RoundedActivation, get_activatio
 from fpcheck.targets.loading import describe, import_object
 
 AnyPath = str | os.PathLike[str]
-_MODULE_AND_OBJECT = re.compile(r"[^();]+:[\w.]+")  # which no formula looks like
+_MODULE_AND_OBJECT = re.compile(r"([^();]+|.+\.py):[\w.]+")  # which no formula looks like
 
 
 def find_object(name: str) -> Any:

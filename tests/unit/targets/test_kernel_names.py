@@ -8,6 +8,7 @@ import pytest
 from fpcheck.audit.program_parts import kernel_lines
 from fpcheck.targets.functions import load_function
 from fpcheck.targets.kernel_arguments import BadName
+from fpcheck.targets.names import find_definition
 
 KERNELS = """
 def echo(x, *arguments, **keywords):
@@ -31,7 +32,8 @@ X = np.ones((2, 5))
 def users_files(tmp_path, monkeypatch):
     """Their names are those that a program has too, or no Python names at all."""
     (tmp_path / "v[1]").mkdir()
-    for file in ("kernel.py", "v[1]/my-kernels.py"):
+    (tmp_path / "v (2)").mkdir()
+    for file in ("kernel.py", "v[1]/my-kernels.py", "v (2)/my-kernels.py"):
         (tmp_path / file).write_text(KERNELS)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
@@ -57,6 +59,8 @@ def from_program(facts):
         ('kernel:TABLE["list"][-1].__call__', ((7,), {})),
         ('kernel:TABLE["it\'s\\n"]("\'); 1/0 #\\n")', (("'); 1/0 #\n",), {})),
         ("v[1]/my-kernels.py:echo(n, [n])", ((5, [5]), {})),
+        ("v (2)/my-kernels.py:echo(1)", ((1,), {})),
+        ("kernel:echo('a.py:b')", (("a.py:b",), {})),
         ("kernel:Echo(n)", ((5,), {})),
         ("kernel:norm(eps=1e-6)", ([5], 1e-6)),
         ("kernel:norm([3])", ([3], None)),
@@ -129,3 +133,7 @@ def test_a_program_asks_for_a_function_that_it_cannot_copy():
     handle = object()
     facts = load_function(lambda x: (x, handle), "float64").facts
     assert kernel_lines(facts, "x")[-1].startswith("# Define `kernel` here")
+
+
+def test_a_definition_may_lie_in_a_folder_with_brackets():
+    assert find_definition("v (2)/my-kernels.py:echo").__name__ == "echo"

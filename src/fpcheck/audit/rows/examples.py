@@ -57,7 +57,9 @@ def _place_in_words(request: Request, example: KernelFault) -> str:
     matrix: Matrix = example.details["matrix"]
     row, column = example.details["index"]
     words = f"[{column}] of x = {_row_in_words(request.format, matrix.x[row])}"
-    if len(matrix.x) > 1:
+    if "layout" in example.details:  # whose words have the shape
+        words += f", row {row:,},"
+    elif len(matrix.x) > 1:
         words += f", row {row} of a {Shape(*matrix.x.shape)} matrix"
     if example.of == GRADIENT:
         words += (

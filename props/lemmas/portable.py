@@ -35,40 +35,37 @@ def _survive_flushing(*numbers: Number) -> Truth:
     return _all(number.is_normal() | (number == 0) for number in numbers)
 
 
-def _every_way(w: Number, v: Number, b: Number) -> list[Number]:
-    """w·v + b with two roundings, with FMA, with flushing, and in a wider type."""
-    ways = [w * v + b, w.fma(v, b), w.flushing() * v + b]
-    if wide := _wider(w.format):
-        ways.append((w.to(wide) * v.to(wide) + b.to(wide)).to(w.format))
-    return ways
-
-
 @lemma("sum-of-one", applies=_is_stated)
 def sum_of_one(w: Number, v: Number) -> Clauses:
     """A lone product beyond the least normal size is the same with FMA, flushing or wider sums."""
-    product = w * v
-    is_same = _all(way == product for way in _every_way(w, v, w.constant(0)))
-    is_normal = _survive_flushing(w, v) & product.is_finite()
-    return Clauses(
-        {"claim": Implication(is_normal & (abs(product) > 2.0**w.format.emin), is_same)},
-        {"any-product": Implication(is_normal, is_same)},
-    )
+    fmt, product = w.format, w * v
+    is_normal = _survive_flushing(w, v) & (abs(product) > 2.0**fmt.emin)
+    is_kept = product.flushing() + 0 == product
+    claims = {
+        "fma": Implication(True, w.fma(v, 0) == product),
+        "flushing": Implication(is_normal, is_kept),
+    }
+    if wide := _wider(fmt):
+        claims["wider"] = Implication(is_normal, (w.to(wide) * v.to(wide)).to(fmt) == product)
+    return Clauses(claims, {"any-product": Implication(_survive_flushing(w, v), is_kept)})
 
 
 @lemma("sum-of-two", applies=_is_stated, reach=10)
 def sum_of_two(w: Number, v: Number, b: Number) -> Clauses:
     """If w*v and w*v + b are exact, then FMA, flushing and wider sums all give that result.
 
-    No operand or result may be subnormal.
+    No operand or result may be subnormal. The product is that of `sum_of_one`, so the clauses on
+    the addition alone take v for it.
     """
-    product = w * v
-    total = product + b
-    is_same = _all(way == total for way in _every_way(w, v, b))
-    adds_exactly = _survive_flushing(w, v, b, product, total) & product.adds_exactly(b)
-    return Clauses(
-        {"claim": Implication(adds_exactly & w.multiplies_exactly(v), is_same)},
-        {"rounded-product": Implication(adds_exactly, is_same)},
-    )
+    fused_is_same = w.fma(v, b) == w * v + b
+    adds_exactly = v.adds_exactly(b) & _survive_flushing(v, b, v + b)
+    claims = {
+        "fma": Implication(w.multiplies_exactly(v), fused_is_same),
+        "flushing": Implication(adds_exactly, v.flushing() + b == v + b),
+    }
+    if wide := _wider(w.format):
+        claims["wider"] = Implication(adds_exactly, v.to(wide) + b.to(wide) == (v + b).to(wide))
+    return Clauses(claims, {"rounded-product": Implication((w * v).is_finite(), fused_is_same)})
 
 
 def _is_on_grid(x: Number, top: Number) -> Truth:
@@ -76,7 +73,7 @@ def _is_on_grid(x: Number, top: Number) -> Truth:
     return (abs(x) <= top) & top.adds_exactly(-abs(x))
 
 
-@lemma("sum-on-a-grid", applies=_is_stated)
+@lemma("sum-on-a-grid", applies=_is_stated, reach=23)
 def sum_on_a_grid(a: Number, b: Number, top: Number) -> Clauses:
     """Small multiples of one normal power of two add exactly, and give another such multiple.
 
@@ -97,7 +94,7 @@ def sum_on_a_grid(a: Number, b: Number, top: Number) -> Clauses:
     )
 
 
-@lemma("sum-in-a-tail", applies=_is_stated)
+@lemma("sum-in-a-tail", applies=_is_stated, reach=23)
 def sum_in_a_tail(a: Number, b: Number, T: Number) -> Clauses:
     """If an exact sum is at most a normal T, so is that sum when it is rounded or flushed.
 

@@ -131,7 +131,7 @@ def _why_unknown(name: str, text: str) -> str:
     if text in BLOCK_ELEMENTS:
         return why_not_scalar(text)
     if _OTHER_DTYPE.fullmatch(text):
-        return f"{text[:40]} is not a real floating-point type"
+        return f"unknown format: {text[:40]} is not a real floating-point type"
     if text == "float4_e2m1fn_x2":
         return f"{text} packs two values into a byte: unpack them, and use float4_e2m1fn"
     if text.startswith("mx"):

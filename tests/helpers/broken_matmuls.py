@@ -547,6 +547,11 @@ def stale_split(a, b):
     return _splits[: used + used % 2, :rows, :units].sum(axis=0).astype(a.dtype)
 
 
+def clear_workspaces():
+    """As in a fresh process, whatever an earlier test left."""
+    _workspace[:] = _splits[:] = 0
+
+
 _packed_weights = {}
 
 

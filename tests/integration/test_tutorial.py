@@ -20,6 +20,11 @@ def output_of(command, pytester, capsys):
     return capsys.readouterr().out
 
 
+def words_of(text):
+    """The widths of a table's columns depend on rows that some processors do not have."""
+    return " ".join(text.split())
+
+
 def test_each_step_prints_what_is_shown(pytester, capsys):
     shutil.copytree(EXAMPLES, pytester.path / "examples")
     steps = [step for block in BLOCKS for step in re.split(r"^\$ ", block, flags=re.M)[1:]]
@@ -28,7 +33,7 @@ def test_each_step_prints_what_is_shown(pytester, capsys):
         command, *shown = step.splitlines()
         printed = output_of(command, pytester, capsys)
         for line in shown:
-            assert line.removesuffix("...") in printed, command
+            assert words_of(line.removeprefix("...").removesuffix("...")) in words_of(printed)
 
 
 def test_the_mended_examples_pass(pytester):

@@ -12,8 +12,15 @@ from fpcheck.testing import assert_matmul, matmul_operands, sharp_operands
 
 pytestmark = pytest.mark.filterwarnings("error::fpcheck.testing.PartlyChecked")
 
-# No operands show these: the kernel raises, or minds which array it is handed or hands back.
-BEYOND_OPERANDS = {"refuses_long_sums", "caches_by_identity", "returns_one_buffer"}
+# These are left to the audit. They raise, mind which array they are handed or hand back, or need a
+# longer call before or an expanded operand.
+BEYOND_OPERANDS = {
+    "refuses_long_sums",
+    "caches_by_identity",
+    "returns_one_buffer",
+    "stale_split",
+    "takes_a_stride_of_0_for_none",
+}
 QUICK = [name for name, kernel in BROKEN.items() if math.prod(kernel.shape) <= 2**21]
 
 

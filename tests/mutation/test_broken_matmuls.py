@@ -42,6 +42,7 @@ def _time_to_shrink(monkeypatch):
 @pytest.mark.parametrize("name", [name for name in BROKEN if name not in SLOW])
 def test_a_broken_kernel_is_caught_and_named_and_its_program_fails(name, monkeypatch):
     function = BROKEN[name]
+    broken_matmuls.clear_workspaces()
     found = audit_of(function, fail_fast=True, **on_shapes((2, 3, 2), function.shape))
     assert (found.status, found.verdict) == (1, "refuted")
     (fault,) = found.faults

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Any, NamedTuple, Union, get_args, get_origin
 
 from fpcheck.harness.case_values import decode_each, encode
@@ -89,6 +89,8 @@ def _require_type(name: str, value: object, annotation: Any) -> None:
     if annotation in _OUR_TYPES:
         raise BadInput(f"{name} must be a {annotation.__name__}")
     if get_origin(annotation) in (Union, UnionType):
+        if value is None and NoneType in get_args(annotation):
+            return
         annotation = get_args(annotation)[0]  # the first member of each union is plain data
     validated(value, annotation, name)
 

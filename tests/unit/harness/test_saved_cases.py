@@ -85,7 +85,7 @@ def test_a_value_that_would_come_back_changed_is_not_saved(value):
 @pytest.mark.parametrize("declared", DRAWN, ids=lambda declared: declared.claim.name)
 def test_every_drawn_case_survives_its_file(declared):
     scope = Scope(formats=[get_format("e4m3"), get_format("float32")], activations=["relu"])
-    cell = next(iter(declared.over(scope)))
+    cell, *_ = list(declared.over(scope)) or declared.over(Scope())
 
     @hypothesis.settings(max_examples=3)
     @hypothesis.given(declared.cases_in(cell))

@@ -14,7 +14,13 @@ FILES_WITH_LOOPS = [path for path in SOURCES if "@compiled\n" in path.read_text(
 NOT_COMPILED_IN = {
     ("fpcheck.reference.arithmetic.compiling", "compiled"),
     ("fpcheck.reference.arrays", "AnyArray"),
-    ("fpcheck.reference.arithmetic.formats", "Format"),  # numba cannot take one
+    ("fpcheck.reference.arrays", "Floats"),
+    ("fpcheck.reference.arrays", "Mask"),
+    # The loops get the numbers in these, and never the objects.
+    ("fpcheck.reference.arithmetic.formats", "Format"),
+    ("fpcheck.reference.activations.products", "ProductAllowance"),
+    ("fpcheck.reference.activations.run_polynomials", "Polynomial"),
+    ("fpcheck.reference.activations.run_polynomials", "Run"),
 }
 
 

@@ -2,6 +2,10 @@
 
 from hypothesis import HealthCheck, settings
 
+from fpcheck.support import garbage
+
+garbage.collect_less_often()
+
 # For tests/ alone: the properties in props/ carry their own settings and seeds.
 settings.register_profile(
     "fpcheck-tests",

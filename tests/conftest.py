@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 
@@ -40,6 +41,7 @@ def _imported_meanwhile():
 @pytest.fixture
 def pytester(_imported_meanwhile, pytester):
     """pytester forgets every module that a test imports, but numba and torch load only once."""
+    gc.freeze()  # or each inner session ends by looking over all that the frameworks hold
     yield pytester
     for name, module in sys.modules.copy().items():
         if not str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(pytester.path)):

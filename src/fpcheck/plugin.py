@@ -1,10 +1,11 @@
 """The pytest plugin: its options, and what they set going.
 
-It loads in every pytest run of its environment, so it imports nothing heavy, changes no setting,
-and prints only when a property has run.
+It loads in every pytest run of its environment, so it imports nothing heavy, changes no setting
+unless the command line names fpcheck, and prints only when a property has run.
 """
 
 import argparse
+import gc
 import sys
 import tempfile
 import time
@@ -18,7 +19,7 @@ from fpcheck.campaign import outcomes, starting
 from fpcheck.harness import collection, sessions
 from fpcheck.harness.exit_status import ExitStatus
 from fpcheck.harness.sessions import SHARED
-from fpcheck.support import interrupts
+from fpcheck.support import garbage, interrupts
 from fpcheck.support.texts import encodable
 
 
@@ -135,8 +136,21 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     return (yield)
 
 
+def _names_fpcheck(config: pytest.Config) -> bool:
+    arguments = map(str, config.invocation_params.args)
+    return any(argument.startswith(("--fpcheck-", "fpcheck.props")) for argument in arguments)
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    """pytest is about to look over every object several times."""
+    if _names_fpcheck(config):
+        gc.freeze()
+
+
 def pytest_configure(config: pytest.Config) -> None:
     started = time.monotonic()
+    if _names_fpcheck(config):
+        garbage.collect_less_often()
     config.pluginmanager.register(collection)
     config.pluginmanager.register(outcomes)
     if config.getoption("fpcheck_hours") and config.args_source != pytest.Config.ArgsSource.ARGS:

@@ -12,7 +12,7 @@ from fpcheck.cli.arguments import comma_separated
 from fpcheck.cli.parsing import Commands, Options, Parser
 from fpcheck.cli.printing import say
 from fpcheck.harness.exit_status import ExitStatus
-from fpcheck.support import interrupts
+from fpcheck.support import garbage, interrupts
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,6 +32,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    if arguments is None:  # it is the program, and not a call in someone else's
+        garbage.collect_less_often()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "backslashreplace":
         sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)

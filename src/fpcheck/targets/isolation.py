@@ -22,6 +22,7 @@ from typing import IO, Any, Literal, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fpcheck.support import garbage
 from fpcheck.targets.loading import describe, import_object
 
 Arrays = Sequence[NDArray[np.float64]]
@@ -280,6 +281,7 @@ def serve() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # They share the cores too, which OpenMP's idle threads would keep busy.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    garbage.collect_less_often()
     from_parent, to_parent = _take_standard_streams()
     requests = _Inbox()
     reader = threading.Thread(

@@ -127,7 +127,7 @@ def engines(activation: RoundedActivation) -> st.SearchStrategy[Case]:
     examples=6,
     cases=engines,
     problem=lambda activation: portable_problems(activation, max_size=4),
-    more_layers=st.sampled_from([0, 0, 0, 1, 2, 5]),
+    more_layers=st.sampled_from([0, 0, 0, 1, 2, 5]) | st.integers(0, 20),
 )
 def test_theorem_3_1(problem: Problem, more_layers: int, arithmetic: Arithmetic, ulps: int) -> int:
     """Some network has any given values and gradients, whatever the order of its sums.

@@ -70,6 +70,8 @@ def load_network(path: str | os.PathLike[str]) -> Network:
 
 
 def _metadata(stored: dict[str, str]) -> _Metadata:
+    if stored.get("format") == "pt":
+        raise BadInput("it is a state dict; give the network that `fpcheck build` wrote")
     version = stored.get("version", VERSION)
     if version != VERSION:  # first, since another version may have other keys
         raise BadInput(

@@ -119,6 +119,6 @@ def _assumed(assumptions: Assumptions, largest_pre_activation: float) -> tuple[s
         exponent = math.frexp(largest_pre_activation)[1]
         lines.append(
             f"all that holds up to |x| = 2^{exponent}; it fails in a kernel that forms 3x², as "
-            "jax's tanh form of GELU does"
+            "the tanh form of GELU does in jax and torch"
         )
     return tuple(lines)

@@ -125,7 +125,10 @@ def _tells_apart(limits: Limits, ascending: Floats) -> bool:
 def _require_within(limits: Limits, request: Request) -> None:
     table = request.table
     if request.has_several_losses:
-        raise NotCovered("a portable network takes one size of h for each x")
+        further = min(set(table.loss_rows) - set(table.leading_rows))
+        raise NotCovered(
+            f"{table.name_rows(further)}: a portable network takes one size of h for each x"
+        )
     if table.inputs > limits.most_inputs:
         raise NotCovered(
             f"a portable network in {limits.format} has at most {limits.most_inputs:,} inputs"

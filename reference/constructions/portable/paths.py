@@ -161,12 +161,15 @@ def _sign_of(steps: Sequence[Step]) -> float:
 
 def add_path(wiring: Wiring, anchors: Anchors, path: Path, last_layer: int) -> int:
     """Add all of a path but its gate. Returns its unit in `last_layer`."""
-    keep = wire_step(anchors, 1.0)
+    keep = _mantissa_step(anchors, 1.0)  # it lengthens a path, and may turn its sign
     longest = max(map(len, path.branches.values()))
+    trunk_padding = [keep] * (last_layer - path.layers)
     terms = []
     for coordinate, steps in path.branches.items():
-        end = add_chain(wiring, 1, coordinate, steps + [keep] * (longest - len(steps)))
-        terms.append((end, path.signs[coordinate] / anchors.slope))
+        padding = [keep] * (longest - len(steps))
+        end = add_chain(wiring, 1, coordinate, steps + padding)
+        sign = path.signs[coordinate] * _sign_of(padding + trunk_padding)
+        terms.append((end, sign / anchors.slope))
     bias = anchors.wire - sum(weight for _, weight in terms) * anchors.wire_value
     joined = wiring.unit(longest + 1, terms, bias)
-    return add_chain(wiring, longest + 2, joined, [keep] * (last_layer - path.layers) + path.trunk)
+    return add_chain(wiring, longest + 2, joined, trunk_padding + path.trunk)

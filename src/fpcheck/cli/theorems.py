@@ -98,6 +98,8 @@ def _export(options: Options) -> int:
     from fpcheck.commands import export
 
     export(options.network, options.output)
+    if str(options.output).lower().endswith((".pt", ".pth")):
+        say(f"{options.output} is an ONNX model; for a state dict, name a .safetensors file")
     return ExitStatus.OK
 
 

@@ -21,6 +21,7 @@ from fpcheck.reference.constructions.selection import require_covered_format
 from fpcheck.reference.files import require_writable
 from fpcheck.support.progress import progress_bar
 from fpcheck.support.refusals import errors_about
+from fpcheck.support.texts import counted
 from fpcheck.tables.reading import read_problem
 from fpcheck.targets.names import AnyPath, find_activation
 from fpcheck.tools.notes import Note, ignore_note
@@ -97,6 +98,6 @@ def build(
         note(message)
     note(
         f"wrote {output}: depth {network.depth}, {network.units:,} units, "
-        f"{network.stored_weights:,} weights, exact on all {len(problem):,} rows"
+        f"{network.stored_weights:,} weights, exact on all {counted(len(problem), 'row')}"
     )
     return network

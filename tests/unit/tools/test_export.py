@@ -77,3 +77,17 @@ def test_a_sparse_network_that_is_huge_when_dense_is_refused(tmp_path):
     layers = [empty(1, 100_000), empty(100_000, 100_000), empty(100_000, 1)]
     with pytest.raises(NotCovered, match="the limit is 2 GiB"):
         export(Network(get_activation("relu", "float16"), layers), tmp_path / "dense.safetensors")
+
+
+def test_an_exported_file_is_told_from_a_network(tmp_path, capsys):
+    dense = tmp_path / "dense.safetensors"
+    export(two_layers("relu", "float32"), dense)
+    assert main(["export", str(dense), "-o", str(tmp_path / "again.safetensors")]) == 2
+    assert "it is a state dict" in capsys.readouterr().err
+
+
+def test_a_name_of_pytorchs_gets_a_note(tmp_path, capsys):
+    pytest.importorskip("onnx")
+    save_network(two_layers("relu", "float32"), tmp_path / "net")
+    assert main(["export", str(tmp_path / "net"), "-o", str(tmp_path / "model.pt")]) == 0
+    assert "model.pt is an ONNX model" in capsys.readouterr().err

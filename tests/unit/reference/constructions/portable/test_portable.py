@@ -123,6 +123,13 @@ def test_too_many_inputs_are_refused():
         build_network(problem, portable=True)
 
 
+@pytest.mark.parametrize(("fmt", "depth"), [("float16", 31), ("float32", 150)])
+@pytest.mark.parametrize("name", THEOREM_ACTIVATIONS)
+def test_no_value_grows_with_the_depth(name, fmt, depth):
+    problem = Problem(get_activation(name, fmt), x=[1, 2], f=[1, 4], h=[1, 1], g=[1, -1])
+    assert_exact(problem, depth)
+
+
 @pytest.mark.parametrize("name", ["relu", "elu", "sigmoid"])
 def test_any_depth_from_the_least_is_honoured(name):
     activation = get_activation(name, "float16")

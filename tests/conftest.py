@@ -28,7 +28,7 @@ def fpcheck(tmp_path, monkeypatch, capsys):
 def small_large_shapes(monkeypatch):
     """Stand-ins for the largest matrices of an audit, in tests that are about something else."""
     for name, shape in {"_TALL": (35, 8), "_WIDE": (3, 96), "_BATCH": (17, 64)}.items():
-        monkeypatch.setattr(f"fpcheck.audit.frame.large_shapes.{name}", shape)
+        monkeypatch.setattr(f"fpcheck.audit.large_shapes.{name}", shape)
 
 
 @pytest.fixture

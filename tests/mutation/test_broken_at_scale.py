@@ -5,9 +5,8 @@ import pytest
 from audit_fixtures import summary_text
 from row_kernels import rms_norm, softmax
 
-from fpcheck.audit import KernelFailed, audit
+from fpcheck.audit import KernelFailed, audit, large_shapes
 from fpcheck.audit.casts import layouts as cast_layouts
-from fpcheck.audit.frame import large_shapes
 from fpcheck.audit.rows import plan, stages
 
 USUAL_TRIALS = plan._usual_trials()

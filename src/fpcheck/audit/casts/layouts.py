@@ -9,8 +9,8 @@ from fpcheck.audit.casts.examiner import Examiner, Observed, Shape
 from fpcheck.audit.casts.inputs import landmarks
 from fpcheck.audit.casts.lookalikes import are_equal
 from fpcheck.audit.casts.request import Cast
-from fpcheck.audit.frame.large_shapes import Matrix, large_shapes, require_time_for
 from fpcheck.audit.kernel import LayoutRefused
+from fpcheck.audit.large_shapes import Matrix, large_shapes, require_time_for
 from fpcheck.reference.arithmetic.blocks import BLOCK_SIZE
 from fpcheck.reference.arrays import Integers
 

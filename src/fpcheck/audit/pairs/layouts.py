@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from fpcheck.audit.frame.large_shapes import Matrix, large_shapes, require_time_for
 from fpcheck.audit.frame.severity import absolute_errors, limits_for
 from fpcheck.audit.kernel import LayoutRefused
+from fpcheck.audit.large_shapes import Matrix, large_shapes, require_time_for
 from fpcheck.audit.pairs.examiner import Examiner
 from fpcheck.audit.pairs.inputs import Pairs, ordinary
 from fpcheck.audit.pairs.judging import Judged

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fpcheck.audit.frame.faults import KernelFault
-from fpcheck.audit.frame.large_shapes import large_shapes, require_time_for
 from fpcheck.audit.frame.severity import absolute_errors, limits_for
 from fpcheck.audit.kernel import LayoutRefused
+from fpcheck.audit.large_shapes import large_shapes, require_time_for
 from fpcheck.audit.rows.counting import differences_in_part
 from fpcheck.audit.rows.judging import Block, judge
 from fpcheck.audit.rows.kernel import Outcome, RowKernel

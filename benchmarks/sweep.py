@@ -7,7 +7,7 @@ the same function in float32 and in float64 on every core, and finds the largest
 It proves nothing, and its start-up is left out.
 
 A *share* of N is every Nth block of inputs. Its time is scaled to the whole, all but the start-up,
-which is the time for a single block. An odd N spreads the blocks evenly within binades too.
+which is the time for the first block. An odd N spreads the blocks evenly within binades too.
 A share overstates this sweep's time, as neighbouring blocks would have shared their polynomials.
 """
 
@@ -53,14 +53,11 @@ class Case(NamedTuple):
     activation: str
     kernel: str
     function: Callable[[Any], list[Any]]  # the kernel, for the plain comparison
-    share: int
 
 
 CASES = {
-    "tanh": Case(activation="tanh", kernel="numpy:tanh", function=numpy_tanh, share=1),
-    "gelu": Case(
-        activation="gelu", kernel="torch:nn.functional.gelu", function=torch_gelu, share=9
-    ),
+    "tanh": Case(activation="tanh", kernel="numpy:tanh", function=numpy_tanh),
+    "gelu": Case(activation="gelu", kernel="torch:nn.functional.gelu", function=torch_gelu),
 }
 
 
@@ -75,7 +72,8 @@ def time_of_shard(case: Case, share: int, release: Path | None) -> Seconds:
         environment["PYTHONPATH"] = str(release / "src")
     command = [sys.executable, "-m", "fpcheck", "audit", case.activation, "--format", "float32"]
     command += ["--implementation", case.kernel, "--no-theorems"]
-    command += ["--sweep", f"{share // 2 + 1}/{share}"]
+    shard = 1 if share == BLOCKS else share // 2 + 1  # the middle block, around 0, is the slowest
+    command += ["--sweep", f"{shard}/{share}"]
     if release is None:
         command.append("--restart")
     started, cpu_before = time.perf_counter(), cpu_of_children()
@@ -140,10 +138,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Time a sweep of float32 beside two peers.")
     parser.add_argument("release", type=Path, help="the folder with the first release's source")
     parser.add_argument("--case", choices=CASES, help="only this one")
-    parser.add_argument("--share", type=int, help="in place of 1 for tanh and 9 for gelu")
+    parser.add_argument("--share", type=int, default=1, help="for a shorter run")
     arguments = parser.parse_args()
     if not (arguments.release / "src" / "fpcheck").is_dir():
         parser.error(f"{arguments.release} has no src/fpcheck")
     for name, case in CASES.items():
         if arguments.case in (None, name):
-            race(case, arguments.share or case.share, arguments.release.resolve())
+            race(case, arguments.share, arguments.release.resolve())

@@ -53,8 +53,8 @@ def check_layouts(examiner: Examiner, survey: Observed) -> LayoutCheck:
         turns = 1 if large else len(pattern)
         calls = [_arranged(np.roll(pattern, turn, axis=0), shape) for turn in range(turns)]
         try:
-            if large and examiner.kernel.framework != "jax":  # whose time goes into compiling
-                require_time_for(large, run_part, examiner.kernel.seconds)
+            if large:
+                require_time_for(large, run_part, examiner.kernel)
             cases += _compare(examiner, survey, calls, jit)
         except LayoutRefused as refusal:
             refused.append((describe(shape, jit), refusal))

@@ -3,6 +3,7 @@
 from fpcheck.audit.casts.inputs import lists_every_tie
 from fpcheck.audit.casts.layouts import LayoutCheck
 from fpcheck.audit.casts.request import Cast
+from fpcheck.audit.frame.wording import refused_layouts
 from fpcheck.audit.inputs import Shard, is_exhaustible
 from fpcheck.support.numerals import shortest
 from fpcheck.support.texts import counted
@@ -94,8 +95,5 @@ def layouts_left_out(layouts: LayoutCheck) -> list[str]:
     sentences = ["Every array was contiguous, and no gradient was checked."]
     if layouts.refused:
         layout, refusal = layouts.refused[0]
-        sentences.append(
-            f"The kernel refused {counted(len(layouts.refused), 'layout')}, which is no fault. "
-            f"On {layout}, it {refusal}."
-        )
+        sentences.append(refused_layouts(len(layouts.refused), layout, refusal))
     return sentences

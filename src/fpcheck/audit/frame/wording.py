@@ -13,7 +13,7 @@ from fpcheck.audit.frame.severity import LARGEST_ORDINARY_INPUT, Severity, Size,
 from fpcheck.audit.ranges import Range, ranges_of
 from fpcheck.reference import Format
 from fpcheck.support.numerals import ALL_DIGITS, shortest, tidy_exponent
-from fpcheck.support.texts import printable
+from fpcheck.support.texts import counted, printable
 
 BRIEF_DIGITS = 5  # which is all of them up to 16 bits
 DIGITS_OF_AN_INPUT = 9  # which is all of them in float32
@@ -200,3 +200,11 @@ def severity_meanings(fmt: Format, rows: Sequence[FaultRow]) -> list[str]:
     }
     present = dict.fromkeys(row.size.severity for row in rows)
     return [f"{severity.label}: {meanings[severity]}." for severity in present]
+
+
+def refused_layouts(count: int, first: object, refusal: object) -> str:
+    """`refusal` is that of the `first` layout, and completes "It ..."."""
+    return (
+        f"The kernel refused {counted(count, 'layout')}, which is no fault. "
+        f"On {first}, it {refusal}."
+    )

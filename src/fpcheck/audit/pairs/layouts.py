@@ -78,8 +78,7 @@ def _run_large(kernel: PairKernelUnderTest, pattern: Pairs, shape: Matrix) -> li
     def run(shape: Matrix) -> list[Floats]:
         return _run(kernel, pattern, _large_placement(kernel, shape))
 
-    if kernel.framework != "jax":  # whose time goes into compiling
-        require_time_for(shape, run, kernel.seconds)
+    require_time_for(shape, run, kernel)
     return run(shape)
 
 

@@ -1,7 +1,7 @@
 """What an audit of two inputs says beside its result: what it allowed, tried and left out."""
 
 from fpcheck.audit.frame.faults import KernelFault
-from fpcheck.audit.frame.wording import DIGITS_OF_AN_INPUT, inputs_in, rough
+from fpcheck.audit.frame.wording import DIGITS_OF_AN_INPUT, inputs_in, refused_layouts, rough
 from fpcheck.audit.pairs.examiner import Examiner
 from fpcheck.audit.pairs.kinds import QUANTITIES
 from fpcheck.audit.pairs.layouts import LayoutCheck, describe
@@ -76,10 +76,8 @@ def coverage(
             sentences.append(f"At {pairs} the reference could not decide the {of}.")
     if layouts.refused:
         placement, refusal = layouts.refused[0]
-        sentences.append(
-            f"The kernel refused {counted(len(layouts.refused), 'layout')}, which is no fault. "
-            f"On x and y of {describe(placement)}, it {refusal}."
-        )
+        first = f"x and y of {describe(placement)}"
+        sentences.append(refused_layouts(len(layouts.refused), first, refusal))
     return sentences
 
 

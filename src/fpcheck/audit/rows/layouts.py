@@ -99,8 +99,8 @@ def _run(kernel: RowKernel, pattern: Matrix, layout: Layout) -> Outcome:
     def run(shape: tuple[int, int]) -> Outcome:
         return kernel.run(Matrix(*(np.resize(rows, shape) for rows in pattern)), layout.view)
 
-    if layout.shape.rows > PATTERN_ROWS and not kernel.compiles:
-        require_time_for(layout.shape, run, kernel.held.seconds)
+    if layout.shape.rows > PATTERN_ROWS:
+        require_time_for(layout.shape, run, kernel.held)
     return run(layout.shape)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from fpcheck.audit.frame.faults import KernelFault
-from fpcheck.audit.frame.wording import rough, told_apart
+from fpcheck.audit.frame.wording import refused_layouts, rough, told_apart
 from fpcheck.audit.rows.kernel import RowKernel
 from fpcheck.audit.rows.kinds import OF_A_LAYOUT
 from fpcheck.audit.rows.layouts import LayoutCheck
@@ -119,10 +119,7 @@ def _layouts_in_words(layouts: LayoutCheck) -> list[str]:
         )
     if layouts.refused:
         layout, refusal = layouts.refused[0]
-        sentences.append(
-            f"The kernel refused {counted(len(layouts.refused), 'layout')}, which is no fault. "
-            f"On {layout}, it {refusal}."
-        )
+        sentences.append(refused_layouts(len(layouts.refused), layout, refusal))
     return sentences
 
 

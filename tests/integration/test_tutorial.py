@@ -33,7 +33,8 @@ def test_each_step_prints_what_is_shown(pytester, capsys):
         command, *shown = step.splitlines()
         printed = output_of(command, pytester, capsys)
         for line in shown:
-            assert words_of(line.removeprefix("...").removesuffix("...")) in words_of(printed)
+            words = words_of(line.removeprefix("...").removesuffix("..."))
+            assert words in words_of(printed), command
 
 
 def test_the_mended_examples_pass(pytester):

@@ -92,9 +92,7 @@ def test_the_c_example(suite):
     shutil.copy(EXAMPLES / "c_engine.py", ".")
     source = (EXAMPLES / "dense.c").read_text()
     Path("dense.c").write_text(source)
-    result = suite("c_engine:Dense", "--fpcheck-effort=0.2")
-    assert result.ret == 0
-    assert result.parseoutcomes()["passed"] >= 16
+    suite("c_engine:Dense", "--fpcheck-effort=0.3").assert_outcomes(passed=17)
     Path("dense.c").write_text(
         source.replace("k < inputs", "k < (inputs < 8 ? inputs : inputs & ~7)")
     )

@@ -64,6 +64,10 @@ class TargetTable:
         return float(np.abs(self.h).max())
 
     @property
+    def largest_value(self) -> float:
+        return float(np.abs(self.f).max())
+
+    @property
     def has_several_losses(self) -> bool:
         """Whether some x has two sizes of h, which asks for Theorem 3.2."""
         return len(self.loss_rows) > int(np.count_nonzero(self.h[self.leading_rows]))

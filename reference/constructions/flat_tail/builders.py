@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from fpcheck.reference.constructions.flat_tail import losses
-from fpcheck.reference.constructions.flat_tail.banks import bank_terms, least_bit
+from fpcheck.reference.constructions.flat_tail.banks import bank_terms, least_bit, plan_banks
 from fpcheck.reference.constructions.flat_tail.circuit import Circuit
 from fpcheck.reference.constructions.flat_tail.detectors import (
     THRESHOLD_LAYERS,
@@ -149,7 +149,8 @@ def _all_gradient_terms(
 
 def _all_value_terms(table: TargetTable, detectors: Detectors, bound: float) -> list[Term]:
     x, f = table.x[table.leading_rows].tolist(), table.f[table.leading_rows].tolist()
-    terms, remainders = bank_terms(detectors, x, f, bound)
+    banks = plan_banks(detectors.circuit.points, bound, table.largest_value)
+    terms, remainders = bank_terms(detectors, x, f, banks)
     for z, remainder in zip(x, remainders, strict=True):
         if remainder:
             terms += value_terms(detectors, z, remainder, bound)

@@ -19,6 +19,7 @@ from xml.etree import ElementTree
 import pytest
 from xdist.dsession import get_default_max_worker_restart
 
+from fpcheck.campaign.reports.folders import open_report
 from fpcheck.reports import report
 
 NIGHT_SECONDS = 36_000
@@ -79,6 +80,22 @@ def test_b(): pass
 def test_c():
     if not list(pathlib.Path().glob("hung *")):
         hang(keeps_gil={keeps_gil})
+def test_d(): pass
+"""
+# The third test hangs in the second of three pieces, and notes each that it has done.
+PIECE_HANGS = """
+from fpcheck.harness.items import runner_for
+def test_a(): pass
+def test_b(): pass
+def test_c(request):
+    runner = runner_for(request.node, "")
+    def work(name):
+        if name == "second" and not list(pathlib.Path().glob("hung *")):
+            hang(keeps_gil=False)
+        with open("pieces", "a") as file:
+            return file.write(f"{name} {runner.seed}\\n")
+    for name in ("first", "second", "third"):
+        runner.piece(name, lambda: work(name))
 def test_d(): pass
 """
 
@@ -238,9 +255,10 @@ def test_a_test_that_ends_pytest_ends_the_night(start):
 
 def test_a_killed_night_keeps_its_results_and_the_next_goes_on(start, monkeypatch):
     monkeypatch.setenv("CI", "true")
-    tests = script(THIRD_HANGS.format(keeps_gil=False))
+    tests = script(PIECE_HANGS)
     night = start(tests, NIGHT)
     pids = hung_processes()
+    wait_for(lambda: open_report(Path("r")).begun)
     os.killpg(night.pid, signal.SIGKILL)
     night.wait(PATIENCE)
     assert_all_end(pids)
@@ -253,6 +271,9 @@ def test_a_killed_night_keeps_its_results_and_the_next_goes_on(start, monkeypatc
     assert [line.test for line in second.results if line.carried] == ["test_a", "test_b"]
     assert (second.status, len(second.results)) == (0, 4)
     assert second.runs[0].seed != first.runs[0].seed
+    done = [f"{name} {first.runs[0].seed}" for name in ("first", "second", "third")]
+    assert Path("pieces").read_text().splitlines() == done
+    assert not open_report(Path("r")).begun
 
 
 def test_a_killed_worker_is_replaced_and_its_test_is_run_again(start):

@@ -29,6 +29,13 @@ class Held(msgspec.Struct, tag=True):
     result: TaskResult
 
 
+class PiecePassed(msgspec.Struct, tag=True):
+    """From a night's worker, of the check that it is running."""
+
+    name: str
+    count: int
+
+
 class Finished(msgspec.Struct, tag=True):
     """From a night's worker. `is_spoiled` asks for it to be replaced."""
 
@@ -45,6 +52,7 @@ class Assigned(msgspec.Struct, tag=True):
     seed: int
     seconds: float
     known_bugs: list[str]
+    passed_pieces: dict[str, int]
 
 
 class Dismissed(msgspec.Struct, tag=True):
@@ -59,7 +67,9 @@ class Stopped(msgspec.Struct, tag=True):
     """From a worker: it has sent all that it had."""
 
 
-Message = Started | Collected | Held | Finished | Assigned | Dismissed | Stop | Stopped
+Message = (
+    Started | Collected | Held | PiecePassed | Finished | Assigned | Dismissed | Stop | Stopped
+)
 
 
 class Lifeline:

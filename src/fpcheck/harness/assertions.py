@@ -1,15 +1,19 @@
 """Exact comparisons that refute a claim at the first row that fails, with that row as witness."""
 
+import hashlib
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fpcheck.harness.claims import Refuted
+from fpcheck.harness.pieces import COMPARER
 from fpcheck.reference import Network, Problem, evaluate, input_bound
 from fpcheck.reference.arrays import Floats, as_floats
 
 _MOST_SHOWN_OF_A_ROW = 16
+ROWS_OF_A_PIECE = 8192  # at least; with fewer, the engine would gain less from skipping
 
 Passes = Callable[[Network, Floats, Floats], tuple[Floats, Floats]]
 
@@ -58,9 +62,32 @@ def require_table(
     y = np.broadcast_to(as_floats(y), len(x))
     f = np.broadcast_to(as_floats(f), len(x))
     g = np.broadcast_to(as_floats(g), x.shape)
+    run_piece, count = COMPARER.get(), len(x) // ROWS_OF_A_PIECE
+    if run_piece is None or count < 2:
+        return _require_block(network, passes, x, y, f, g)
+    digest, compared = _digest(network, x, y, f, g), 0
+    for block in zip(*(np.array_split(column, count) for column in (x, y, f, g)), strict=True):
+        compared += run_piece(digest, partial(_require_block, network, passes, *block))
+    return compared
+
+
+def _require_block(
+    network: Network, passes: Passes, x: Floats, y: Floats, f: Floats, g: Floats
+) -> int:
     values, gradients = passes(network, x, y[:, None])
     require_rows(values[:, 0] == f, "wrong value", x=x, got=values[:, 0], expected=f)
     return require_rows(gradients == g, "wrong gradient", x=x, y=y, got=gradients, expected=g)
+
+
+def _digest(network: Network, *columns: Floats) -> str:
+    """It names a table's pieces, so that they count for no other network and no other targets."""
+    digest = hashlib.sha256()
+    for layer in network.layers:
+        for array in (layer.indptr, layer.indices, layer.weights, layer.bias):
+            digest.update(np.ascontiguousarray(array).data)
+    for column in columns:
+        digest.update(np.ascontiguousarray(column).data)
+    return digest.hexdigest()[:16]
 
 
 def bystanders(problem: Problem) -> Floats:

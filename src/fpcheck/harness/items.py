@@ -11,6 +11,7 @@ from fpcheck.harness.claims import Claim, is_built_in
 from fpcheck.harness.for_all import Property, property_of
 from fpcheck.harness.fuzzing import fuzz_target
 from fpcheck.harness.jobs import CHECK_ATTRIBUTE, Job
+from fpcheck.harness.pieces import Pieces
 from fpcheck.harness.replays import replays_of
 from fpcheck.harness.results import Result
 from fpcheck.harness.runner import Failure, Runner
@@ -55,6 +56,7 @@ def runner_for(item: pytest.Item, summary: str) -> Runner:
         deadline=task.deadline,
         hold=hold,
         scope=scope_of(config),
+        pieces=Pieces(task.passed_pieces, task.keep_piece),
     )
 
 

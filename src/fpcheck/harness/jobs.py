@@ -1,7 +1,7 @@
 """A test as a night plans it, and as it runs it. The plugin imports this, so it imports little."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class Task(NamedTuple):
     """How a night runs a test this time. `deadline` is on the clock of `time.monotonic`.
 
     With `steers`, Hypothesis aims at rounding events. A failure among `known_bugs` is not shrunk.
+    `passed_pieces` and `keep_piece` are the arguments of `Pieces`.
     """
 
     seed: int
@@ -40,3 +41,5 @@ class Task(NamedTuple):
     steers: bool = False
     known_bugs: Collection[str] = ()
     deadline: float = math.inf
+    passed_pieces: Mapping[str, int] | None = None
+    keep_piece: Callable[[str, int], object] = lambda name, count: None

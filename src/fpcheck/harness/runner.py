@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar
 import hypothesis
 from hypothesis import strategies as st
 
+from fpcheck.harness.pieces import Pieces
 from fpcheck.harness.results import Result
 from fpcheck.harness.scope import Scope
 from fpcheck.harness.seeds import import_own_modules
@@ -35,6 +36,7 @@ class Runner:
     deadline: float = math.inf
     hold: Callable[[Result, Failure], object] = lambda result, failure: None
     scope: Scope = field(default_factory=Scope)
+    pieces: Pieces = field(default_factory=Pieces)
 
     def seed_for(self, *names: object) -> int:
         """A seed that depends on the run's seed and on `names`, and not on the worker."""
@@ -42,6 +44,15 @@ class Runner:
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.effort))
+
+    def piece(self, name: str, work: Callable[[], int]) -> int:
+        """Do one piece of a long check, unless it passed before a night was stopped.
+
+        `work` raises if the piece fails, and else returns a count, as of its inputs or queries.
+        That count is returned either way. A piece that counts 0 has not passed, and is not kept.
+        A check that resumes has the seed that it began with.
+        """
+        return self.pieces.run(name, work)
 
     def try_examples(
         self,

@@ -14,6 +14,7 @@ from fpcheck.harness import failures
 from fpcheck.harness.array_memory import snapshot
 from fpcheck.harness.case_values import CannotBeSaved, decode, encode
 from fpcheck.harness.claims import Case, Claim, Refuted, is_built_in
+from fpcheck.harness.pieces import comparing_in_pieces
 from fpcheck.harness.results import Result, Verdict
 from fpcheck.harness.rounding_events import ROUNDING_EVENTS, rounding_events
 from fpcheck.harness.runner import Failure, Runner
@@ -62,10 +63,17 @@ class _Tally:
         self.error: Exception | None = None
         self.reached: Counter[str] = Counter()
 
-    def try_case(self, case: Case) -> None:
+    def _compare(self, case: Case, piece: str | None) -> int:
+        if piece is None:
+            return _call(self.claim, case)
+        with comparing_in_pieces(self.runner.pieces, piece):
+            return self.runner.piece(piece, lambda: _call(self.claim, case))
+
+    def try_case(self, case: Case, piece: str | None = None) -> None:
+        """A case that is named as a `piece` is not tried again after a stop."""
         as_drawn = snapshot(case) if self.is_a_users else case  # a kernel may work in place
         try:
-            compared = _call(self.claim, case)
+            compared = self._compare(case, piece)
         except UnsatisfiedAssumption:
             raise
         except Exception as error:
@@ -92,9 +100,9 @@ class _Tally:
                 result = self.failed_result()
                 self.runner.hold(result, self.failure(result))
 
-    def fails(self, case: Case) -> bool:
+    def fails(self, case: Case, piece: str | None = None) -> bool:
         try:
-            self.try_case(case)
+            self.try_case(case, piece)
         except UnsatisfiedAssumption:
             return False
         except Exception:
@@ -245,14 +253,18 @@ def sample(
 def exhaust(
     runner: Runner, claim: Claim, heading: Heading, cases: Iterable[Case], covers: str
 ) -> None:
-    """Try listed cases, each of which covers every input. A failing table loses rows."""
+    """Try listed cases, each of which covers every input. A failing table loses rows.
+
+    Each case is a piece of the check, and so is each block of a long table within it.
+    """
     tally = _Tally(runner, claim, heading)
 
     def shrink_table(case: Case, name: str) -> None:
         shrink_rows(case[name], lambda smaller: tally.fails(case | {name: smaller}))
 
     def try_cases() -> None:
-        failing = next((case for case in cases if tally.fails(case)), {})
+        numbered = enumerate(cases, start=1)
+        failing = next((case for place, case in numbered if tally.fails(case, f"case {place}")), {})
         for name, value in failing.items():
             if isinstance(value, Problem):
                 shrink_table(failing, name)

@@ -9,12 +9,13 @@ from types import SimpleNamespace
 import pytest
 from sample_results import failing_with_case, task_result
 
-from fpcheck.campaign.lifelines import Finished
+from fpcheck.campaign.lifelines import Finished, PiecePassed
 from fpcheck.campaign.night.plans import Plan, carried_over, round_seed
 from fpcheck.campaign.night.scheduler import Scheduler
 from fpcheck.campaign.reports import folders
 from fpcheck.campaign.reports.closing import summarise
 from fpcheck.campaign.reports.collected import Collected
+from fpcheck.campaign.reports.recording import Recorder
 from fpcheck.campaign.reports.records import Pending
 from fpcheck.campaign.reports.task_results import TaskFailure
 from fpcheck.harness.jobs import Job, JobKind
@@ -161,3 +162,65 @@ def test_a_held_failure_stands_if_its_test_never_ends(scheduler, recorder, endin
         recorder.close("interrupted")
     assert recorder.report.finds["bug"].file == "find-large.json"
     assert (report(["r"]).status, os.listdir(".fpcheck/cases")) == (1, ["find-large.json"])
+
+
+def begin_long_check(recorder, code=None):
+    """A night of the one long check, which a worker has just been given."""
+    recorder.run.hours = 8
+    scheduler = Scheduler(recorder, deadline=time.monotonic() + 999, longest_task=99)
+    jobs = {"long": JOBS[0]}
+    scheduler.meet(Collected(jobs=jobs, left_out={}, machine={}, code=code or recorder.run.code))
+    return scheduler, scheduler.next_task("worker")
+
+
+@pytest.fixture
+def next_night(pytester, recorder):
+    """Ends the night, and gives the recorder of another one in its folder."""
+    nights = [recorder]
+
+    def begin():
+        nights[-1].close("interrupted")
+        nights.append(Recorder(pytester.parseconfigure(), pytester.path / "r", time.monotonic()))
+        return nights[-1]
+
+    yield begin
+    nights[-1].close("finished")
+
+
+def test_a_long_check_goes_on_with_its_seed_and_pieces_until_it_ends(recorder, next_night):
+    scheduler, first = begin_long_check(recorder)
+    scheduler.keep_piece("worker", PiecePassed("a", 5))
+    scheduler.lose("worker")
+    assert scheduler.next_task("other").passed_pieces == {"a": 5}
+    scheduler.keep_piece("other", PiecePassed("b", 6))
+    next_night()  # which ends before it has any test
+    begin_long_check(next_night())  # and one that passes no piece
+    scheduler, task = begin_long_check(next_night())
+    assert (task.seed, task.passed_pieces) == (first.seed, {"a": 5, "b": 6})
+    assert scheduler.recorder.run.seed != first.seed
+    assert report(["r"]).results == []
+    failure = TaskFailure(bug="bug")
+    ended = task_result("long", "unknown", seed=task.seed, failure=failure)
+    scheduler.finish("worker", Finished(ended, mebibytes=1))
+    assert f"--fpcheck-seed={first.seed} " in scheduler.recorder.report.finds["bug"].reproducer
+    _, afresh = begin_long_check(next_night())
+    assert (afresh.passed_pieces, afresh.seed == first.seed) == ({}, False)
+
+
+@pytest.mark.parametrize("change", ["code", "options", "earlier worker", "later worker"])
+def test_pieces_do_not_count_under_other_source_or_options(recorder, next_night, change):
+    scheduler, _ = begin_long_check(recorder, "other" if change == "earlier worker" else None)
+    scheduler.keep_piece("worker", PiecePassed("a", 5))
+    later = next_night()
+    if change == "code":
+        later.run.code = "other"
+    if change == "options":
+        later.run.options = ["--fpcheck-effort=2"]
+    _, task = begin_long_check(later, "other" if change == "later worker" else None)
+    assert task.passed_pieces == {}
+
+
+def test_a_check_of_many_minutes_is_begun_if_one_is_left():
+    jobs = [Job("longest", "theorems", JobKind.ONCE, seconds=3000)]
+    assert Plan(jobs, 1, done=[]).take(59) is None
+    assert Plan(jobs, 1, done=[]).take(60).job == jobs[0]

@@ -6,8 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from fpcheck.campaign.reports.records import Line, Pending, Report, Run
+from fpcheck.campaign.reports.records import Begun, Line, Pending, Report, Run
 from fpcheck.harness.jobs import Job, JobKind
+
+_WORTH_STARTING_SECONDS = 60.0  # a longer check works in pieces, and the next night does the rest
 
 
 class Assignment(NamedTuple):
@@ -34,11 +36,21 @@ def _checks_the_same(run: Run, earlier: Run) -> bool:
     )
 
 
+def _goes_on_from(earlier: Report, run: Run) -> bool:
+    is_one_night = len(earlier.runs) == 1 and bool(earlier.runs[0].hours)
+    return is_one_night and _checks_the_same(run, earlier.runs[0])
+
+
+def resumed(earlier: Report | None, run: Run) -> dict[str, Begun]:
+    """The checks that an earlier night began and did not end."""
+    if earlier is None or not _goes_on_from(earlier, run):
+        return {}
+    return earlier.begun
+
+
 def carried_over(earlier: Report | None, run: Run, jobs: Sequence[Job]) -> list[Line]:
     """What the night before passed of the tests that run once, unless it got through them all."""
-    if earlier is None or len(earlier.runs) != 1:
-        return []
-    if not earlier.runs[0].hours or not _checks_the_same(run, earlier.runs[0]):
+    if earlier is None or not _goes_on_from(earlier, run):
         return []
     run_once = {job.test for job in jobs if job.kind == JobKind.ONCE}
     if not any(isinstance(earlier.not_run.get(test), Pending) for test in run_once):
@@ -79,6 +91,7 @@ class Plan:
             if not self._queue:
                 break
             task = self._queue.popleft()
-            if task.job.test not in self._retired and task.job.seconds <= seconds_left:
+            fits = min(task.job.seconds, _WORTH_STARTING_SECONDS) <= seconds_left
+            if fits and task.job.test not in self._retired:
                 return task
         return None

@@ -6,12 +6,14 @@ It knows workers by name alone, and nothing of processes. Its callers hold the r
 import time
 from typing import NamedTuple
 
-from fpcheck.campaign.lifelines import Assigned, Finished
-from fpcheck.campaign.night.plans import Assignment, Plan, carried_over, round_seed
+from fpcheck.campaign.lifelines import Assigned, Finished, PiecePassed
+from fpcheck.campaign.night.plans import Assignment, Plan, carried_over, resumed, round_seed
 from fpcheck.campaign.reports.collected import Collected
 from fpcheck.campaign.reports.recording import Recorder
 from fpcheck.campaign.reports.records import FINISHED, Pending
 from fpcheck.campaign.reports.task_results import TaskResult, from_properties, with_crash
+from fpcheck.campaign.reports.views import counted
+from fpcheck.harness.jobs import JobKind
 
 _NOTABLE_SECONDS = 1.0  # nothing is said of a later round that was stopped sooner
 _FAR_LONGER = 10  # times a test's longest round, after which it counts as not finished
@@ -19,6 +21,7 @@ _FAR_LONGER = 10  # times a test's longest round, after which it counts as not f
 
 class _Running(NamedTuple):
     task: Assignment
+    seed: int
     since: float
 
 
@@ -36,11 +39,17 @@ class Scheduler:
         self._running: dict[str, _Running] = {}  # by worker
         self._lost_once: set[Assignment] = set()
         self._longest_round: dict[str, float] = {}  # in seconds, by test, of those that ended
+        self._has_one_source = True
 
     def meet(self, collected: Collected) -> None:
         """The tests of the first worker make the plan."""
         recorder, jobs = self.recorder, list(collected.jobs.values())
         recorder.meet(collected)
+        if (
+            collected.code != recorder.run.code
+        ):  # no piece may count for source that did not pass it
+            self._has_one_source = False
+            recorder.report.begun.clear()
         if self.has_tests:
             return
         self.has_tests = True
@@ -48,6 +57,8 @@ class Scheduler:
         earlier = recorder.folder.earlier if recorder.folder else None
         carried = carried_over(earlier, recorder.run, jobs)
         recorder.carry_over(carried)
+        if self._has_one_source:
+            recorder.report.begun |= resumed(earlier, recorder.run)
         done = {line.test for line in carried}
         recorder.expect(job.test for job in jobs if job.test not in done)
         self._plan = Plan(jobs, recorder.run.seed, done)
@@ -58,18 +69,31 @@ class Scheduler:
         task = None if self.recorder.write_error else self._plan.take(self.deadline - now)
         if task is None:
             return None
-        self._running[worker] = _Running(task, since=now)
+        seed, passed_pieces = round_seed(run.seed, task.round), {}
+        if begun := self.recorder.report.begun.get(task.job.test):
+            seed, passed_pieces = begun.seed, begun.pieces
+            self.recorder.note(
+                f"{task.job.test} went on after {counted(len(passed_pieces), 'piece')} that had "
+                f"passed, with their seed, {seed}."
+            )
+        self._running[worker] = _Running(task, seed=seed, since=now)
         run.workers = max(run.workers, len(self._running))
         return Assigned(
             test=task.job.test,
             round=task.round,
-            seed=self._seed_of(task),
+            seed=seed,
             seconds=min(self.deadline - now, self.longest_task),
             known_bugs=list(self.recorder.report.finds),
+            passed_pieces=passed_pieces,
         )
 
     def is_busy(self, worker: str) -> bool:
         return worker in self._running
+
+    def keep_piece(self, worker: str, piece: PiecePassed) -> None:
+        running = self._running.get(worker)
+        if running and running.task.job.kind == JobKind.ONCE and self._has_one_source:
+            self.recorder.keep_piece(running.task.job.test, running.seed, piece.name, piece.count)
 
     def finish(self, worker: str, finished: Finished) -> None:
         test, seconds = finished.result.test, time.monotonic() - self._running[worker].since
@@ -89,11 +113,12 @@ class Scheduler:
         """The worker has died, so its task goes to another. A task that kills two has failed."""
         if not self.is_busy(worker):
             return
-        task = self._release(worker)
-        if self.recorder.settle(task.job.test, self._seed_of(task)):
+        running = self._release(worker)
+        task = running.task
+        if self.recorder.settle(task.job.test, running.seed):
             self._plan.retire(task.job.test)
         elif task in self._lost_once:
-            self._fail(task, "two workers died in this test")
+            self._fail(running, "two workers died in this test")
         else:
             self.recorder.note(
                 f"Worker {worker} was lost in {task.job.test}, which was queued again."
@@ -117,7 +142,10 @@ class Scheduler:
     def _tell_of_stopped(self, test: str, seconds: float) -> None:
         """Every night ends in the middle of some round. This tells of those that may have hung."""
         longest = self._longest_round.get(test)
-        if longest is None:
+        if begun := self.recorder.report.begun.get(test):
+            pieces = counted(len(begun.pieces), "piece")
+            comparison = f"The next night in this folder goes on after the {pieces} that passed."
+        elif longest is None:
             comparison = "It never finished a round."
         elif seconds > max(longest, _NOTABLE_SECONDS):
             comparison = f"The longest round that it finished took {longest:,.1f} s."
@@ -141,13 +169,10 @@ class Scheduler:
                     report.not_run[test] = Pending.NO_TIME
         self.recorder.close(FINISHED)
 
-    def _seed_of(self, task: Assignment) -> int:
-        return round_seed(self.recorder.run.seed, task.round)
-
-    def _release(self, worker: str) -> Assignment:
+    def _release(self, worker: str) -> _Running:
         running = self._running.pop(worker)
         self.recorder.run.busy_seconds += time.monotonic() - running.since
-        return running.task
+        return running
 
     def _record(self, result: TaskResult) -> None:
         was_skipped = result.not_run is not None and not result.results
@@ -155,7 +180,7 @@ class Scheduler:
             self._plan.retire(result.test)
         self.recorder.add(result)
 
-    def _fail(self, task: Assignment, cause: str) -> None:
-        node_id = self.node_ids[task.job.test]
-        untold = from_properties(task.job, node_id, self._seed_of(task), properties=[])
+    def _fail(self, running: _Running, cause: str) -> None:
+        job = running.task.job
+        untold = from_properties(job, self.node_ids[job.test], running.seed, properties=[])
         self._record(with_crash(untold, cause))

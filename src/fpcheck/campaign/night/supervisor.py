@@ -16,6 +16,7 @@ from fpcheck.campaign.lifelines import (
     Held,
     Lifeline,
     Message,
+    PiecePassed,
     Started,
     Stop,
 )
@@ -93,6 +94,8 @@ class Supervisor:
                     worker.has_collected = True
                     self._scheduler.meet(message)
                     self._give_task(worker)
+                case PiecePassed():
+                    self._scheduler.keep_piece(worker.name, message)
                 case Finished():
                     self._scheduler.finish(worker.name, message)
                     if message.is_spoiled:

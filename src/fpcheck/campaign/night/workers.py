@@ -22,6 +22,7 @@ from fpcheck.campaign.lifelines import (
     Held,
     Lifeline,
     Message,
+    PiecePassed,
     Started,
     Stop,
 )
@@ -151,6 +152,8 @@ class NightWorker:
             steers=is_later_round,
             known_bugs=task.known_bugs,
             deadline=time.monotonic() + task.seconds,
+            passed_pieces=task.passed_pieces,
+            keep_piece=lambda name, count: self._lifeline.send(PiecePassed(name, count)),
         )
         try:
             reports = self._protocol.run(item, is_later_round=is_later_round)

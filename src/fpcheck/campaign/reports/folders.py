@@ -160,7 +160,8 @@ class Folder:
         """A run that finished nothing does not displace the one before it."""
         if (self.path / SNAPSHOT).exists():
             try:
-                if (held := open_report(self.path)).lines:
+                held = open_report(self.path)
+                if held.lines or held.begun:
                     write_document(self.path / EARLIER, held.as_json())
             except FpcheckError as error:
                 kept = self.path / f"unread-{os.urandom(3).hex()}.json"

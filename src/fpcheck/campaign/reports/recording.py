@@ -16,6 +16,7 @@ from fpcheck.campaign.reports.collected import Collected
 from fpcheck.campaign.reports.records import (
     FINISHED,
     INTERRUPTED,
+    Begun,
     Failure,
     Line,
     Pending,
@@ -102,6 +103,13 @@ class Recorder:
             self.report.not_run |= dict.fromkeys(tests, Pending.RUN_ENDED)
             self._revision += 1
             self._write_snapshot()
+
+    def keep_piece(self, test: str, seed: int, name: str, count: int) -> None:
+        """It reaches the folder with the next snapshot."""
+        with self._undisturbed():
+            before = self.report.begun.get(test, Begun(seed, pieces={}))
+            self.report.begun[test] = Begun(seed, pieces=before.pieces | {name: count})
+            self._revision += 1
 
     def note(self, note: str) -> None:
         if encodable(note) not in self.run.notes:

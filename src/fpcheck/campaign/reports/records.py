@@ -150,6 +150,14 @@ class Run:
         return self.busy_seconds / max(self.workers * self.seconds, 1e-9)
 
 
+@dataclass(frozen=True)
+class Begun:
+    """A long check that has not ended: its seed, and the count of each piece that has passed."""
+
+    seed: int
+    pieces: dict[str, Count]
+
+
 @dataclass
 class _TestAndReason:
     test: str
@@ -169,6 +177,7 @@ class _Stored:
     entries: Count = 0
     claims: dict[str, str] = field(default_factory=dict)
     left_out: list[_TestAndReason] = field(default_factory=list)
+    begun: dict[str, Begun] = field(default_factory=dict)
 
 
 @dataclass
@@ -177,7 +186,7 @@ class Report:
 
     `not_run` and `left_out` give a reason for each test: the first for those that belong to the
     run, the second for collected tests that cannot take part. `claims` says what each statement
-    claims. `entries` counts the task results that were added.
+    claims. `entries` counts the task results that were added. `begun` is by test.
     """
 
     runs: list[Run] = field(default_factory=list)
@@ -189,6 +198,7 @@ class Report:
     entries: int = 0
     claims: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    begun: dict[str, Begun] = field(default_factory=dict)
 
     @property
     def results(self) -> list[Line]:
@@ -236,6 +246,7 @@ class Report:
             not_run=self.not_run.copy(),
             reached=self.reached.copy(),
             claims=self.claims.copy(),
+            begun=self.begun.copy(),
         )
 
     def take(self, line: Line) -> None:
@@ -259,8 +270,14 @@ class Report:
 
     def add_result(self, result: TaskResult) -> None:
         lines = _lines_of(result)
-        failure = _failure_of(result, result.failure, self.runs[0]) if result.failure else None
+        failure = None
+        if result.failure:
+            run = self.runs[0]
+            if result.test in self.begun:  # it may have the seed of an earlier night
+                run = replace(run, seed=result.seed)
+            failure = _failure_of(result, result.failure, run)
         self.entries += 1
+        self.begun.pop(result.test, None)
         self.not_run.pop(result.test, None)
         if result.not_run is not None:
             self.not_run[result.test] = result.not_run
@@ -292,6 +309,8 @@ class Report:
             stored["claims"] = self.claims
         if self.left_out:
             stored["left_out"] = _listed(self.left_out)
+        if self.begun:
+            stored["begun"] = {test: vars(begun) for test, begun in self.begun.items()}
         return stored
 
     @classmethod
@@ -306,6 +325,7 @@ class Report:
             entries=checked.entries,
             claims=checked.claims,
             left_out={row.test: row.reason for row in checked.left_out},
+            begun=checked.begun,
         )
         for line in checked.results:
             report.take(line)

@@ -13,6 +13,8 @@ AnyArray = NDArray[Any]  # for compiled loops, which take several element types
 
 def as_floats(values: ArrayLike) -> Floats:
     """View `values` as float64. Widening a signalling NaN is no cause for a warning."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
     if hasattr(values, "detach"):  # a torch tensor, which NumPy cannot read in bfloat16 or fp8
         values = values.detach().cpu().double().numpy()
     with np.errstate(invalid="ignore"):

@@ -10,6 +10,7 @@
 - One hard entry: `pointwise` with `enclosures`; at a corner `edges` with `series`; at ±∞ `limits`
   and `infinite_inputs`.
 - The result: `rounded`, cached on disk by `tables`. `features` finds its kinks and poles.
+- For the engine, the theorems' six compiled: `closed_forms` with `closed_form_loops`.
 - With two inputs, or any rounding mode: `functions`. `allowances` says which results pass.
 """
 

@@ -63,7 +63,7 @@ def compiled(function: _Function) -> _Function:
     compiled_signatures = set()
 
     def call(*arguments: Any) -> Any:
-        signature = tuple(getattr(argument, "dtype", type(argument)) for argument in arguments)
+        signature = tuple([getattr(argument, "dtype", type(argument)) for argument in arguments])
         if signature not in compiled_signatures:
             types = tuple(numba.typeof(argument) for argument in arguments)
             with cache_lock("kernels"):

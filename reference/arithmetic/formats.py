@@ -234,6 +234,10 @@ class Format:
     def require(self, values: ArrayLike, name: str) -> Floats:
         """`values` as float64 with one kind of NaN, refused unless the format holds them all."""
         x = as_floats(values).copy()
+        if self.name == "float32":  # the processor's own cast is much the quickest test
+            with np.errstate(all="ignore"):
+                if (x.astype(np.float32) == x).all():
+                    return x
         size = np.abs(x)
         extra_bits = x.view(np.uint64) & np.uint64((1 << (52 - self.mantissa_bits)) - 1)
         is_subnormal = (size < 2.0**self.emin) & (x != 0)

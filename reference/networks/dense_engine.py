@@ -5,10 +5,11 @@ Arrays have the shape (units, lanes). A *lane* is one input of the block.
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
-from fpcheck.reference.activations import RoundedActivation
+from fpcheck.reference.activations import RoundedActivation, closed_forms
 from fpcheck.reference.arithmetic import rounding
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import AnyArray, Floats
@@ -18,6 +19,8 @@ from fpcheck.reference.networks.network import Layer, Network
 BLOCK_BYTES = 2**27
 _MAX_LANES = 256
 _VECTOR_LANES = 32  # a multiple of this leaves no remainder in a vectorised loop
+_CACHE_LINE = 64  # bytes
+_WORTH_ALIGNING = 2**13  # values
 
 AffineMap = Callable[[AnyArray, AnyArray], AnyArray]
 
@@ -68,6 +71,9 @@ def activate(activation: RoundedActivation, pre: AnyArray, values: AnyArray) -> 
         unused_bits = unused_float32_bits(activation.format)
         kernels.look_up(table, pre.view(np.uint32), unused_bits, values.view(np.uint32))
         return
+    if closed_forms.has_closed_form(activation):
+        closed_forms.activate(activation, pre, values)
+        return
     # Most units of a constructed network do not change from one lane to the next, so each run of
     # equal numbers is evaluated once.
     starts = np.flatnonzero(np.concatenate([[True], pre[1:] != pre[:-1]]))
@@ -84,6 +90,15 @@ def _lanes_in_a_block(batch: int, bytes_per_lane: int) -> int:
     return max(min(_MAX_LANES, batch, fitting), 1)
 
 
+def _aligned(size: int, working_type: type[np.floating[Any]]) -> AnyArray:
+    """An empty array. A large one starts a cache line, so that no vector straddles two."""
+    if size < _WORTH_ALIGNING:
+        return np.empty(size, working_type)
+    spare = np.empty(size + _CACHE_LINE, working_type)
+    start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+    return spare[start : start + size]
+
+
 class DenseEngine:
     """One network and the memory to run one block of a batch, which every block reuses."""
 
@@ -94,8 +109,15 @@ class DenseEngine:
         self.lanes = _lanes_in_a_block(batch, network.units * np.dtype(self.working_type).itemsize)
         self.layers = [affine(self.format, layer) for layer in network.layers]
         widths = [layer.outputs for layer in network.layers]
-        self.slopes = [np.empty(width * self.lanes, self.working_type) for width in widths]
-        self.scratch = np.empty((2, max(network.inputs, *widths) * self.lanes), self.working_type)
+        self.slopes = [_aligned(width * self.lanes, self.working_type) for width in widths]
+        widest = max(network.inputs, *widths)
+        self.scratch = [_aligned(widest * self.lanes, self.working_type) for _ in range(2)]
+
+    def _by_lanes(self, block: Floats, scratch: AnyArray) -> AnyArray:
+        """A block of shape (lanes, units), transposed into scratch memory."""
+        values = scratch[: block.size].reshape(-1, len(block))
+        values[:] = block.T
+        return values
 
     @cached_property
     def transposed(self) -> list[AffineMap]:
@@ -104,22 +126,22 @@ class DenseEngine:
     def forward(self, x: Floats) -> AnyArray:
         """The outputs of a block. It leaves each hidden layer's σ′ in `slopes`."""
         lanes = len(x)
-        values = np.array(x.T, dtype=self.working_type, order="C")
+        values = self._by_lanes(x, self.scratch[0])
         for index, layer in enumerate(self.network.layers):
             size = layer.outputs * lanes
             pre = self.layers[index](values, self.slopes[index][:size].reshape(-1, lanes))
             if index < self.network.depth - 1:
-                values = self.scratch[0, :size].reshape(-1, lanes)
+                values = self.scratch[0][:size].reshape(-1, lanes)
                 activate(self.network.activation, pre.ravel(), values.ravel())
         return pre.T
 
     def backward(self, upstream: Floats) -> AnyArray:
         """The input gradients of the block that `forward` ran last."""
         lanes, signed_zero = len(upstream), self.format.has_negative_zero
-        gradient = np.array(upstream.T, dtype=self.working_type, order="C")
+        gradient = self._by_lanes(upstream, self.scratch[self.network.depth % 2])
         for index in reversed(range(self.network.depth)):
-            # Each layer reads one scratch row and writes the other.
-            sums = self.scratch[index % 2, : self.network.layers[index].inputs * lanes]
+            # Each layer reads one scratch array and writes the other.
+            sums = self.scratch[index % 2][: self.network.layers[index].inputs * lanes]
             gradient = self.transposed[index](gradient, sums.reshape(-1, lanes))
             if index > 0:
                 kernels.multiply_into(sums, self.slopes[index - 1], self.rule, signed_zero)

@@ -4,11 +4,17 @@ Arrays have the shape (units, lanes), with one lane for each input of the batch,
 innermost loops vectorise.
 """
 
+from typing import Any
+
 import numpy as np
+from numba.extending import overload
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from fpcheck.reference.arithmetic.compiling import compiled
-from fpcheck.reference.arithmetic.rounding import Rule, add, inlined, multiply
+from fpcheck.reference.arithmetic.rounding import Native, Rule, add, inlined, multiply
 from fpcheck.reference.arrays import AnyArray
+
+_GROUP = 8  # terms that are added while a sum stays in a register
 
 
 @inlined
@@ -62,6 +68,39 @@ def _spread_nan(sums: AnyArray, columns: AnyArray, values: AnyArray, non_finite:
             sums[lane] = np.nan
 
 
+def _add_groups(sums: Any, row: Any, columns: Any, weights: Any, values: Any, rule: Any) -> Any:
+    """Add the first terms of one unit to its sums, in order, and say how many those were.
+
+    With nothing to round, loading and storing the sums is most of the work, so it is done once for
+    each group of terms. The other rules gain too little to be worth compiling this.
+    """
+    raise NotImplementedError("compiled code only")
+
+
+def _choose_add_groups(
+    sums: Any, row: Any, columns: Any, weights: Any, values: Any, rule: Any
+) -> Any:
+    def native(sums: Any, row: Any, columns: Any, weights: Any, values: Any, rule: Any) -> Any:
+        grouped = len(columns) - len(columns) % _GROUP
+        for first in range(0, grouped, _GROUP):
+            # Tuples, which the compiler knows that no store to `sums` can change.
+            group_columns = to_fixed_tuple(columns[first:], _GROUP)
+            group_weights = to_fixed_tuple(weights[first:], _GROUP)
+            for lane in range(values.shape[1]):
+                total = sums[row, lane]
+                for k in range(_GROUP):
+                    total += group_weights[k] * values[np.uint64(group_columns[k]), lane]
+                sums[row, lane] = total
+        return grouped
+
+    if rule.instance_class is Native:
+        return native
+    return lambda sums, row, columns, weights, values, rule: 0
+
+
+overload(_add_groups, strict=False)(_choose_add_groups)
+
+
 @compiled
 def ordered_sums(
     indptr: AnyArray,
@@ -90,7 +129,8 @@ def ordered_sums(
         start, stop = indptr[row], indptr[row + 1]
         for lane in range(lanes):
             sums[row, lane] = 0
-        for entry in range(start, stop):
+        grouped = _add_groups(sums, row, indices[start:stop], weights[start:stop], values, rule)
+        for entry in range(start + grouped, stop):
             weight, source = weights[entry], np.uint64(indices[entry])
             for lane in range(lanes):
                 product = multiply(weight, values[source, lane], rule)

@@ -72,7 +72,7 @@ class Layer:
 
     def _rows(self) -> Integers:
         """The row of each stored weight."""
-        return np.repeat(np.arange(self.outputs), np.diff(self.indptr))
+        return np.arange(self.outputs).repeat(self.indptr[1:] - self.indptr[:-1])
 
     def dense(self) -> Floats:
         """The weights as a matrix of shape (outputs, inputs)."""
@@ -85,10 +85,17 @@ class Layer:
     @cached_property
     def transposed(self) -> "Layer":
         """The map of the backward pass. Its bias is -0, which changes no sum."""
-        order = np.argsort(self.indices, kind="stable")
-        indptr = np.concatenate([[0], np.cumsum(np.bincount(self.indices, minlength=self.inputs))])
-        bias = np.full(self.inputs, -0.0)
-        return Layer(self.outputs, indptr, self._rows()[order], self.weights[order], bias)
+        order = self.indices.argsort(kind="stable")
+        # It is valid because this layer is. Checking it would take longer than a small pass does.
+        layer = Layer.__new__(Layer)
+        layer.inputs = self.outputs
+        layer.indptr = np.bincount(self.indices + 1, minlength=self.inputs + 1).cumsum()
+        layer.indices = self._rows()[order]
+        layer.weights = self.weights[order]
+        layer.bias = np.full(self.inputs, -0.0)
+        for array in (layer.indptr, layer.indices, layer.weights, layer.bias):
+            array.setflags(write=False)
+        return layer
 
     def __repr__(self) -> str:
         if self.inputs * self.outputs > 10_000:

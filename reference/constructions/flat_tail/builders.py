@@ -1,5 +1,6 @@
 """Assembling a whole network from the gadgets, and the limits on its depth and size."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -60,19 +61,37 @@ def build(request: Request, depth: int, progress: Progress | None) -> Network:
         ) from None
 
 
+@lru_cache(maxsize=2**10)
+def value_limit(points: OperatingPoints, bound: float) -> float:
+    """The largest |f| that is built beside upstream gradients up to `bound`.
+
+    A part under an ulp of f would be rounded in the output sum. So a term must reach that ulp, or
+    else the banks must take the leading bits.
+    """
+    fmt, limit = points.format, largest_value(points, bound)
+    while fmt.ulp(limit) > largest_term(points, bound):
+        if math.isfinite(least_bit(points, signal_level(points), bound, limit)):
+            break
+        limit = fmt.next_down(power_below(limit))
+    return limit
+
+
 def _require_values_within_limit(request: Request, points: OperatingPoints) -> None:
     table, bound = request.table, request.largest_upstream
-    limit = largest_value(points, bound)
+    limit = value_limit(points, bound)
     row = int(np.abs(table.f).argmax())
     f = float(table.f[row])
-    if abs(f) > limit:
-        needed = abs(f) / largest_term(points, bound)
-        raise NotCovered(
-            f"{table.name_rows(row)}: f = {f!r} needs "
-            f"{needed:.3g} output units, over the limit of {MAX_VALUE_TERMS:,} a value: "
-            f"{table.activation.name} is bounded, and no output weight may exceed Ω / max|h|; "
-            f"with max|h| = {bound!r}, keep |f| ≤ {limit!r}"
-        )
+    if abs(f) <= limit:
+        return
+    needed = abs(f) / largest_term(points, bound)
+    if needed > MAX_VALUE_TERMS:
+        cause = f"over the limit of {MAX_VALUE_TERMS:,} a value: {table.activation.name} is bounded"
+    else:
+        cause = f"too many for an exact sum in {table.format}"
+    raise NotCovered(
+        f"{table.name_rows(row)}: f = {f!r} needs {needed:.3g} output units, {cause}, "
+        f"and no output weight may exceed Ω / max|h|; with max|h| = {bound!r}, keep |f| ≤ {limit!r}"
+    )
 
 
 def _estimate_units(request: Request, points: OperatingPoints, depth: int) -> int:

@@ -33,7 +33,7 @@ class FlatTail:
         return support.supported_upstream_bound(activation)
 
     def value_limit(self, activation: RoundedActivation, largest_upstream: float) -> float:
-        return values.largest_value(support.operating_points(activation), largest_upstream)
+        return builders.value_limit(support.operating_points(activation), largest_upstream)
 
     def describe_limits(self) -> str:
         return (

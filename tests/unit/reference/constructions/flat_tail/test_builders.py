@@ -15,6 +15,7 @@ from fpcheck.reference import (
     build_network,
     get_activation,
     save_network,
+    value_limit,
 )
 from fpcheck.reference.activations.built_ins import BUILT_IN
 
@@ -92,6 +93,16 @@ def test_where_theorem_3_2_is_not_covered(name, depth, words):
 def test_what_is_not_covered_is_said(name, fmt, depth, words):
     with pytest.raises(NotCovered, match=words):
         build_network(Problem(get_activation(name, fmt), [1], [1], [1], [1]), depth)
+
+
+def test_the_limit_on_values_is_built_where_a_term_is_under_an_ulp_of_the_largest():
+    """A term reaches 4,096 here, and the floats from 32,768 up are 8,192 apart."""
+    activation = get_activation("x*sigmoid(x)*(1 + max(x, 0))", "e5m2")
+    assert value_limit(activation, 1024) == 28672
+    within = Problem(activation, x=[0], f=[28672], h=[1024], g=[1])
+    assert test_theorems.test_theorem_3_1(within, 7)
+    with pytest.raises(NotCovered, match=r"too many for an exact sum .* keep \|f\| ≤ 28672"):
+        build_network(Problem(activation, x=[0], f=[32768], h=[1024], g=[1]))
 
 
 def test_a_huge_network_is_refused_before_it_is_built():

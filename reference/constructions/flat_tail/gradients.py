@@ -45,16 +45,21 @@ class GradientPath(NamedTuple):
     relay_weights: tuple[float, ...]  # magnitudes, from layer 2 up to the inner gate
 
 
+def first_bias(points: OperatingPoints, product: float) -> float:
+    """A bias that takes this product to where σ has a slope. 0 can always be hit."""
+    fmt = points.format
+    wanted = 0.0 if points.slope(0.0) > 0 else points.relay
+    bias = add(fmt, wanted, -product)
+    return fmt.next_up(bias) if add(fmt, product, bias) < wanted else bias
+
+
 def _place_first_unit(
     points: OperatingPoints, weight: float, z: float
 ) -> tuple[float, float] | None:
-    """A bias that puts z where σ has a slope, and that pre-activation. 0 can always be hit."""
+    """The bias for z and the pre-activation there, unless some x would make the unit overflow."""
     fmt = points.format
     product = multiply(fmt, weight, z)
-    wanted = 0.0 if points.slope(0.0) > 0 else points.relay
-    bias = add(fmt, wanted, -product)
-    if add(fmt, product, bias) < wanted:
-        bias = fmt.next_up(bias)
+    bias = first_bias(points, product)
     highest = add(fmt, multiply(fmt, abs(weight), points.input_bound), bias)
     if not (math.isfinite(bias) and stays_finite(points, highest)):
         return None

@@ -140,15 +140,17 @@ def _declare_prove(commands: Commands) -> None:
     parser = commands.add(
         "prove",
         _prove,
-        summary="prove lemmas of floating-point arithmetic for every finite input of a format",
+        summary="prove lemmas for every finite input of a format, or Theorem 3.1 for every table",
         description="Prove lemmas of floating-point arithmetic for every finite input of a format, "
-        "with an SMT solver or by trying them all, or else show a counterexample.",
+        "with an SMT solver or by trying them all, or else show a counterexample. With theorem-3.1, "
+        "prove that the builder's network is exact for every table of a small format.",
     )
     parser.add_argument(
         "lemmas",
         metavar="LEMMA",
         nargs="*",
-        help="a lemma's id, or module:object for your own (default: all of fpcheck's)",
+        help="a lemma's id, module:object for your own, or theorem-3.1 "
+        "(default: all of fpcheck's lemmas)",
     )
     parser.add_argument(
         "--format",
@@ -158,7 +160,16 @@ def _declare_prove(commands: Commands) -> None:
         action="append",
         help="a floating-point format, or several with commas",
     )
-    arguments.add_timeout(parser, of="the solver on one lemma in one format", default=600.0)
+    parser.add_argument(
+        "--activation",
+        dest="activations",
+        metavar="A",
+        action="append",
+        default=[],
+        help=f"for theorem-3.1, {arguments.ACTIVATION_HELP}; may be repeated "
+        "(default: relu, elu, gelu, swish, sigmoid and tanh; in float16, relu)",
+    )
+    arguments.add_timeout(parser, of="one proof in one format", default=600.0)
     parser.add_argument(
         "--all",
         dest="beyond_reach",

@@ -1,4 +1,4 @@
-"""`fpcheck prove`: choosing lemmas and formats, and running the solver on each pair."""
+"""`fpcheck prove`: choosing statements and formats, and running the proof of each pair."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -9,10 +9,13 @@ from tqdm import tqdm
 
 from fpcheck.harness.documents import ENDED_FIRST, document, write_document
 from fpcheck.props import solver
+from fpcheck.props.every_table.proof import STATEMENT as THEOREM
+from fpcheck.props.every_table.proof import prove_tables
+from fpcheck.props.every_table.tables import Tables, default_activations, every_table
 from fpcheck.props.lemmas import CATALOGUE, label, look_up
 from fpcheck.props.solver import Lemma, Result
 from fpcheck.props.solver.prover import DEFAULT_SECONDS
-from fpcheck.reference import BadInput, Format, NotCovered
+from fpcheck.reference import BadInput, Format, NotCovered, get_activation
 from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.files import require_writable
 from fpcheck.targets.names import find_object
@@ -38,7 +41,9 @@ def _lemmas_named(name: str | Lemma) -> list[Lemma]:
 
 def _lemma_groups(names: Sequence[str | Lemma]) -> list[list[Lemma]]:
     """The lemmas of each name. With no name, the whole catalogue is the one group."""
-    return [_lemmas_named(name) for name in names] or [list(CATALOGUE)]
+    if not names:
+        return [list(CATALOGUE)]
+    return [_lemmas_named(name) for name in names if name != THEOREM]
 
 
 def chosen_lemmas(names: Sequence[str | Lemma]) -> list[Lemma]:
@@ -67,13 +72,28 @@ def _within_reach(tasks: Sequence[_Task], note: Note) -> list[_Task]:
     return kept
 
 
-def _results_so_far(results: Sequence[Result], tasks_left: Sequence[_Task]) -> dict[str, Any]:
+def _theorem_tasks(formats: Sequence[Format], activations: Sequence[str]) -> list[Tables]:
+    chosen = [
+        get_activation(name, fmt)
+        for fmt in formats
+        for name in activations or default_activations(fmt)
+    ]
+    return [every_table(activation) for activation in dict.fromkeys(chosen)]
+
+
+def _label(task: _Task | Tables) -> str:
+    if isinstance(task, Tables):
+        return f"{THEOREM}/{task.activation.name}-{task.activation.format}"
+    return f"{label(task.lemma)}-{task.format}"
+
+
+def _results_so_far(
+    results: Sequence[Result], tasks_left: Sequence[_Task | Tables]
+) -> dict[str, Any]:
     """The file of an unfinished run lists what it lacks, as a report does."""
     content = document(results)
     if tasks_left:
-        content["not_run"] = [
-            {"test": f"{label(lemma)}-{fmt}", "reason": ENDED_FIRST} for lemma, fmt in tasks_left
-        ]
+        content["not_run"] = [{"test": _label(task), "reason": ENDED_FIRST} for task in tasks_left]
     return content
 
 
@@ -81,6 +101,7 @@ def prove(
     lemmas: Sequence[str | Lemma] = (),
     *,
     formats: Sequence[str | Format],
+    activations: Sequence[str] = (),
     seconds: float = DEFAULT_SECONDS,
     json_file: str | os.PathLike[str] | None = None,
     smt2: str | os.PathLike[str] | None = None,
@@ -90,20 +111,28 @@ def prove(
     """Prove lemmas, by default the whole catalogue, in each format for which they are stated.
 
     That default leaves out, with a note, what is known to be too hard, unless `beyond_reach`.
+    The name "theorem-3.1" gives a result for each of the `activations`, by default the theorem's.
     The JSON file is rewritten after each result, so that an interrupted run keeps what it finished.
     """
     distinct_formats = list(dict.fromkeys(map(get_format, formats)))
-    tasks = _stated_tasks(_lemma_groups(lemmas), distinct_formats)
+    if activations and THEOREM not in lemmas:
+        raise BadInput(f"an activation can be chosen only for {THEOREM}")
+    lemma_tasks = _stated_tasks(_lemma_groups(lemmas), distinct_formats)
+    theorem_tasks = _theorem_tasks(distinct_formats, activations) if THEOREM in lemmas else []
     if json_file is not None:
         require_writable(Path(json_file))
     if not lemmas and not beyond_reach:
-        tasks = _within_reach(tasks, note or ignore_note)
+        lemma_tasks = _within_reach(lemma_tasks, note or ignore_note)
 
+    tasks: list[_Task | Tables] = [*lemma_tasks, *theorem_tasks]
     results: list[Result] = []
-    with tqdm(tasks, delay=1, leave=False, disable=None, unit="lemma") as bar:
-        for lemma, fmt in bar:
-            bar.set_description(f"{lemma.name} in {fmt}", refresh=bool(results))
-            results.append(solver.prove(lemma, fmt, seconds=seconds, smt2=smt2))
+    with tqdm(tasks, delay=1, leave=False, disable=None, unit="proof") as bar:
+        for task in bar:
+            bar.set_description(_label(task), refresh=bool(results))
+            if isinstance(task, Tables):
+                results.append(prove_tables(task, seconds=seconds).result)
+            else:
+                results.append(solver.prove(task.lemma, task.format, seconds=seconds, smt2=smt2))
             if json_file is not None:
                 write_document(Path(json_file), _results_so_far(results, tasks[len(results) :]))
     return results

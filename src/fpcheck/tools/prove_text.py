@@ -1,12 +1,17 @@
 """What `fpcheck prove` prints."""
 
+import shlex
 from collections.abc import Sequence
 
+import numpy as np
+
+from fpcheck.props.every_table.proof import STATEMENT as THEOREM
 from fpcheck.props.lemmas import label
 from fpcheck.props.solver import Lemma, Result
 from fpcheck.reference import get_format
 from fpcheck.support.columns import aligned
 from fpcheck.support.texts import printable
+from fpcheck.tables.table import Table
 
 
 def _is_result_of(result: Result, lemma: Lemma) -> bool:
@@ -54,11 +59,46 @@ def _remarks(results: Sequence[Result]) -> list[str]:
     return remarks
 
 
-def proof_lines(results: Sequence[Result], chosen: Sequence[Lemma]) -> list[str]:
-    """The verdicts with their seconds, what the lemmas claim, and the witnesses and failures."""
+def _lemma_lines(results: Sequence[Result], chosen: Sequence[Lemma]) -> list[str]:
     tried = [lemma for lemma in chosen if any(_is_result_of(result, lemma) for result in results)]
     lines = _verdict_table(results, tried)
     for paragraph in (_summaries(tried), _remarks(results)):
         if paragraph:
             lines += ["", *paragraph]
     return lines
+
+
+def _witness_table(result: Result) -> list[str]:
+    """The table on which the builder fails, as a file for `fpcheck build`."""
+    numbers = [float.fromhex(text) for text in (result.witness or {}).values()]
+    x, f, h, g = np.reshape(numbers, (4, -1))
+    options = ["--activation", result.activation or "", "--format", result.format, "--depth", "7"]
+    command = printable(shlex.join(["fpcheck", "build", "table.csv", *options, "-o", "net"]))
+    table = Table(x=x[:, None], f=f, h=h, g=g[:, None])
+    return [f"To replay it, save these lines as table.csv and run: {command}", *table.csv_lines()]
+
+
+def _theorem_lines(results: Sequence[Result]) -> list[str]:
+    lines = []
+    for result in results:
+        subject = printable(f"{THEOREM} ({result.activation}) in {result.format}")
+        lines += [f"{subject}: {_cell(result)}", f"  {printable(result.note or '')}"]
+        if result.witness:
+            lines += _witness_table(result)
+    assumed = [line for result in results for line in (result.assumed or "").splitlines()]
+    if assumed:
+        lines += ["", "Assumed, and checked only on samples:"]
+        lines += [f"  {line}" for line in dict.fromkeys(assumed)]
+    return lines
+
+
+def proof_lines(results: Sequence[Result], chosen: Sequence[Lemma]) -> list[str]:
+    """The verdicts with their seconds, what they claim, and the witnesses and failures."""
+    of_lemmas = [
+        result for result in results if any(_is_result_of(result, lemma) for lemma in chosen)
+    ]
+    of_theorem = [result for result in results if result not in of_lemmas]
+    lines = _lemma_lines(of_lemmas, chosen) if of_lemmas else []
+    if of_lemmas and of_theorem:
+        lines.append("")
+    return lines + _theorem_lines(of_theorem)

@@ -59,7 +59,7 @@ def _link(linker: Linker, results: list[list[int]], gadget: str, arguments: list
 
 
 def _is_layer(layer: Layer, units: list[Unit]) -> bool:
-    return (
+    return bool(
         np.diff(layer.indptr).tolist() == [len(unit.sources) for unit in units]
         and layer.indices.tolist() == [source for unit in units for source in unit.sources]
         and layer.weights.tolist() == [weight for unit in units for weight in unit.weights]

@@ -256,7 +256,7 @@ class Contracts:
             (batch,) = self._batches("bank's miss", partial(self.recorder.bank_miss, count), [{}])
             is_live = np.eye(count, count + 1, dtype=bool)
             states = self._from_given(batch, list(np.where(is_live, self.level, dead)))
-            pres = np.where(is_live.any(axis=0), dead, self.level), dead
+            pres = [np.where(is_live.any(axis=0), dead, self.level), np.array(dead)]
             for node, pre in zip(batch.results, pres, strict=False):
                 batch.require_state(states[node], pre, f"it is the NOR of {count} hits")
         except Broken as broken:

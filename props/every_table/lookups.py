@@ -59,27 +59,27 @@ class Lookups:
         return np.where(self._numbers[places] == matrix, places, len(self._numbers) - 1)
 
     def number(self, a: AnyArray) -> Floats:
-        return self._numbers.take(a)
+        return as_floats(self._numbers.take(a))
 
     def others(self, points: Floats, z: Floats) -> AnyArray:
         lanes = np.arange(len(points) - 1)
-        return self.of(points)[0].take(lanes + (points[lanes] >= z))
+        return np.asarray(self.of(points)[0].take(lanes + (points[lanes] >= z)))
 
     def up_to(self, upstreams: Floats, bound: Floats) -> AnyArray:
         upstreams = upstreams[np.abs(upstreams) <= bound.max()]
         return np.where(np.abs(upstreams) <= bound, self.of(upstreams), self.of(0.0))
 
     def add(self, a: AnyArray, b: AnyArray) -> AnyArray:
-        return self._sums.take(a * len(self._numbers) + b)
+        return np.asarray(self._sums.take(a * len(self._numbers) + b))
 
     def multiply(self, a: AnyArray, b: AnyArray) -> AnyArray:
-        return self._products.take(a * len(self._numbers) + b)
+        return np.asarray(self._products.take(a * len(self._numbers) + b))
 
     def activate(self, pre: AnyArray) -> tuple[AnyArray, AnyArray]:
         return self._values.take(pre), self._slopes.take(pre)
 
     def is_finite(self, a: AnyArray) -> Mask:
-        return self._is_finite.take(a)
+        return np.asarray(self._is_finite.take(a))
 
     def equal(self, a: AnyArray, b: AnyArray) -> Mask:
         return np.asarray((a == b) & self.is_finite(a))

@@ -25,14 +25,12 @@ from fpcheck.reference import Problem
 
 STATEMENT = "theorem-3.1"
 
-# Each is checked on whole networks or on a sample, and is not proved.
 _TRUSTED = (
-    "A gadget's units depend on its arguments alone, and not on what was built before it.",
-    f"The builder treats a longer table as it treats every table of up to {MOST_ROWS} rows.",
-    "The builder reads its table and stores its units faithfully.",
+    "a gadget's units depend on its arguments alone, and not on what was built before it",
+    f"the builder treats a longer table as it treats every table of up to {MOST_ROWS} rows",
+    "the builder reads its table and stores its units faithfully",
 )
-_TRUSTED_WITH_INTERVALS = "The first unit of a gradient path reads z only in the product w⊗z."
-
+_TRUSTED_WITH_INTERVALS = "the first unit of a gradient path reads z only in the product w⊗z"
 
 # Runs a named check and returns its count, or the count from an earlier night: `Runner.piece`.
 Piece = Callable[[str, Callable[[], int]], int]
@@ -57,11 +55,14 @@ def _check_monotone(tables: Tables, seconds: float) -> Iterator[int]:
     yield result.cases
 
 
-def _covers(tables: Tables) -> str:
-    covers = f"every table on {len(set(tables.z)):,} points, d = 1, depth {DEPTH}"
-    if set(tables.bounds) >= {abs(h) for h in tables.h}:
-        return covers
-    return f"{covers}, whose max|h| is {' or '.join(f'{bound:g}' for bound in tables.bounds)}"
+def _limits(tables: Tables, by_intervals: bool) -> str:
+    """What a proof leaves out, and what it rests on, in a sentence a line."""
+    lines = [f"Covered: d = 1 and depth {DEPTH}."]
+    if not set(tables.bounds) >= {abs(h) for h in tables.h}:
+        bounds = " or ".join(f"{bound:g}" for bound in tables.bounds)
+        lines.append(f"Covered in {tables.activation.format}: tables whose max|h| is {bounds}.")
+    trusted = [*_TRUSTED, _TRUSTED_WITH_INTERVALS] if by_intervals else _TRUSTED
+    return "\n".join([*lines, *(f"Only sampled: {claim}." for claim in trusted)])
 
 
 class _Run:
@@ -98,7 +99,9 @@ class _Run:
         fragments = sum(self._count(name, check) for name, check in contracts.checks().items())
         networks = self._count("assemblies", check_assemblies(tables))
         counts = f"{fragments:,} fragments, {outlines:,} outlines and {networks:,} whole networks"
-        return self.outcome("proved", f"{_covers(tables)}; from {counts}")
+        return self.outcome(
+            "proved", f"every table on {len(set(tables.z)):,} points, from {counts}"
+        )
 
     def explain(self, broken: Broken) -> Outcome:
         witness = find_witness(self.tables, broken)
@@ -108,7 +111,6 @@ class _Run:
         return self.outcome("refuted" if witness.has_network else "unknown", note, witness.problem)
 
     def outcome(self, verdict: Verdict, note: str, problem: Problem | None = None) -> Outcome:
-        trusted = [*_TRUSTED, _TRUSTED_WITH_INTERVALS] if self.by_intervals else _TRUSTED
         witness = None
         if problem is not None:
             witness = Refuted(note, x=problem.x, f=problem.f, h=problem.h, g=problem.g).witness
@@ -122,7 +124,7 @@ class _Run:
             passed=verdict == "proved",
             witness=witness,
             note=note,
-            assumed="\n".join(trusted) if verdict == "proved" else None,
+            assumed=_limits(self.tables, self.by_intervals) if verdict == "proved" else None,
         )
         return Outcome(result, problem)
 

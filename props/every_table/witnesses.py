@@ -74,7 +74,7 @@ def _witness_of(problem: Problem) -> Witness | None:
     if not is_wrong.any():
         return None
     row = int(is_wrong.argmax())
-    x, f, h, g = (column[row].item() for column in (problem.x, problem.f, problem.h, problem.g))
+    x, f, g = (column[row].item() for column in (problem.x, problem.f, problem.g))
     value, gradient = values[row].item(), gradients[row].item()
     fault = (
         f"at x = {x!r} the network gives f = {value!r} and g = {gradient!r}, not {f!r} and {g!r}"

@@ -142,8 +142,8 @@ def _declare_prove(commands: Commands) -> None:
         _prove,
         summary="prove lemmas for every finite input of a format, or Theorem 3.1 for every table",
         description="Prove lemmas of floating-point arithmetic for every finite input of a format, "
-        "with an SMT solver or by trying them all, or else show a counterexample. With theorem-3.1, "
-        "prove that the builder's network is exact for every table of a small format.",
+        "with an SMT solver or by trying them all, or else show a counterexample. "
+        "With theorem-3.1, prove that the builder is exact for every table of a small format.",
     )
     parser.add_argument(
         "lemmas",

@@ -87,7 +87,7 @@ def _theorem_lines(results: Sequence[Result]) -> list[str]:
             lines += _witness_table(result)
     assumed = [line for result in results for line in (result.assumed or "").splitlines()]
     if assumed:
-        lines += ["", "Assumed, and checked only on samples:"]
+        lines += ["", "The limits of this proof:"]
         lines += [f"  {line}" for line in dict.fromkeys(assumed)]
     return lines
 

@@ -31,6 +31,14 @@ grows = lemma("grows")(lambda x: Implication(True, x + 1 > x))
         ("twin --format fp16 --json no/r.json", 2, "does not exist"),
         ("twin --format fp16 --smt2 own_lemmas.py", 2, "exists"),
         ("twin", 2, "required"),
+        ("theorem-3.1 --format e5m2 --activation tanh --timeout 0.001", 3, "UNKNOWN"),
+        ("theorem-3.1 --format float32", 3, "up to 8 bits"),
+        ("theorem-3.1 --format float16 --activation gelu", 3, "for relu in float16"),
+        ("theorem-3.1 --format e4m3 --activation sin", 3, "flat tail"),
+        ("theorem-3.1 --format e4m3 --activation max(-x,0)", 3, "flat tail on the left"),
+        ("theorem-3.1 --format e4m3fn", 3, "does not cover"),
+        ("theorem-3.1 --format e4m3 --activation nothing", 2, "nothing"),
+        ("twin --format e4m3 --activation relu", 2, "only for theorem-3.1"),
     ],
 )
 def test_exit_statuses(fpcheck, line, status, words):

@@ -128,6 +128,20 @@ def _shapes(trials: Sequence[Line]) -> list[str]:
     ]
 
 
+def _limits_of_proofs(lines: Sequence[Line]) -> list[str]:
+    formats: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for line in lines:
+        if line.verdict == "proved" and line.assumed and not _is_engine_trial(line):
+            for sentence in line.assumed.splitlines():
+                formats[line.statement, sentence].append(line.format)
+    if not formats:
+        return []
+    return ["What the proofs rest on:"] + [
+        f"  {statement} in {_formats(names)}. {sentence}"
+        for (statement, sentence), names in formats.items()
+    ]
+
+
 def _assumptions(lines: Sequence[Line]) -> list[str]:
     formats: defaultdict[str, list[str]] = defaultdict(list)
     for line in lines:
@@ -170,5 +184,5 @@ def summarise(results: Sequence[Line], unfinished: Collection[str] = ()) -> list
     """`unfinished` names the tests whose last round did not end."""
     lines = _with_few_given_tests([_under_common_name(line) for line in results])
     trials = [line for line in lines if _is_engine_trial(line)]
-    notes = _limit(lines) + _shapes(trials) + _assumptions(trials)
+    notes = _limit(lines) + _limits_of_proofs(lines) + _shapes(trials) + _assumptions(trials)
     return _table(lines, unfinished) + notes + _likely_causes(trials)

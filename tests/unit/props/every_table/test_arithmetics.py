@@ -50,7 +50,8 @@ def test_an_interval_holds_every_result_or_is_not_finite(method):
     numbers = np.concatenate([[-np.inf], RELU.format.values(), [np.inf]])
     rng = np.random.default_rng(0)
     for _ in range(300):
-        a, b = (numbers[slice(*np.sort(rng.integers(0, 241, 2)) + [0, 1])] for _ in range(2))
+        places = np.sort(rng.integers(0, len(numbers), (2, 2)))
+        a, b = (numbers[first : last + 1] for first, last in places)
         each = lookups.number(getattr(lookups, method)(lookups.of(a).T, lookups.of(b)))
         ends = getattr(intervals, method)(*(intervals.between(v[0], v[-1]) for v in (a, b)))
         if np.isnan(each).any():

@@ -16,7 +16,7 @@ from fpcheck.reference.arrays import Floats, Integers
 from fpcheck.reference.constructions.flat_tail.detectors import signal_level
 
 _MOST_POINTS_IN_EVERY_ORDER = 256
-_SHARES_OF_ZEROS = (0.8, 0.98, 1.0)  # in f and g, for the last few tables
+_SHARES_OF_ZEROS = ((0.8, 0.8), (0.98, 0.98), (0.9, 1), (1, 1))  # in f and in g, of the last tables
 
 
 def _assembled(tables: Tables, recorder: Recorder, rows: list[Row]) -> list[list[Unit]]:
@@ -87,7 +87,9 @@ def _orders(count: int) -> Iterator[Integers]:
         yield order[order < count]
 
 
-def _rows_of(tables: Tables, order: Integers, number: int, share_of_zeros: float) -> list[Row]:
+def _rows_of(
+    tables: Tables, order: Integers, number: int, zeros_in_f: float = 0, zeros_in_g: float = 0
+) -> list[Row]:
     """From table to table, each point takes each f and each g in turn, and max|h| each value."""
     rng, count = np.random.default_rng(number), len(order)
 
@@ -97,12 +99,12 @@ def _rows_of(tables: Tables, order: Integers, number: int, share_of_zeros: float
         return np.take(listed, places, mode="wrap")
 
     bounds = [bound for bound in tables.bounds if bound > 0]
-    bound = 0.0 if share_of_zeros == 1 else bounds[-1 - number % len(bounds)]
+    bound = 0.0 if zeros_in_g == 1 else bounds[-1 - number % len(bounds)]
     f, g = in_turn(tables.f, order + number), in_turn(tables.g, number - order)
     h = rng.choice([h for h in tables.h if 0 < abs(h) <= bound] or [0.0], count)
     h[rng.integers(count)] = bound
-    f[rng.random(count) < share_of_zeros] = 0
-    g[rng.random(count) < share_of_zeros] = 0
+    f[rng.random(count) < zeros_in_f] = 0
+    g[rng.random(count) < zeros_in_g] = 0
     z = np.unique(tables.z)[order]
     return [Row(*numbers) for numbers in np.column_stack([z, f, h, g]).tolist()]
 
@@ -115,9 +117,9 @@ def _whole_lines(tables: Tables) -> Iterator[list[Row]]:
         needed = max(count + 1, len(tables.f), len(tables.g))
         orders = islice(cycle(_orders(count)), needed)
     for number, order in enumerate(orders):
-        yield _rows_of(tables, order, number, share_of_zeros=0)
-    for number, share in enumerate(_SHARES_OF_ZEROS):
-        yield _rows_of(tables, np.arange(count), number, share)
+        yield _rows_of(tables, order, number)
+    for number, shares in enumerate(_SHARES_OF_ZEROS):
+        yield _rows_of(tables, np.arange(count), number, *shares)
 
 
 def problem_of(tables: Tables, rows: list[Row]) -> Problem:

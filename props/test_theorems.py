@@ -41,8 +41,9 @@ DEPTHS_OF_THEOREM_3_2 = st.integers(15, 18) | st.integers(15, 40)
 
 
 def depths_from_the_least(activation: RoundedActivation) -> st.SearchStrategy[int]:
+    """Two thirds are among the four least."""
     least = theorem_depth(activation)
-    return st.integers(least, least + 3) | st.integers(least, 40)
+    return st.sampled_from(sorted([*range(least, least + 4)] * 15 + [*range(least, 41)]))
 
 
 def require_shape(network: Network, problem: Problem, depth: int) -> None:

@@ -19,7 +19,8 @@ _DERIVATIVES: dict[str, Callable[[Format, Floats, float], Floats]] = {
     "logistic": lambda fmt, f, label: add(fmt, get_activation("sigmoid", fmt).value(f), -label),
     "hinge": lambda fmt, f, label: np.where(f * label < 1, -label, 0.0),
 }
-_CLASS_LABELS = {"logistic": (0.0, 1.0), "hinge": (1.0, -1.0)}
+_NAMES = st.sampled_from(list(_DERIVATIVES))
+_CLASS_LABELS = {"logistic": st.sampled_from([0.0, 1.0]), "hinge": st.sampled_from([1.0, -1.0])}
 
 
 class LossFunction(NamedTuple):
@@ -40,6 +41,6 @@ Loss = LossFunction  # both names are public
 @st.composite
 def losses(draw: st.DrawFn, fmt: str | Format) -> LossFunction:
     """Squared error, absolute error, Huber, logistic or hinge loss, with a label."""
-    name = draw(st.sampled_from(list(_DERIVATIVES)))
-    labels = st.sampled_from(_CLASS_LABELS[name]) if name in _CLASS_LABELS else floats(fmt)
+    name = draw(_NAMES)
+    labels = _CLASS_LABELS[name] if name in _CLASS_LABELS else floats(fmt)
     return LossFunction(name=name, label=draw(labels), format=get_format(fmt))

@@ -3,13 +3,12 @@
 import math
 from itertools import pairwise
 
-import numpy as np
 from hypothesis import strategies as st
 
-from fpcheck.reference import Format, Layer, Network, RoundedActivation
+from fpcheck.reference import Format, Layer, Network, RoundedActivation, get_format
 from fpcheck.reference.arrays import Floats
-from fpcheck.strategies.number import floats
-from fpcheck.strategies.target import targets
+from fpcheck.strategies.decoding import decoder_for
+from fpcheck.strategies.target import decoded_arrays, targets
 
 
 @st.composite
@@ -40,6 +39,5 @@ def batches(
     fmt: str | Format, rows: int, width: int, *, finite: bool = True
 ) -> st.SearchStrategy[Floats]:
     """Arrays of shape (rows, width). Unless `finite`, they may hold ±∞ and NaN."""
-    entries = floats(fmt, allow_infinity=not finite, allow_nan=not finite)
-    flat = st.lists(entries, min_size=rows * width, max_size=rows * width)
-    return flat.map(lambda values: np.array(values, dtype=np.float64).reshape(rows, width))
+    decoder = decoder_for(get_format(fmt), -math.inf, math.inf, not finite, not finite)
+    return decoded_arrays(decoder, (rows, width))

@@ -1,5 +1,7 @@
 """Whole problems, within the theorems' ranges and the builder's limit on values."""
 
+from functools import lru_cache
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -16,6 +18,12 @@ from fpcheck.strategies.grid import grids
 from fpcheck.strategies.loss import losses
 from fpcheck.strategies.number import floats
 from fpcheck.strategies.target import targets
+
+# Under a bounded activation, only small upstream gradients leave room for the largest values.
+_UPSTREAM_KINDS = st.sampled_from(["free"] * 4 + ["small"] * 2 + ["loss"] * 3)
+_SIGNS_OF_THE_LIMIT = st.sampled_from([0, 0, 0, 0, 1, -1])
+_losses = lru_cache(maxsize=256)(losses)
+_SIGNS = st.sampled_from([1, -1])
 
 
 @st.composite
@@ -37,12 +45,14 @@ def problems(
     if isinstance(activation, st.SearchStrategy):
         activation = draw(activation)
     if points is None:
-        dimensions = draw(st.sampled_from([1, 1, *range(1, max_dimensions + 1), max_dimensions]))
+        # One dimension is three times as likely as the others, and the most twice.
+        dimensions = min(max(draw(st.integers(0, max_dimensions + 2)) - 1, 1), max_dimensions)
         points = _grid(draw, activation, dimensions, max_size)
-    if draw(st.sampled_from(["free", "free", "loss"])) == "loss":
+    kind = draw(_UPSTREAM_KINDS)
+    if kind == "loss":
         f, h = _values_and_loss_gradients(draw, activation, len(points))
     else:
-        f, h = _values_and_free_gradients(draw, activation, len(points), any_upstream)
+        f, h = _values_and_free_gradients(draw, activation, len(points), kind, any_upstream)
     g = draw(targets(activation.format, points.shape))
     return Problem(activation, x=points, f=f, h=h, g=np.where(h[:, None] == 0, 0.0, g))
 
@@ -57,19 +67,19 @@ def _values_and_loss_gradients(
 ) -> tuple[Floats, Floats]:
     fmt, h_bound = activation.format, upstream_bound(activation)
     f = draw(targets(fmt, rows, bound=value_limit(activation, h_bound)))
-    return f, np.clip(draw(losses(fmt)).upstream(f), -h_bound, h_bound)
+    return f, np.clip(draw(_losses(fmt)).upstream(f), -h_bound, h_bound)
 
 
 def _values_and_free_gradients(
-    draw: st.DrawFn, activation: RoundedActivation, rows: int, any_upstream: bool
+    draw: st.DrawFn, activation: RoundedActivation, rows: int, kind: str, any_upstream: bool
 ) -> tuple[Floats, Floats]:
     fmt, h_bound = activation.format, upstream_bound(activation)
-    # Under a bounded activation, only small upstream gradients leave room for the largest values.
-    drawn_bound = draw(st.sampled_from([h_bound, h_bound, min(h_bound, 1.0)]))
+    drawn_bound = min(h_bound, 1.0) if kind == "small" else h_bound
     h = draw(targets(fmt, rows, bound=drawn_bound))
     limit = value_limit(activation, h_bound if any_upstream else np.abs(h).max())
     f = draw(targets(fmt, rows, bound=limit))
-    f[0] = draw(st.sampled_from([f[0]] * 4 + [limit, -limit]))  # the builder's hardest value
+    if sign := draw(_SIGNS_OF_THE_LIMIT):
+        f[0] = sign * limit  # the builder's hardest value
     return f, h
 
 
@@ -111,4 +121,4 @@ def _upstreams_of_one_point(
     neighbour = fmt.next_down(first) if first == bound else fmt.next_up(first)
     others = draw(st.lists(st.just(neighbour) | sizes, min_size=1, max_size=max_losses - 1))
     distinct = {first, *(neighbour if size == first else size for size in others)}
-    return [size * draw(st.sampled_from([1, -1])) for size in sorted(distinct)]
+    return [size * draw(_SIGNS) for size in sorted(distinct)]

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from hypothesis import strategies as st
@@ -18,6 +19,8 @@ from fpcheck.harness.scope import Scope
 from fpcheck.reference import BadInput, Format, RoundedActivation
 
 Strategy = st.SearchStrategy[Any] | Callable[[Any], st.SearchStrategy[Any]]
+# The strategy of whole cases, if any, and that of each other argument.
+_Made = tuple[st.SearchStrategy[Case] | None, dict[str, st.SearchStrategy[Any]]]
 
 _STATEMENT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}")  # it is part of file names
 _FROM_THE_RANGE = ("fmt", "activation")
@@ -37,6 +40,14 @@ def _given_by_the_range(subject: object) -> Case:
     if isinstance(subject, Format):
         return {"fmt": subject}
     return {}
+
+
+def _can_be_a_key(subject: object) -> bool:
+    try:
+        hash(subject)
+    except TypeError:
+        return False
+    return True
 
 
 def _strategy_for(subject: object, strategy: Strategy) -> st.SearchStrategy[Any]:
@@ -60,6 +71,14 @@ class Property:
     def cases_in(self, cell: Cell) -> st.SearchStrategy[Case]:
         parameters = list(inspect.signature(self.claim.function).parameters)
 
+        def make_strategies(subject: object) -> _Made:
+            whole = None if self.cases is None else _strategy_for(subject, self.cases)
+            each = {name: _strategy_for(subject, given) for name, given in self.strategies.items()}
+            return whole, each
+
+        # Making a strategy takes longer than drawing from it.
+        made_before = lru_cache(maxsize=256)(make_strategies)
+
         @st.composite
         def drawn_cases(draw: st.DrawFn) -> Case:
             subject = cell.subject
@@ -67,10 +86,12 @@ class Property:
                 subject = draw(subject)
             offered = _given_by_the_range(subject)
             case = {name: offered[name] for name in parameters if name in offered}
-            if self.cases is not None:
-                case |= draw(_strategy_for(subject, self.cases))
-            for name, strategy in self.strategies.items():
-                case[name] = draw(_strategy_for(subject, strategy))
+            make = made_before if _can_be_a_key(subject) else make_strategies
+            whole, each = make(subject)
+            if whole is not None:
+                case |= draw(whole)
+            for name, strategy in each.items():
+                case[name] = draw(strategy)
             return case
 
         return drawn_cases()

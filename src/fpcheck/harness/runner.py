@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import hypothesis
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS
 
 from fpcheck.harness.pieces import Pieces
 from fpcheck.harness.results import Result
@@ -16,6 +17,11 @@ from fpcheck.harness.seeds import import_own_modules
 
 Drawn = TypeVar("Drawn")
 Failure = dict[str, Any]  # for a report: bug, message, and any file, case and reproducer
+
+# Hypothesis follows most fresh examples with several that differ from it in one place. It does not
+# for another backend, so its own generator is registered as one. Failures are shrunk as ever.
+_INDEPENDENT = "fpcheck-independent"
+AVAILABLE_PROVIDERS[_INDEPENDENT] = AVAILABLE_PROVIDERS["hypothesis"]
 
 
 @dataclass(frozen=True)
@@ -60,13 +66,19 @@ class Runner:
         count: int,
         names: tuple[object, ...],
         use: Callable[[Drawn], None],
+        *,
+        independent: bool = False,
     ) -> None:
-        """Call `use` on about `count` examples. If it raises, Hypothesis shrinks the example."""
+        """Call `use` on about `count` examples. If it raises, Hypothesis shrinks the example.
+
+        `independent` examples are each drawn afresh. None is a variation, and none is steered.
+        """
         import_own_modules()
 
         @hypothesis.seed(self.seed_for(*names))
         @hypothesis.settings(
             max_examples=max(self.scaled(count), 2),
+            backend=_INDEPENDENT if independent else "hypothesis",
             deadline=None,
             database=None,
             derandomize=False,
@@ -86,7 +98,7 @@ class Runner:
     ) -> list[Drawn]:
         """About `count` examples, for a check that shrinks in its own way."""
         drawn: list[Drawn] = []
-        self.try_examples(strategy, count, names, drawn.append)
+        self.try_examples(strategy, count, names, drawn.append, independent=True)
         return drawn
 
     def leave_out(self, reason: str) -> NoReturn:

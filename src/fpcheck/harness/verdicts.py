@@ -1,10 +1,12 @@
 """Running a claim over drawn, listed or saved cases, and saying truthfully what happened."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import hypothesis
 from hypothesis import strategies as st
@@ -28,6 +30,8 @@ _DOES_NOT_REPEAT = (
     "This case passes when it is tried again. The property is flaky, or it depends on earlier "
     "calls or on something that a saved case does not hold."
 )
+
+_STEERED_SHARE = 0.25  # of a property's count, on top of it
 
 
 class _NoShrinking(BaseException):
@@ -109,15 +113,25 @@ class _Tally:
             return True
         return False
 
-    def count_rounding_events(self, case: Case) -> None:
-        """In a night's later rounds, Hypothesis is also steered toward more of them."""
+    def fails_alike(self, case: Case) -> bool:
+        """Whether it meets the bug that has been found. A failure of another kind is forgotten."""
+        found_case, found = self.failing_case, self.error
+        if found is None or not self.fails(case) or self.error is None:
+            return False
+        if failures.bug_of(self.claim, self.error) == failures.bug_of(self.claim, found):
+            return True
+        self.failing_case, self.error = found_case, found
+        return False
+
+    def count_rounding_events(self, case: Case, *, steers: bool) -> None:
+        """With `steers`, Hypothesis is also told to aim at more of them."""
         events = rounding_events(case)
         if events is None:
             return
         self.reached["watched"] += 1
         for name in ROUNDING_EVENTS:
             self.reached[name] += events[name] > 0
-            if self.runner.steers:
+            if steers:
                 hypothesis.target(events[name], label=name)
 
     def result(self, verdict: Verdict, note: str | None, *, passed: bool) -> Result:
@@ -236,18 +250,48 @@ def _failure_text(tally: _Tally, result: Result) -> str:
     return "\n\n".join(parts)
 
 
+def _drop_rows(failing: Case, fails: Callable[[Case], bool]) -> None:
+    """Try the case with fewer and fewer rows of its table. The tally keeps the last that fails."""
+
+    def shrink_table(name: str) -> None:
+        shrink_rows(failing[name], lambda smaller: fails(failing | {name: smaller}))
+
+    for name, value in failing.items():
+        if isinstance(value, Problem):
+            shrink_table(name)
+
+
 def sample(
     runner: Runner, claim: Claim, heading: Heading, cases: st.SearchStrategy[Case], count: int
 ) -> None:
-    """Try about `count` cases that Hypothesis draws, and shrink a failure."""
+    """Try about `count` cases that Hypothesis draws, and shrink a failure.
+
+    A built-in property's cases are independent. Where they are instrumented, a night's later rounds
+    add a search that is steered toward rounding events.
+    """
     tally = _Tally(runner, claim, heading)
 
-    def try_case(case: Case) -> None:
+    def try_case(case: Case, steers: bool = False) -> None:
         tally.try_case(case)
         if not tally.is_a_users and tally.error is None:
-            tally.count_rounding_events(case)
+            tally.count_rounding_events(case, steers=steers)
 
-    _conclude(tally, lambda: runner.try_examples(cases, count, heading, try_case), "sampled")
+    def search() -> None:
+        runner.try_examples(cases, count, heading, try_case, independent=not tally.is_a_users)
+        if runner.steers and tally.reached:
+            more = math.ceil(count * _STEERED_SHARE)
+            runner.try_examples(cases, more, (*heading, "steered"), partial(try_case, steers=True))
+
+    def try_cases() -> None:
+        try:
+            search()
+        except Exception:
+            if tally.failing_case is not None and not tally.is_a_users:
+                # Hypothesis cannot take a row out of all of a table's columns at once.
+                _drop_rows(tally.failing_case, tally.fails_alike)
+            raise
+
+    _conclude(tally, try_cases, "sampled")
 
 
 def exhaust(
@@ -259,15 +303,10 @@ def exhaust(
     """
     tally = _Tally(runner, claim, heading)
 
-    def shrink_table(case: Case, name: str) -> None:
-        shrink_rows(case[name], lambda smaller: tally.fails(case | {name: smaller}))
-
     def try_cases() -> None:
         numbered = enumerate(cases, start=1)
         failing = next((case for place, case in numbered if tally.fails(case, f"case {place}")), {})
-        for name, value in failing.items():
-            if isinstance(value, Problem):
-                shrink_table(failing, name)
+        _drop_rows(failing, tally.fails)
 
     _conclude(tally, try_cases, "exhausted", covers)
 

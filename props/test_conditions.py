@@ -17,6 +17,8 @@ from fpcheck.props.test_gadgets import inputs, test_flat_tail, test_transfer, up
 from fpcheck.props.test_latched import test_gate
 from fpcheck.reference import NotCovered, RoundedActivation, input_bound, upstream_bound
 from fpcheck.reference.activations.features import is_constant
+from fpcheck.reference.activations.rounded import Response
+from fpcheck.reference.arithmetic import exact
 from fpcheck.reference.arithmetic.operations import multiply
 from fpcheck.reference.arrays import Floats, as_floats
 from fpcheck.reference.constructions import first_units
@@ -35,6 +37,12 @@ def least_input_without(units: Floats, x: Floats) -> float | None:
     """The x of least size for which the search found no unit, if there is one."""
     unserved = x[np.isnan(units[0])]
     return min(unserved.tolist(), key=abs, default=None)
+
+
+def unit_at(activation: RoundedActivation, w: float, b: float, x: float) -> Response:
+    """σ and σ′ of a unit that the search found, by exact arithmetic and none of its own code."""
+    fmt = activation.format
+    return activation.at(exact.add(fmt, exact.multiply(fmt, w, x), b))
 
 
 def some_steepest_unit_tells_0_from_the_next_float(activation: RoundedActivation) -> bool:
@@ -72,6 +80,10 @@ def test_separation(activation: RoundedActivation, x: Sequence[float] | Floats) 
     unserved = least_input_without(units, points)
     if unserved is not None:
         raise NotCovered(f"no unit was found that tells {unserved!r} from the next float")
+    for point, (w, b) in zip(points.tolist(), units.T.tolist(), strict=True):
+        here, above = (unit_at(activation, w, b, it).value for it in (point, fmt.next_up(point)))
+        if not (here < above or here > above):
+            raise NotCovered(f"the unit that tells {point!r} from the next float does not replay")
     return len(points)
 
 
@@ -112,4 +124,8 @@ def test_delivery(activation: RoundedActivation, x: Sequence[float] | Floats) ->
     unserved = least_input_without(units, points)
     if unserved is not None:
         raise NotCovered(f"no unit was found that has a slope at {unserved!r}")
+    for point, (w, b) in zip(points.tolist(), units.T.tolist(), strict=True):
+        gain = exact.multiply(activation.format, unit_at(activation, w, b, point).slope, w)
+        if not 1 / 16 <= abs(gain) < math.inf:
+            raise NotCovered(f"the unit that has a slope at {point!r} does not replay")
     return len(points)

@@ -28,7 +28,7 @@ from fpcheck.reference.arithmetic.operations import multiply
 from fpcheck.reference.arrays import Floats, as_floats
 from fpcheck.reference.constructions import weights
 from fpcheck.reference.constructions.flat_tail import gradients, losses, selectors
-from fpcheck.reference.constructions.flat_tail.circuit import Circuit, twinned
+from fpcheck.reference.constructions.flat_tail.circuit import Circuit, quench_weight, twinned
 from fpcheck.reference.constructions.flat_tail.detectors import Detectors
 from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
 from fpcheck.reference.constructions.wiring import Wiring
@@ -157,6 +157,8 @@ def test_nor(activation: RoundedActivation, x: Sequence[Sequence[float]], bias: 
     network = up_to_unit(circuit, 2, circuit.nor(signals, bias).unit)
     has_live_input = (rows >= 1).any(axis=1)
     expected = activation.value(np.where(has_live_input, lowest(activation), bias))
+    if quench_weight(circuit.points, circuit.points.rest, bias) is not None:
+        raise Refuted("a gate is planned for an input that is the same live as dead", bias=bias)
     return require_table(network, rows, 1.0, expected, 0)
 
 

@@ -56,6 +56,8 @@ def _with_anchors(scope: Scope) -> dict[Format, list[RoundedActivation]]:
             try:
                 anchors = read_anchors(get_activation(name, fmt))
             except NotCovered:
+                if name in THEOREM_ACTIVATIONS and fmt.name in TAILS:
+                    raise  # these are promised, so their cells must not vanish
                 continue
             found.setdefault(fmt, []).append(anchors.activation)
     return found
@@ -200,7 +202,16 @@ def both_sides_of_a_gap(draw: st.DrawFn, activation: RoundedActivation) -> list[
     limits = Limits(read_anchors(activation))
     least = limits.least_gap(limits.anchors.reach / 2)  # where the first weight is 1
     sizes = floats(activation.format, min_value=least, max_value=limits.anchors.reach)
+    # One step can just widen these gaps, with a weight so large that the next sum has least room.
+    hardest = limits.anchors.tail / limits.anchors.reach * 2.0 ** np.arange(5, 12)
+    if draw(st.booleans()):
+        return sorted([max(draw(st.sampled_from(hardest.tolist())), least), 1.0])
     return sorted(draw(st.lists(sizes, min_size=1, max_size=4)))
+
+
+def fan_ins(activation: RoundedActivation) -> st.SearchStrategy[int]:
+    most = Limits(read_anchors(activation)).most_inputs
+    return st.sampled_from([1, 4, 16, most]) | st.integers(1, most)
 
 
 @for_all(
@@ -209,18 +220,28 @@ def both_sides_of_a_gap(draw: st.DrawFn, activation: RoundedActivation) -> list[
     examples=EXAMPLES,
     cases=engines,
     sizes=both_sides_of_a_gap,
+    fan_in=fan_ins,
 )
 def test_amplifier(
-    activation: RoundedActivation, sizes: Sequence[float], arithmetic: Arithmetic, ulps: int
+    activation: RoundedActivation,
+    sizes: Sequence[float],
+    arithmetic: Arithmetic,
+    ulps: int,
+    fan_in: int = 1,  # noqa: PT028, as a case that an earlier release saved has none
 ) -> int:
-    """An amplifier sends the two sides of a gap to the two tails, and each step swaps them."""
+    """An amplifier sends the two sides of a gap to the two tails, and each step swaps them.
+
+    A NOR of `fan_in` such units stays within the reach, even if all of them are live.
+    """
     anchors = read_anchors(activation)
-    steps = detectors.plan_amplifier(anchors, min(sizes[0], anchors.tail), sizes[-1], 1)
+    steps = detectors.plan_amplifier(anchors, min(sizes[0], anchors.tail), sizes[-1], fan_in)
     last = len(steps) + 1
     wiring = Wiring(activation, 1, last + 1)
     unit = add_chain(wiring, 2, first_units(wiring)[0], steps)
     x = as_floats([0.0, *sizes, *np.negative(sizes)])[:, None]
     pre = InexactEngine(arithmetic, ulps).pre_activation(wiring, last, unit, x)
+    most_value = anchors.reach / fan_in / -detectors.nor_step(anchors).weight
+    require_rows(activation.value(pre) <= most_value, "too large for a NOR", x=x, got=pre)
     return require_tails(activation, x, pre, is_live=(x[:, 0] > 0) == (len(steps) % 2 == 0))
 
 

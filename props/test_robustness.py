@@ -4,9 +4,11 @@ The runs are the declared engine's and the real network is worked out in rationa
 shares anything with the certificate.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 from hypothesis import strategies as st
@@ -20,6 +22,7 @@ from fpcheck.harness.for_all import for_all
 from fpcheck.harness.scope import Scope
 from fpcheck.reference import (
     Arithmetic,
+    BadInput,
     Certificate,
     Certifier,
     DeclaredEngine,
@@ -32,6 +35,7 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.accumulation.unit_table import UNITS, operand_name
 from fpcheck.reference.arrays import Floats, Mask, as_floats
+from fpcheck.reference.robustness.attacks import attack
 from fpcheck.strategies.cutting import one_sided_cases, runs_on_units
 
 Row = Sequence[float]
@@ -40,13 +44,16 @@ FORMATS = ("e4m3", "e4m3fn", "float16", "bfloat16", "float32", "float64")
 UNIT_FORMATS = ("e4m3fn", "e5m2", "float16", "bfloat16", "float32")
 
 
-def certifier_for(network: Network, arithmetic: Arithmetic) -> Certifier:
+def certifier_for(
+    network: Network, arithmetic: Arithmetic, *, casts_inputs: bool = False
+) -> Certifier:
     """The certifier with the fewest allowances that still covers this arithmetic."""
     return Certifier(
         network,
         accumulator=arithmetic.accumulator,
         flushes_subnormals=bool(arithmetic.flushes_subnormals),
         rounds_before_bias=arithmetic.bias == "after-rounding",
+        casts_inputs=casts_inputs,
     )
 
 
@@ -54,7 +61,7 @@ def exact_dot(left: Sequence[float | Fraction], right: Sequence[float | Fraction
     return sum((Fraction(a) * Fraction(b) for a, b in zip(left, right, strict=True)), Fraction(0))
 
 
-def real_logits(network: Network, x: Row) -> list[Fraction]:
+def real_logits(network: Network, x: Sequence[float | Fraction]) -> list[Fraction]:
     values = [Fraction(coordinate) for coordinate in x]
     for index, layer in enumerate(network.layers):
         if index > 0:
@@ -245,6 +252,150 @@ def test_cancelling_bias(network: Network, x: Row) -> int:
         return 0
     message = "a misclassified input is certified"
     return require_rows(~certificate.certified, message, x=[x], got=run)
+
+
+@st.composite
+def balls_that_are_lost_in_a_bias(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """A ball that the reals certify, in which the hidden bias takes some points away.
+
+    That is the lower part of the ball, or the one point of a ball of radius 0.
+    """
+    network = draw(strategies.cancelling_biases(activation.format))
+    half_ulp = activation.format.ulp(network.layers[0].bias[0]) / 2
+    scale = 2.0 ** draw(st.integers(max(-8, activation.format.emin + 5), 0))
+    hidden, last = network.layers
+    scaled = [
+        Layer.from_dense(hidden.dense(), hidden.bias * scale),
+        Layer.from_dense(last.dense(), last.bias * scale),
+    ]
+    x, eps = (half_ulp * scale * share for share in draw(st.sampled_from([(1.25, 0.625), (1, 0)])))
+    return {"network": Network(activation, scaled), "x": [x], "eps": eps, "must_find": True}
+
+
+def real_class(network: Network, x: Sequence[float | Fraction]) -> int:
+    logits = real_logits(network, x)
+    return logits.index(max(logits))
+
+
+def ends_of_axes(centre: Row, radius: float) -> list[list[Fraction]]:
+    """The points of a ball's surface that differ from its centre in one coordinate."""
+    ends = []
+    for axis, sign in product(range(len(centre)), (1, -1)):
+        end = [Fraction(coordinate) for coordinate in centre]
+        end[axis] += sign * Fraction(radius)
+        ends.append(end)
+    return ends
+
+
+@st.composite
+def balls_to_attack(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """The simplest case has a counterexample, so that even the shortest run compares one."""
+    if not draw(st.booleans()):
+        return draw(balls_that_are_lost_in_a_bias(activation)) | {"arithmetic": Arithmetic()}
+    ball, arithmetic = draw(balls(activation)), draw(covered_arithmetics(activation))
+    del ball["others"]
+    return ball | {"arithmetic": arithmetic, "must_find": False}
+
+
+def formats_with_room_for_a_bias(scope: Scope) -> list[Cell]:
+    """A format that a user names is left out if it is too narrow to hold those balls."""
+    formats = [
+        (cell, get_format(cell.format)) for cell in ranges.relu_in(FORMATS, most_bits=32)(scope)
+    ]
+    return [cell for cell, fmt in formats if fmt.mantissa_bits >= 2 and fmt.emin <= -6]
+
+
+@for_all("counterexample", over=formats_with_room_for_a_bias, examples=20, cases=balls_to_attack)
+def test_counterexample(
+    network: Network, arithmetic: Arithmetic, x: Row, eps: float, must_find: bool
+) -> int:
+    """What an attack reports is within a ball that the reals certify, and a run gets it wrong.
+
+    With `must_find`, much of the ball is misclassified, and the attack finds a point in it.
+    """
+    certifier = certifier_for(network, arithmetic)
+    certificate = certifier.certify([x], eps)
+    found = attack(certifier, as_floats([x]), eps, certificate)
+    if must_find and not any(example.in_ball for example in found):
+        raise Refuted("the attack finds none of the misclassified points", x=x, eps=eps)
+    for example in found:
+        point, centre = network.as_inputs([example.x]), example.centre.tolist()
+        tried = [example.x.tolist(), *ends_of_axes(centre, example.radius)]
+        real_classes = {real_class(network, real_point) for real_point in tried}
+        run = DeclaredEngine(certifier.runs.left_to_right).forward(network, point)
+        holds = {
+            "is outside its ball": is_within(point, centre, example.radius)[0],
+            "is in a ball that is not certified": certificate.certified_real[0]
+            or not example.in_ball,
+            "is in a ball with another real class": real_classes == {example.real_class},
+            "is not misclassified": run.argmax() == example.float_class != example.real_class,
+        }
+        for fault, is_right in holds.items():
+            require_rows(is_right, f"a counterexample {fault}", x=point, got=run)
+    return len(found)
+
+
+@st.composite
+def balls_of_real_points(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """A centre, which may be no value of the format, and a point that a cast takes out of its ball.
+
+    That point is just past a tie in every coordinate. In half of the cases the sums are wide, and
+    the decision boundary is where the cast lands, or a few ulps further.
+    """
+    fmt = activation.format
+    network, arithmetic = draw(strategies.classifiers(fmt)), draw(covered_arithmetics(activation))
+    inputs = network.inputs
+    if is_beside_a_boundary := draw(st.booleans()):
+        inputs, arithmetic = 1, Arithmetic("float64")
+    near = np.clip(draw(centres(fmt, inputs)), -fmt.largest / 4, fmt.largest / 4)
+    signs = draw(st.lists(st.sampled_from([1, -1]), min_size=inputs, max_size=inputs))
+    outward = as_floats([fmt.ulp(coordinate) for coordinate in near.tolist()]) * signs
+    if is_beside_a_boundary:
+        boundary = float(fmt.round(near[0] + outward[0] * draw(st.sampled_from([1, 1, 4]))))
+        lead = Layer.from_dense([[-signs[0]], [0]], [signs[0] * boundary, 0])
+        network = Network(activation, [lead])
+    x, past_ties = near + outward * draw(st.sampled_from([0, 7 / 16])), near + outward * 17 / 32
+    ball = {"x": x.tolist(), "eps": 1.01 * math.dist(x, past_ties), "others": [past_ties.tolist()]}
+    return {"network": network, "arithmetic": arithmetic, **ball}
+
+
+@for_all(
+    "cast-inputs",
+    over=ranges.relu_in(FORMATS, most_bits=32),
+    examples=20,
+    cases=balls_of_real_points,
+)
+def test_cast_inputs(
+    network: Network, arithmetic: Arithmetic, x: Row, eps: float, others: Sequence[Row]
+) -> int:
+    """With casts covered, the class and the bounds hold at the cast of each real point."""
+    certificate = certifier_for(network, arithmetic, casts_inputs=True).certify([x], eps)
+    real_points = as_floats([x, *others])
+    casts = network.format.round(real_points[is_within(real_points, x, eps)])
+    if certificate.certified[0]:
+        require_class(network, arithmetic, int(certificate.predicted[0]), eps, casts)
+    return require_deviation(network, arithmetic, certificate, casts)
+
+
+@for_all(
+    "uncertifiable-input",
+    over=ranges.relu_in(["e4m3", "float32"], most_bits=64),
+    examples=10,
+    row=st.integers(0, 2),
+    number=st.sampled_from([math.nan, math.inf, -math.inf]),
+)
+def test_uncertifiable_input(activation: RoundedActivation, row: int, number: float) -> int:
+    """An input that is not finite in the format is refused, and the refusal names its row."""
+    if np.isfinite(activation.format.round(number)):  # the format saturates
+        return 0
+    x = np.zeros((3, 2))
+    x[row, -1] = number
+    try:
+        Certifier(Network(activation, [Layer.from_dense(np.eye(2), [0, 0])])).certify(x, 0.0)
+    except BadInput as refusal:
+        if f"input {row} " in str(refusal):
+            return 1
+    raise Refuted(f"input {row} is not refused by its number", x=x[row])
 
 
 @st.composite

@@ -5,9 +5,17 @@ import pytest
 from property_runs import cell_of, failure_of, modules_with_other_properties
 
 from fpcheck.harness.claims import Refuted
-from fpcheck.props import test_iterates, test_robustness
+from fpcheck.props import test_bounds, test_iterates, test_robustness
 from fpcheck.reference import Arithmetic, Certifier, Layer, Network, get_activation
-from fpcheck.reference.robustness import binades, certificates, declared_runs, layers, runs
+from fpcheck.reference.robustness import (
+    attacks,
+    binades,
+    certificates,
+    declared_runs,
+    layers,
+    runs,
+    upward,
+)
 from fpcheck.reference.robustness.upward import Bound, row_norms
 
 
@@ -63,6 +71,7 @@ def stays_in_its_binade(patch):
         return Bound(row_norms(binades.floors(np.maximum(centres, 0)))[:, None])
 
     patch.setattr(layers, "floor_length", length)
+    patch.setattr(binades, "floor_length", length)
 
 
 def halves_the_ulp_of_a_tie(patch):
@@ -84,6 +93,27 @@ def ignores_narrow_operands(patch):
 
 def plain_svd(patch):
     patch.setattr(test_robustness, "spectral_norm", lambda matrix: float(np.linalg.norm(matrix, 2)))
+
+
+def ignores_casts(patch):
+    patch.setattr(runs.Runs, "cast_error", lambda _, size, root: size * 0.0)
+
+
+def leaves_its_ball(patch):
+    patch.setattr(attacks, "_points_in_ball", lambda _, centre, *rest: 0 * centre[None])
+    patch.setattr(attacks, "_is_within", lambda *_: True)
+
+
+def takes_any_input(patch):
+    patch.setattr(Certifier, "_rounded_inputs", lambda _, rows, first: np.zeros_like(rows))
+
+
+def rounds_to_nearest(patch):
+    patch.setattr(upward, "up", np.asarray)
+
+
+def counts_two_roundings_less(patch):
+    patch.setattr(runs, "gamma", lambda count, roundoff: upward.gamma(count - 2, roundoff))
 
 
 def change_result(patch, function_name, change):
@@ -126,6 +156,12 @@ FAULTS = [
     (test_robustness.test_cancelling_bias, ignores_rounding),
     (test_robustness.test_norm_bound, plain_svd),
     (test_robustness.test_declared_certificate, ignores_the_last_rounding),
+    (test_robustness.test_cast_inputs, ignores_casts),
+    (test_robustness.test_counterexample, leaves_its_ball),
+    (test_robustness.test_uncertifiable_input, takes_any_input),
+    (test_bounds.test_upward_arithmetic, rounds_to_nearest),
+    (test_bounds.test_whole_ulps, stays_in_its_binade),
+    (test_bounds.test_layer_error, counts_two_roundings_less),
     (test_iterates.test_deep_iterate, every_tail_is_one_step),
     (test_iterates.test_deep_iterate, no_orbit_leaves),
     (test_iterates.test_contraction, every_state_is_its_own_limit),
@@ -173,5 +209,6 @@ def test_every_property_has_a_fault():
     with_faults = {test for test, _ in FAULTS} | {test_robustness.test_tensor_core_certificate}
     assert not modules_with_other_properties(with_faults) & {
         test_robustness.__name__,
+        test_bounds.__name__,
         test_iterates.__name__,
     }

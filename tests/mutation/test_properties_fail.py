@@ -15,6 +15,7 @@ from fpcheck.reference.constructions.flat_tail import (
     detectors,
     gradients,
     selectors,
+    support,
 )
 from fpcheck.reference.networks import dense_engine, kernels, skipping
 
@@ -187,6 +188,8 @@ def _forget_faulty_plans():
     yield
     weights.transfer.cache_clear()
     detectors.signal_level.cache_clear()
+    support._try_mirror_images.cache_clear()
+    support.supported_upstream_bound.cache_clear()
 
 
 IN_FLOAT32 = [test_theorems.test_least_depth_of_a_grid]
@@ -217,6 +220,7 @@ def test_the_property_is_refuted(test, fault, monkeypatch):
 def test_every_property_has_a_fault():
     """The files named here have their faults in other files of this folder."""
     names = ("robustness", "iterates", "matmuls", "lemmas", "latched", "portable")
+    names += ("bounds", "builders", "enclosure")
     elsewhere = {f"fpcheck.props.test_{name}" for name in names}
     assert modules_with_other_properties(test for test, _ in FAULTS) == elsewhere
 

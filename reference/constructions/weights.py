@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-from fpcheck.reference.arithmetic.exact import multiply
 from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.constructions.scalars import multiply, quickly_rounded
 from fpcheck.reference.errors import NotCovered
 
 Plan = TypeVar("Plan")
@@ -16,7 +16,8 @@ QUARTERS = (1.0, 1.25, 1.5, 1.75)  # the mantissas that every theorem format has
 
 def nearest(fmt: Format, number: float) -> float:
     """The finite value nearest to `number`."""
-    return fmt.round_ratio(*max(-fmt.largest, min(number, fmt.largest)).as_integer_ratio())
+    within = max(-fmt.largest, min(number, fmt.largest))
+    return quickly_rounded(fmt, float(within)) or fmt.round_ratio(*within.as_integer_ratio())
 
 
 def power_below(number: float) -> float:

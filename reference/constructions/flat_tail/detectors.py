@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.flat_tail.circuit import Circuit, Signal, stays_finite
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.scalars import add, multiply
 from fpcheck.reference.constructions.weights import (
     doubling,
     largest_weight,

@@ -16,11 +16,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.flat_tail.circuit import Circuit, stays_finite, twinned
 from fpcheck.reference.constructions.flat_tail.detectors import Detectors
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.scalars import add, multiply
 from fpcheck.reference.constructions.weights import (
     Stage,
     largest_weight,

@@ -3,9 +3,11 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise, takewhile
 
 from fpcheck.reference.activations import RoundedActivation
+from fpcheck.reference.activations.rounded import Response
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.constructions.protocol import refuse
 from fpcheck.reference.constructions.ranges import (
@@ -35,10 +37,15 @@ class OperatingPoints:
     input_bound: float
 
     def value(self, pre: float) -> float:
-        return self.activation.at(pre).value
+        return _response(self, pre).value
 
     def slope(self, pre: float) -> float:
-        return self.activation.at(pre).slope
+        return _response(self, pre).slope
+
+
+@lru_cache(maxsize=2**12)  # a builder asks for the same few points again and again
+def _response(points: OperatingPoints, pre: float) -> Response:
+    return points.activation.at(pre)
 
 
 def samples_of(fmt: Format) -> list[float]:

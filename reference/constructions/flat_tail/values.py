@@ -12,13 +12,13 @@ from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
 
-from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.flat_tail.circuit import quench_weight, stays_finite
 from fpcheck.reference.constructions.flat_tail.detectors import Detectors, signal_level
 from fpcheck.reference.constructions.flat_tail.operating_points import (
     OperatingPoints,
 )
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.scalars import add, multiply
 from fpcheck.reference.constructions.weights import QUARTERS, nearest, power_below, solve, split_sum
 from fpcheck.reference.constructions.wiring import Term
 

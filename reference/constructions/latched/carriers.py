@@ -9,11 +9,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.latched.latches import Latch, Signal, signal
 from fpcheck.reference.constructions.latched.probes import Probe
 from fpcheck.reference.constructions.latched.shape import Point, Shape, reciprocal
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.scalars import add, multiply
 from fpcheck.reference.constructions.weights import power_below
 from fpcheck.reference.constructions.wiring import Term, Wiring
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.latched.latches import Latch, Signal, pushes
 from fpcheck.reference.constructions.latched.shape import Point, Shape, first_good
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.scalars import add, multiply
 from fpcheck.reference.constructions.weights import Stage, power_below, transfer, weights_near
 from fpcheck.reference.constructions.wiring import Term, Wiring
 

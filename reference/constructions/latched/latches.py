@@ -13,9 +13,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.latched.shape import Point, Shape, first_good, reciprocal
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.scalars import add, multiply
 from fpcheck.reference.constructions.weights import QUARTERS, doubling, nearest, power_below, solve
 from fpcheck.reference.constructions.wiring import Term, Wiring
 

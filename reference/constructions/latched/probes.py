@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.constructions.latched.shape import Point, Shape
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.scalars import add, multiply
 from fpcheck.reference.constructions.weights import doubling, nearest
 
 _ANCHORS_TRIED = 4

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from fpcheck.reference.arithmetic.exact import add, multiply
 from fpcheck.reference.constructions.latched.latches import Latch, pushes
 from fpcheck.reference.constructions.latched.shape import Point, Shape, first_good
 from fpcheck.reference.constructions.protocol import refuse
+from fpcheck.reference.constructions.scalars import add, multiply
 from fpcheck.reference.constructions.weights import nearest, weights_near
 
 _SHIFTS = (1.0, 0.5, 2.0, 0.25, 2.0**-4, 2.0**-8)

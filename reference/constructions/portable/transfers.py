@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from fpcheck.reference.arithmetic.exact import multiply
 from fpcheck.reference.arithmetic.formats import Format
+from fpcheck.reference.constructions.scalars import multiply
 
 
 @lru_cache(maxsize=2**12)

@@ -99,6 +99,10 @@ def near_fma(
     with np.errstate(all="ignore"):
         if products_fit_float64(fmt):
             return _sum_to_odd_in(mode, a * b, c)
+        if _is_native(fmt, mode):  # in a wide accumulator, the products are mostly exact
+            product, error = product_and_error(a, b)
+            if (error == 0).all():
+                return product + c
         return _one_by_one(partial(exact.fma, mode=mode), fmt, a, b, c)
 
 

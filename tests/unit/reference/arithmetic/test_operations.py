@@ -42,3 +42,11 @@ def test_the_exact_fma_on_special_values(fmt):
     sizes = [0.0, fmt.smallest, 1.5, fmt.largest, math.inf]
     for operands in itertools.product([math.nan, *sizes, *(-size for size in sizes)], repeat=3):
         assert_bits(exact.fma(fmt, *operands), float(ieee(fmt).fma(*map(mpfr, operands))))
+
+
+@pytest.mark.parametrize("a", [3.0, -0.0, 1 + 2.0**-30, 2.0**-1050, 2.0**1000, np.inf])
+def test_an_fma_in_float64_whether_or_not_its_products_are_exact(a):
+    fmt = get_format("float64")
+    for b in (0.0, 1.5, 1 - 2.0**-30, 2.0**-30, 2.0**30):
+        c = [-a * b, 0.0, -0.0, 2.0**-1074, -(2.0**1023), 1.0, np.inf]
+        assert_bits(operations.fma(fmt, a, b, c), [exact.fma(fmt, a, b, term) for term in c])

@@ -1,6 +1,7 @@
 """Small ReLU classifiers."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,19 +43,9 @@ def classifiers(
     A network shrinks toward one layer, with weights and biases of 0, 1 and short mantissas.
     """
     fmt = get_format(fmt)
-    kind = draw(st.sampled_from(_kinds(fmt)))
+    kind = draw(_kinds(fmt))
     inputs = draw(st.integers(1, max_inputs))
-
-    # Layers and units are lists, and every unit draws the same number of weights. The shrinker
-    # can then delete any of them and leave the others as they are.
-    units = _spread_numbers(fmt, count=1 + max(max_inputs, max_width))
-    hidden_units = st.lists(units, min_size=1, max_size=max_width)
-    output_units = st.lists(units, min_size=2, max_size=3)
-    hidden_layers = st.builds(_DrawnLayer, kind.hidden, kind.hidden, hidden_units)
-    hidden = draw(
-        st.lists(hidden_layers, min_size=kind.min_hidden_layers, max_size=kind.max_hidden_layers)
-    )
-    output = draw(st.builds(_DrawnLayer, kind.output, kind.output, output_units))
+    hidden, output = draw(_drawn_layers(fmt, kind, max_inputs, max_width))
 
     layers = []
     for drawn in [*hidden, output]:
@@ -68,7 +59,27 @@ def classifiers(
     return Network(get_activation("relu", fmt), layers)
 
 
-def _kinds(fmt: Format) -> list[_Kind]:
+@lru_cache(maxsize=256)  # making a strategy takes longer than drawing from it
+def _drawn_layers(
+    fmt: Format, kind: _Kind, max_inputs: int, max_width: int
+) -> st.SearchStrategy[tuple[list[_DrawnLayer], _DrawnLayer]]:
+    """The hidden layers, and the output layer.
+
+    Layers and units are lists, and every unit draws the same number of weights. The shrinker can
+    then delete any of them and leave the others as they are.
+    """
+    units = _spread_numbers(fmt, count=1 + max(max_inputs, max_width))
+    hidden_units = st.lists(units, min_size=1, max_size=max_width)
+    output_units = st.lists(units, min_size=2, max_size=3)
+    hidden_layers = st.builds(_DrawnLayer, kind.hidden, kind.hidden, hidden_units)
+    return st.tuples(
+        st.lists(hidden_layers, min_size=kind.min_hidden_layers, max_size=kind.max_hidden_layers),
+        st.builds(_DrawnLayer, kind.output, kind.output, output_units),
+    )
+
+
+@lru_cache(maxsize=64)
+def _kinds(fmt: Format) -> st.SearchStrategy[_Kind]:
     near_one = st.integers(-2, 2)
     large = st.integers(0, fmt.mantissa_bits)
     subnormal = st.just(fmt.emin - 1)
@@ -77,7 +88,7 @@ def _kinds(fmt: Format) -> list[_Kind]:
     huge = st.integers(fmt.emax - 2, fmt.emax)
     mixtures = [near_one, near_one | large, near_one | anywhere, near_one | huge, large | subnormal]
     linear = _Kind(hidden=near_one, output=near_one, max_hidden_layers=0)
-    return [
+    kinds = [
         *(_Kind(hidden=mixture, output=mixture) for mixture in mixtures),
         # Here it matters most whether an engine flushes subnormal weights to 0.
         _Kind(hidden=large, output=subnormal, min_hidden_layers=1),
@@ -86,6 +97,7 @@ def _kinds(fmt: Format) -> list[_Kind]:
         # These logits differ by little beside their shared bias, so they often round to a tie.
         linear._replace(has_one_large_bias=True),
     ]
+    return st.sampled_from(kinds)
 
 
 def _spread_numbers(fmt: Format, count: int) -> st.SearchStrategy[list[float]]:

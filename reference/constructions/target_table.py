@@ -84,6 +84,8 @@ class TargetTable:
 
     def _check_column(self, name: str, column: Floats, bound_name: str, bound: float) -> None:
         fmt = self.format
+        if not np.count_nonzero((fmt.round(column) != column) | (np.abs(column) > bound)):
+            return
         allowed = f"|{name}| ≤ {bound_name} = {bound!r} for {self.activation.name} in {fmt}"
         checks = (
             (np.isnan(column), "is not a number"),

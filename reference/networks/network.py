@@ -11,6 +11,8 @@ from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import Floats, Integers, as_floats, frozen_copy
 from fpcheck.reference.errors import BadInput
 
+_MOST_CHECKED_AT_ONCE = 2**16  # weights and biases
+
 
 def _frozen_integers(values: ArrayLike) -> Integers:
     copy = np.array(values, dtype=np.int64)
@@ -39,19 +41,21 @@ class Layer:
     def _validate(self) -> None:
         # The compiled kernels index without bounds checks, and rely on all of this.
         indptr, indices = self.indptr, self.indices
-        if any(array.ndim != 1 for array in (indptr, indices, self.weights, self.bias)):
+        if not indptr.ndim == indices.ndim == self.weights.ndim == self.bias.ndim == 1:
             raise BadInput("indptr, indices, weights and bias must be one-dimensional")
         if self.inputs < 1 or self.outputs < 1:
             raise BadInput("a layer needs at least one input and one unit")
         if len(indptr) != self.outputs + 1 or len(indices) != len(self.weights):
             raise BadInput("the lengths of indptr, indices, weights and bias do not agree")
-        if indptr[0] != 0 or indptr[-1] != len(indices) or (indptr[1:] < indptr[:-1]).any():
+        # On small arrays `count_nonzero` is several times as quick as `any`.
+        falls = np.count_nonzero(indptr[1:] < indptr[:-1])
+        if indptr[0] != 0 or indptr[-1] != len(indices) or falls:
             raise BadInput("indptr must rise from 0 to the number of weights")
-        if ((indices < 0) | (indices >= self.inputs)).any():
+        if np.count_nonzero(indices.view(np.uint64) >= self.inputs):  # so is a negative one
             raise BadInput(f"a column index is outside 0..{self.inputs - 1}")
         # The column may fail to rise only where a row starts.
-        descents = np.flatnonzero(indices[1:] <= indices[:-1]) + 1
-        if (indptr[np.searchsorted(indptr, descents)] != descents).any():
+        descents = (indices[1:] <= indices[:-1]).nonzero()[0] + 1
+        if np.count_nonzero(indptr[indptr.searchsorted(descents)] != descents):
             raise BadInput("the columns of each row must ascend")
 
     @classmethod
@@ -111,15 +115,22 @@ class Network:
         self.layers = tuple(layers)
         if not self.layers:
             raise BadInput("a network needs at least one layer")
-        width = self.inputs
+        width, has_own_numbers = self.inputs, self._is_small_and_of_its_format()
         for index, layer in enumerate(self.layers):
             if layer.inputs != width:
                 raise BadInput(f"layer {index} takes {layer.inputs} inputs but is given {width}")
-            numbers = np.concatenate([layer.weights, layer.bias])
-            foreign = numbers[~(np.isfinite(numbers) & self.format.contains(numbers))]
-            if foreign.size:
+            if not has_own_numbers and (foreign := self._foreign_numbers([layer])).size:
                 raise BadInput(f"layer {index} holds {foreign[0]}, no finite {self.format} value")
             width = layer.outputs
+
+    def _foreign_numbers(self, layers: Sequence[Layer]) -> Floats:
+        numbers = np.concatenate([part for layer in layers for part in (layer.weights, layer.bias)])
+        return numbers[~(np.isfinite(numbers) & self.format.contains(numbers))]
+
+    def _is_small_and_of_its_format(self) -> bool:
+        """Small layers are quicker to check all at once."""
+        is_small = self.stored_weights + self.units <= _MOST_CHECKED_AT_ONCE
+        return is_small and not self._foreign_numbers(self.layers).size
 
     @property
     def format(self) -> Format:

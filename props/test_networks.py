@@ -14,25 +14,22 @@ from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.harness import ranges
-from fpcheck.harness.assertions import bystanders, require_odd, require_rows
+from fpcheck.harness.assertions import require_odd, require_rows
 from fpcheck.harness.checks import Cell
 from fpcheck.harness.claims import Case, Refuted
 from fpcheck.harness.for_all import for_all
 from fpcheck.harness.scope import Scope
+from fpcheck.props.skipping_cases import networks_with_nearby_inputs, ranges_with_a_point
 from fpcheck.reference import (
-    THEOREM_ACTIVATIONS,
     ExactEngine,
     Layer,
     Network,
     RoundedActivation,
     backward,
-    build_network,
     evaluate,
     forward,
 )
 from fpcheck.reference.arrays import as_floats, same_bits
-from fpcheck.reference.constructions.ranges import is_theorem_format
-from fpcheck.reference.networks.engine import is_narrow, nearby_blocks
 from fpcheck.reference.networks.exact_engine import pre_activations
 
 Rows = Sequence[Sequence[float]]
@@ -128,28 +125,10 @@ def test_engines_agree(network: Network, x: Rows, y: Rows) -> int:
 
 
 def formats_that_skip(scope: Scope) -> list[Cell]:
-    """By default, one for each way in which the skipping engine rounds."""
-    formats = scope.formats_or(["e4m3", "e4m3fn", "float16", "bfloat16"])
-    names = {fmt.name for fmt in formats if is_narrow(fmt)}
+    """By default, one for each way in which the dense engine rounds or finds σ."""
+    formats = scope.formats_or(["e4m3", "e4m3fn", "float16", "bfloat16", "float32", "float64"])
+    names = {fmt.name for fmt in formats}
     return [cell for cell in ranges.every_format(scope) if cell.format in names]
-
-
-@st.composite
-def networks_with_nearby_inputs(draw: st.DrawFn, activation: RoundedActivation) -> Case:
-    """A theorem's network on and beside its table, or any network on a few neighbours."""
-    fmt = activation.format
-    if is_theorem_format(fmt) and activation.name in THEOREM_ACTIVATIONS and draw(st.booleans()):
-        problem = draw(strategies.problems(activation, max_dimensions=2, max_size=5))
-        network = build_network(problem, draw(st.integers(7, 8)))
-        x = np.concatenate([problem.x, bystanders(problem)])
-        y = np.resize(problem.h, (len(x), 1))
-    else:
-        deep_networks = strategies.networks(activation).filter(lambda network: network.depth > 1)
-        *hidden, last = draw(deep_networks).layers
-        network = Network(activation, [*hidden, Layer.from_dense(last.dense()[:1], last.bias[:1])])
-        x = draw(strategies.neighbour_grids(fmt, dimensions=network.inputs))
-        y = draw(strategies.batches(fmt, len(x), 1))
-    return {"network": network, "x": x.tolist(), "y": y.tolist()}
 
 
 @for_all(
@@ -162,17 +141,35 @@ def networks_with_nearby_inputs(draw: st.DrawFn, activation: RoundedActivation) 
 def test_skipping(network: Network, x: Rows, y: Rows, block: int) -> int:
     """The engine that skips idle units gives the bits of the one that runs them all.
 
-    It counts the rows of the blocks that the skipping engine takes.
+    It is tried with all, some and no sums taken for long. It counts the rows that it takes.
     """
-    from fpcheck.reference.networks.skipping import Skipper  # numba takes a second to start
+    from fpcheck.reference.networks.skipping import Skipper, Tuning  # numba is slow to start
 
-    points, upstream, skipper = as_floats(x), as_floats(y), Skipper(network)
+    points = network.as_inputs(x)
+    upstream = network.as_upstream(y, points)
     dense, compared = np.hstack(evaluate(network, x, y, skip=False)), 0
-    for rows in nearby_blocks(points, upstream, block):
-        skipped = skipper.run(points[rows], upstream[rows], network.units + network.inputs)
-        if not skipped:
-            continue
-        got, expected = np.hstack(skipped), dense[rows]
-        witness = {"x": points[rows], "y": upstream[rows], "got": got, "expected": expected}
-        compared += require_rows(same_bits(got, expected), "wrong value or gradient", **witness)
+    for long_sum in (0, 4, network.stored_weights):
+        tuning = Tuning(block=block, long_sum=long_sum, most_share=1.0)
+        for rows, *passes in Skipper(network, points, upstream, tuning).blocks():
+            got, expected = np.hstack(passes), dense[rows]
+            witness = {"x": points[rows], "y": upstream[rows], "got": got, "expected": expected}
+            compared += require_rows(same_bits(got, expected), "wrong value or gradient", **witness)
     return compared
+
+
+@for_all("skipping", over=formats_that_skip, examples=15, cases=ranges_with_a_point)
+def test_bounds_on_the_activation(activation: RoundedActivation, x: Rows) -> int:
+    """The skipping engine's bounds over a range hold σ and σ′ at its ends and inside it."""
+    from fpcheck.reference.networks.remnants import Remnant
+
+    points, count = as_floats(x), len(x)
+    layers = [Layer.from_dense(np.eye(count), np.zeros(count)), Layer(count, [0, 0], [], [], [0])]
+    whole = Remnant.whole(Network(activation, layers), long_sum=count)
+    bounds = whole.bound_values(points[:, 0], points[:, -1])
+    low, high, slope_sizes, slope_signs, _ = np.array(bounds)[:, count:-1, None]
+    value, slope = activation.value_and_derivative(points)
+    holds = (low <= value) & (value <= high) & (np.abs(slope) <= slope_sizes)
+    holds &= slope_signs * np.copysign(1, slope) >= 0
+    may_not_be_finite = np.isinf(slope_sizes)
+    found = {"value": value, "slope": slope, "low": low, "high": high, "slope_size": slope_sizes}
+    return require_rows(holds | may_not_be_finite, "σ or σ′ is out of bounds", x=x, **found)

@@ -11,6 +11,7 @@
   and `infinite_inputs`.
 - The result: `rounded`, cached on disk by `tables`. `features` finds its kinks and poles.
 - For the engine, the theorems' six compiled: `closed_forms` with `closed_form_loops`.
+- Bounds over wide ranges, for the engine that skips: `cells` with `spans`.
 - With two inputs, or any rounding mode: `functions`. `allowances` says which results pass.
 """
 

@@ -15,6 +15,8 @@ from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.arithmetic.grids import grid_of
 from fpcheck.reference.arrays import AnyArray
 
+LEFT_TAIL = -2.0  # from here down, σ′ of each has one sign bit at every finite input
+
 _KIND_OF_FORMULA = {BUILT_IN[name]: kind for kind, name in enumerate(loops.NAMES)}
 _MOST_MANTISSA_BITS = 32  # with more, the error of the loops settles little
 # σ and σ′ are within 4·depth·exp(-depth) of their tails. From these depths on, that is under half
@@ -38,6 +40,14 @@ def _plan(activation: RoundedActivation) -> loops.Plan:
 
 def has_closed_form(activation: RoundedActivation) -> bool:
     return activation.definition.formula in _KIND_OF_FORMULA and activation.format.has_infinity
+
+
+def is_quick(activation: RoundedActivation) -> bool:
+    """Whether the loops settle nearly every entry."""
+    if not has_closed_form(activation):
+        return False
+    plan = _plan(activation)
+    return plan.kind == loops.RELU or plan.settles_curves
 
 
 def activate(activation: RoundedActivation, pre: AnyArray, values: AnyArray) -> None:

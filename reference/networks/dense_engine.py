@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fpcheck.reference.activations import RoundedActivation, closed_forms
+from fpcheck.reference.activations.rounded import MAX_TABLE_BITS
 from fpcheck.reference.arithmetic import rounding
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import AnyArray, Floats
@@ -62,6 +63,11 @@ def _table_by_leading_bits(activation: RoundedActivation) -> AnyArray:
     results[:, is_in_format] = activation.value_and_derivative(x[is_in_format])
     value_bits, slope_bits = results.view(np.uint32).astype(np.uint64)
     return np.asarray(value_bits | slope_bits << 32)
+
+
+def activates_quickly(activation: RoundedActivation) -> bool:
+    """Whether `activate` takes nanoseconds for a point on a curve, and not many microseconds."""
+    return activation.format.bits <= MAX_TABLE_BITS or closed_forms.is_quick(activation)
 
 
 def activate(activation: RoundedActivation, pre: AnyArray, values: AnyArray) -> None:

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpcheck.reference.activations.rounded import MAX_TABLE_BITS
 from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.arrays import AnyArray, Floats, Integers
 from fpcheck.reference.networks.network import Layer, Network
 
 Progress = Callable[[int], object]
 
-_SKIPPING_BLOCK = 512  # rows
-_WORTH_SKIPPING = 2**29  # rows times units
+_LEAST_SKIPPED_ROWS = 128
+# Rows times units, where σ costs about as much as a sum, and where it costs far more.
+_WORTH_SKIPPING, _WORTH_SKIPPING_SLOW_UNITS = 2**26, 2**19
 
 
 class Evaluation(NamedTuple):
@@ -45,22 +45,25 @@ def forward(network: Network, x: ArrayLike, *, progress: Progress | None = None)
     return values
 
 
-def is_narrow(fmt: Format) -> bool:
-    """Whether a format has tables and float32 as its working type, as `skipping` needs."""
-    return fmt.bits <= MAX_TABLE_BITS and fmt.exponent_bits <= 8 and fmt.mantissa_bits <= 10
+def _skipped_blocks(
+    network: Network, x: Floats, upstream: Floats
+) -> Iterator[tuple[Integers, Floats, Floats]]:
+    """The rows that the skipping engine takes, if the batch is large enough to try it."""
+    if len(x) < _LEAST_SKIPPED_ROWS or network.outputs > 1 or network.depth == 1:
+        return
+    from fpcheck.reference.networks.dense_engine import activates_quickly
 
+    is_quick = activates_quickly(network.activation)
+    if len(x) * network.units < (_WORTH_SKIPPING if is_quick else _WORTH_SKIPPING_SLOW_UNITS):
+        return
+    from fpcheck.reference.networks.skipping import Skipper, Tuning
 
-def nearby_blocks(x: Floats, upstream: Floats, size: int) -> Iterator[Integers]:
-    """The rows, in blocks that are close in x and whose upstream gradients share a sign bit."""
-    order = np.lexsort(x.T[::-1])
-    is_negative = np.signbit(upstream[order, 0])
-    yield from _blocks(order[~is_negative], size)
-    yield from _blocks(order[is_negative], size)
-
-
-def _is_worth_skipping(network: Network, rows: int) -> bool:
-    is_large = rows >= 4 * _SKIPPING_BLOCK and rows * network.units >= _WORTH_SKIPPING
-    return is_large and is_narrow(network.format) and network.outputs == 1 and network.depth > 1
+    tuning = Tuning(
+        block=96 if is_quick else 4,
+        long_sum=64 + 16 * network.inputs,  # longer than a gate that reads every coordinate
+        most_share=0.4 if is_quick else 0.9,  # with more, the dense engine is as fast
+    )
+    yield from Skipper(network, x, upstream, tuning).blocks()
 
 
 def evaluate(
@@ -89,19 +92,14 @@ def evaluate(
         if progress:
             progress(len(block))
 
-    if skip and _is_worth_skipping(network, len(x)):
-        from fpcheck.reference.networks.skipping import Skipper
-
-        network.activation.table()
-        skipper = Skipper(network)
-        most_active = network.units * 2 // 3  # with more, the dense engine is as fast
-        for block in nearby_blocks(x, upstream, _SKIPPING_BLOCK):
-            passes = skipper.run(x[block], upstream[block], most_active)
-            if passes is not None:
-                record(block, *passes)
-    engine = DenseEngine(network, len(x))
-    for block in _blocks(np.flatnonzero(~is_done), engine.lanes):
-        record(block, engine.forward(x[block]), engine.backward(upstream[block]))
+    if skip:
+        for skipped in _skipped_blocks(network, x, upstream):
+            record(*skipped)
+    left = np.flatnonzero(~is_done)
+    if len(left):
+        engine = DenseEngine(network, len(left))
+        for block in _blocks(left, engine.lanes):
+            record(block, engine.forward(x[block]), engine.backward(upstream[block]))
     return result
 
 

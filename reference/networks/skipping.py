@@ -1,283 +1,111 @@
-"""Running a block of nearby inputs on only those units that can tell them apart.
+"""Running a large batch on only those units that can tell its rows apart.
 
-Intervals over the block show which units keep one value, and which are *connected*: joined to the
-input by slopes that may not be 0. The units that vary or are connected, and that the output reads
-through others of their kind, are *active* and are run. Of the rest it is proved that no value or
-gradient is ∞ or NaN, and that the sign of a zero cannot reach the result. Where a proof fails, the
-block is declined. So a result is the dense engine's, bit for bit.
+The rows are split into ever smaller boxes, and each box narrows the remnant of the box around it.
+Where a remnant is about as small as its share of the rows, as in a table's network, each round of
+splits costs a few passes over the network, and the rounds grow as the logarithm of the rows.
 
-Lists here have one entry for each *level*: the input is level 0, and layer k gives level k + 1.
+A row whose result is not proved to be the dense engine's, bit for bit, is left to that engine.
 """
 
-from functools import lru_cache
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fpcheck.reference.activations import RoundedActivation
-from fpcheck.reference.arithmetic import rounding
-from fpcheck.reference.arrays import AnyArray, Floats, Integers, Mask
-from fpcheck.reference.networks import kernels, skipping_kernels
-from fpcheck.reference.networks.dense_engine import BLOCK_BYTES, activate, unused_float32_bits
-from fpcheck.reference.networks.network import Layer, Network
+from fpcheck.reference.arrays import Floats, Integers
+from fpcheck.reference.networks.dense_engine import BLOCK_BYTES
+from fpcheck.reference.networks.network import Network
+from fpcheck.reference.networks.remnants import Box, Remnant
+from fpcheck.reference.networks.step_bounds import with_step_bounds
+from fpcheck.reference.networks.zero_signs import ZeroSigns
+
+_PARTS = 4  # of one split
+_MOST_SPLITS = 64  # in a row
+_MOST_LANES = 64
+_BYTES_PER_LANE = 32  # for each unit of a remnant
 
 
-class RangeTable(NamedTuple):
-    """The extremes of σ and σ′ over any range of a format's values, in two look-ups.
+class Tuning(NamedTuple):
+    """These change the speed, and which rows are left to the dense engine, but no result."""
 
-    `places` gives the place of a value in ascending order, from the leading bits of its float32.
-    `maxima[k, i]` holds five maxima over the 2^k values from place i: of -σ, σ and |σ′|, and of
-    whether σ′ is without and with a sign bit. Where σ or σ′ is not finite, the first three are ∞.
-    """
-
-    places: AnyArray
-    maxima: AnyArray
+    block: int  # so many rows are run without another split
+    long_sum: int  # the constants of a sum with more terms are folded into runs
+    most_share: float  # a remnant with a larger share of the network is not run
 
 
-@lru_cache(maxsize=2)
-def _range_table(activation: RoundedActivation) -> RangeTable:
-    fmt = activation.format
-    x = fmt.values()
-    if fmt.has_infinity:
-        x = np.concatenate([[-np.inf], x, [np.inf]])
-    value, slope = activation.value_and_derivative(x)
-    value, slope = np.append(value, np.nan), np.append(slope, np.nan)  # the last place is NaN's
-    is_signed = np.signbit(slope)
-    windows = np.stack([-value, value, np.abs(slope), ~is_signed, is_signed], axis=1)
-    windows[~(np.isfinite(value) & np.isfinite(slope))] = np.inf, np.inf, np.inf, 1, 1
-    maxima = np.empty((len(windows).bit_length(), *windows.shape), np.float32)
-    for k in range(len(maxima)):
-        maxima[k] = windows
-        width = 1 << k
-        windows[:-width] = np.maximum(windows[:-width], windows[width:])
-    unused_bits = unused_float32_bits(fmt)
-    places = np.full(1 << (32 - unused_bits), len(x) // 2, np.int32)  # -0 keeps the place of 0
-    places[x.astype(np.float32).view(np.uint32) >> unused_bits] = np.arange(len(x))
-    return RangeTable(places=places, maxima=maxima)
-
-
-class _Float32Layer(NamedTuple):
-    """A layer's arrays, in the order in which the compiled loops take them."""
-
-    indptr: Integers
-    indices: Integers
-    weights: AnyArray
-    bias: AnyArray
-
-
-def _in_float32(layer: Layer) -> _Float32Layer:
-    return _Float32Layer(
-        indptr=layer.indptr,
-        indices=layer.indices,
-        weights=layer.weights.astype(np.float32),
-        bias=layer.bias.astype(np.float32),
-    )
-
-
-class _LevelBounds(NamedTuple):
-    """A level's units over a block. Bounds on a unit that may not be finite hold where it is."""
-
-    values: AnyArray  # (units, 2): low, high
-    slopes: AnyArray  # (units, 2): the most |σ′|, and its sign where that is known
-    is_connected: Mask
-    may_not_be_finite: Mask
-
-
-class _ActiveUnits(NamedTuple):
-    """The units of a level that are run, and the constant values of the others."""
+class Block(NamedTuple):
+    """Some rows of the batch, with their outputs and input gradients."""
 
     rows: Integers
-    slots: AnyArray  # each unit's place in `rows`, or -1
-    constants: AnyArray
+    values: Floats
+    gradients: Floats
 
 
-def _active_units(is_active: Mask, constants: AnyArray) -> _ActiveUnits:
-    rows = np.flatnonzero(is_active)
-    slots = np.full(len(is_active), -1, np.int32)
-    slots[rows] = np.arange(len(rows))
-    return _ActiveUnits(rows=rows, slots=slots, constants=np.ascontiguousarray(constants))
+def _split(x: Floats, rows: Integers, turn: int) -> list[Integers]:
+    """Parts of about one size whose boxes do not meet. The coordinates that vary take turns."""
+    points = x[rows]
+    varying = np.flatnonzero(points.min(axis=0) < points.max(axis=0))
+    if len(varying) == 0:
+        return [rows]
+    column = points[:, varying[turn % len(varying)]]
+    order = column.argsort(kind="stable")
+    column = column[order]
+    quantiles = column[len(rows) * np.arange(1, _PARTS) // _PARTS]
+    cuts = np.unique(column.searchsorted(quantiles))
+    if cuts[-1] == 0:  # most rows have the least value
+        cuts = column.searchsorted(column[:1], side="right")
+    return np.split(rows[order], cuts[cuts > 0])
 
 
 class Skipper:
-    """For a network of one output and two or more layers, in a format that `is_narrow`."""
+    """For one batch, and a network of one output and two or more layers."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
-        self.format = network.format
-        _, self.rule = rounding.working_type_and_rule(self.format)
-        self.layers = [_in_float32(layer) for layer in network.layers]
-        self.transposed = [_in_float32(layer.transposed) for layer in network.layers]
+    def __init__(self, network: Network, x: Floats, upstream: Floats, tuning: Tuning) -> None:
+        self.network, self.x, self.upstream, self.tuning = network, x, upstream, tuning
+        self.finite_rows = np.flatnonzero(np.isfinite(np.hstack([x, upstream])).all(axis=1))
+        self.whole = Remnant.whole(network, tuning.long_sum)
+        has_steps = (np.diff(network.layers[0].indptr) == 1).any()
+        # With one input, a gate reads too few steps for their dips to matter.
+        if has_steps and network.inputs > 1 and len(self.finite_rows) > 1:
+            self.whole = with_step_bounds(self.whole, network, x[self.finite_rows])
 
-    def run(self, x: Floats, y: Floats, most_active: int) -> tuple[AnyArray, AnyArray] | None:
-        """The outputs and gradients of a block, or None if it is declined.
+    def blocks(self) -> Iterator[Block]:
+        """The rows that are proved, a few at a time."""
+        if len(self.finite_rows):
+            yield from self._descend(self.whole, None, self.finite_rows, turn=0)
 
-        The upstream gradients `y` must share their sign bit.
-        """
-        if not (np.isfinite(x).all() and np.isfinite(y).all()):
-            return None
-        bounds = self._bound(x)
-        active = self._choose(bounds)
-        if sum(len(level.rows) for level in active) > most_active:
-            return None
-        peaks = [np.zeros(len(level.rows), np.float32) for level in active]
-        outputs, gradients = self._run_block(active, x, y, peaks)
-        if not all(np.isfinite(level).all() for level in peaks):
-            return None
-        # The active sums give every zero as +0, so a zero that might be -0 declines the block.
-        is_never_minus_zero = self._bound_gradients(bounds, active, peaks, y)
-        if is_never_minus_zero is None or ((gradients == 0) & ~is_never_minus_zero).any():
-            return None
-        if np.signbit(self.network.layers[-1].bias[0]) and (outputs == 0).any():
-            return None
-        return outputs, gradients
+    def _box(self, rows: Integers) -> Box:
+        return Box.around(self.x[rows], self.upstream[rows])
 
-    def _bound(self, x: Floats) -> list[_LevelBounds]:
-        """Bounds on the input and on each hidden level."""
-        box = np.stack([x.min(axis=0), x.max(axis=0)], axis=1).astype(np.float32)
-        everywhere = np.ones(len(box), bool)  # with both flags set, every input is active
-        levels = [
-            _LevelBounds(
-                values=box, slopes=box, is_connected=everywhere, may_not_be_finite=everywhere
-            )
-        ]
-        for layer in self.layers[:-1]:
-            levels.append(self._bound_layer(layer, levels[-1]))
-        return levels
+    def _descend(
+        self, outer: Remnant, outer_signs: ZeroSigns | None, rows: Integers, turn: int
+    ) -> Iterator[Block]:
+        for part in _split(self.x, rows, turn):
+            box = self._box(part)
+            remnant = outer.within(box)
+            signs = ZeroSigns(self.network, self.whole, box, outer_signs)
+            can_split = len(part) > self.tuning.block and (box.low < box.high).any()
+            if can_split and turn < _MOST_SPLITS and self._will_shrink(remnant, outer, part):
+                yield from self._descend(remnant, signs, part, turn + 1)
+            elif remnant.size <= self.tuning.most_share * self.whole.size:
+                yield from self._run(remnant, signs, part)
 
-    def _bound_layer(self, layer: _Float32Layer, below: _LevelBounds) -> _LevelBounds:
-        sums, values, slopes = np.empty((3, len(layer.bias), 2), np.float32)
-        reads_connected = np.empty(len(sums), bool)
-        skipping_kernels.bound_sums(
-            *layer, below.values, below.is_connected, sums, reads_connected, self.rule
-        )
-        table = _range_table(self.network.activation)
-        skipping_kernels.bound_activations(
-            sums, table.places, unused_float32_bits(self.format), table.maxima, values, slopes
-        )
-        may_not_be_finite = np.isinf(slopes[:, 0])
-        values[may_not_be_finite] = -self.format.largest, self.format.largest
-        return _LevelBounds(
-            values=values,
-            slopes=slopes,
-            is_connected=reads_connected & (slopes[:, 0] != 0),
-            may_not_be_finite=may_not_be_finite,
-        )
+    def _will_shrink(self, remnant: Remnant, outer: Remnant, rows: Integers) -> bool:
+        """Whether the last split paid, or else the remnant of one row is much smaller."""
+        if remnant.size <= outer.size * 3 / 4:
+            return True
+        return remnant.within(self._box(rows[[len(rows) // 2]])).size <= remnant.size * 3 / 4
 
-    def _choose(self, bounds: list[_LevelBounds]) -> list[_ActiveUnits]:
-        """The active units of every level, found from the output down."""
-        active = [_active_units(np.ones(1, bool), np.zeros(1, np.float32))]
-        for layer, level in zip(reversed(self.layers), reversed(bounds), strict=True):
-            is_read = np.zeros(len(level.values), bool)
-            skipping_kernels.mark_sources(layer.indptr, layer.indices, active[-1].rows, is_read)
-            low, high = level.values.T
-            matters = is_read & (level.is_connected | (low != high))
-            active.append(_active_units(matters | level.may_not_be_finite, low))
-        return active[::-1]
-
-    def _run_block(
-        self, active: list[_ActiveUnits], x: Floats, y: Floats, peaks: list[AnyArray]
-    ) -> tuple[AnyArray, AnyArray]:
-        """Both passes on the active units, for as many rows at a time as fit in memory.
-
-        `peaks` takes the most |gradient| of each active unit, or NaN if its value is not finite.
-        """
-        bytes_per_lane = 4 * sum(len(level.rows) for level in active)
-        lanes = max(BLOCK_BYTES // bytes_per_lane // 32 * 32, 8)
-        outputs, gradients = [], []
-        for start in range(0, len(x), lanes):
-            rows = slice(start, start + lanes)
-            output, slopes = self._forward(active, x[rows], peaks)
-            outputs.append(output)
-            gradients.append(self._backward(active, y[rows], slopes, peaks))
-            del slopes  # before the next rows take as much memory again
-        return np.concatenate(outputs), np.concatenate(gradients)
-
-    def _sums(
-        self, layer: _Float32Layer, target: _ActiveUnits, source: _ActiveUnits, values: AnyArray
-    ) -> AnyArray:
-        sums = np.empty((len(target.rows), values.shape[1]), np.float32)
-        skipping_kernels.active_sums(
-            *layer, target.rows, source.slots, source.constants, values, sums, self.rule
-        )
-        return sums
-
-    def _forward(
-        self, active: list[_ActiveUnits], x: Floats, peaks: list[AnyArray]
-    ) -> tuple[AnyArray, dict[int, AnyArray]]:
-        """The outputs, and the slopes of each hidden level."""
-        values = np.array(x.T, np.float32, order="C")
-        slopes = {}
-        for level, layer in enumerate(self.layers[:-1], start=1):
-            pre = self._sums(layer, active[level], active[level - 1], values)
-            values = np.empty_like(pre)
-            activate(self.network.activation, pre.ravel(), values.ravel())
-            slopes[level] = pre  # `activate` has put them there
-            peaks[level][~np.isfinite(values).all(axis=1)] = np.nan
-        return self._sums(self.layers[-1], active[-1], active[-2], values).T, slopes
-
-    def _backward(
-        self,
-        active: list[_ActiveUnits],
-        y: Floats,
-        slopes: dict[int, AnyArray],
-        peaks: list[AnyArray],
-    ) -> AnyArray:
-        """The input gradients. A unit that is not active passes back a gradient of 0."""
-        gradient = np.array(y.T, np.float32, order="C")
-        for level in reversed(range(self.network.depth)):
-            above = active[level + 1]
-            above = above._replace(constants=np.zeros(len(above.slots), np.float32))
-            gradient = self._sums(self.transposed[level], active[level], above, gradient)
-            if level > 0:
-                kernels.multiply_into(gradient.ravel(), slopes[level].ravel(), self.rule, False)
-                np.maximum(peaks[level], np.abs(gradient).max(axis=1), out=peaks[level])
-        return gradient.T
-
-    def _bound_gradients(
-        self,
-        bounds: list[_LevelBounds],
-        active: list[_ActiveUnits],
-        peaks: list[AnyArray],
-        y: Floats,
-    ) -> Mask | None:
-        """For each input, whether its gradient is never -0. None if a gradient may not be finite.
-
-        Down the levels, `sizes` bounds each unit's |gradient|, and `signs` has its sign or 0.
-        """
-        sizes = np.array([np.abs(y).max()], np.float32)
-        signs = np.copysign(1, y[0]).astype(np.int8)
-        for level in reversed(range(1, self.network.depth)):
-            sizes, is_never_minus_zero = self._bound_backward_sums(level, sizes, signs)
-            if level == self.network.depth - 1:  # each sum is one term, whose sign is known
-                sum_signs = np.where(is_never_minus_zero, 1, -1)
-            else:  # only the sign of a sum that is surely +0 is known
-                sum_signs = np.where(is_never_minus_zero & (sizes == 0), 1, 0)
-            slope_sizes, slope_signs = bounds[level].slopes.T
-            signs = (sum_signs * slope_signs).astype(np.int8)
-            kernels.multiply_into(sizes, np.ascontiguousarray(slope_sizes), self.rule, False)
-            # Every gradient that an active, connected unit takes in was run, so its peak is exact.
-            rows = active[level].rows
-            is_exact = bounds[level].is_connected[rows]
-            sizes[rows[is_exact]] = peaks[level][is_exact]
-            if not np.isfinite(sizes).all():
-                return None
-        return self._bound_backward_sums(0, sizes, signs)[1]
-
-    def _bound_backward_sums(
-        self, level: int, sizes: AnyArray, signs: AnyArray
-    ) -> tuple[AnyArray, Mask]:
-        """From the level above: the most |sum| into each unit, and whether it is never -0."""
-        layer = self.transposed[level]
-        sums = np.empty(len(layer.bias), np.float32)
-        is_never_minus_zero = np.empty(len(layer.bias), bool)
-        skipping_kernels.bound_gradients(
-            layer.indptr,
-            layer.indices,
-            layer.weights,
-            sizes,
-            signs,
-            sums,
-            is_never_minus_zero,
-            self.rule,
-        )
-        return sums, is_never_minus_zero
+    def _run(self, remnant: Remnant, signs: ZeroSigns, rows: Integers) -> Iterator[Block]:
+        fitting = BLOCK_BYTES // (_BYTES_PER_LANE * len(remnant.units.bias))
+        lanes = min(max(fitting, 1), _MOST_LANES)
+        for start in range(0, len(rows), lanes):
+            block = rows[start : start + lanes]
+            values, gradients, is_proved = remnant.run(self.x[block], self.upstream[block])
+            if self.network.format.has_negative_zero:
+                if np.signbit(self.network.layers[-1].bias[0]):
+                    is_proved &= values[:, 0] != 0
+                is_zero = (gradients == 0) & is_proved[:, None]
+                is_negative = np.signbit(self.upstream[block, 0])
+                is_proved &= ~signs.unproved(is_zero, is_negative).any(axis=1)
+            yield Block(block[is_proved], values[is_proved], gradients[is_proved])

@@ -17,10 +17,9 @@ from fpcheck.reference.constructions.flat_tail import (
     selectors,
     support,
 )
-from fpcheck.reference.networks import dense_engine, kernels, skipping
+from fpcheck.reference.networks import dense_engine, kernels, remnants
 
 ELU = get_activation("elu", "e4m3")
-REAL_BOUND = skipping.Skipper._bound
 
 
 def wrap(target, name, change):
@@ -72,6 +71,12 @@ def flattened(monkeypatch):
     monkeypatch.setattr(ELU, "at", flat.at)
 
 
+def boxes_of_one_row(monkeypatch):
+    real = remnants.Box.around
+    monkeypatch.setattr(remnants.Box, "around", lambda x, upstream: real(x[:1], upstream))
+
+
+halved_maxima = wrap(remnants, "cells_of", lambda cells, _: cells._replace(maxima=cells.maxima / 2))
 no_gradients = wrap(builders, "gradient_terms", lambda terms, *_: [])
 halved_values = wrap(
     builders, "value_terms", lambda terms, *_: [(u, w / 2) for u, w in terms if abs(w) > 0.1]
@@ -109,11 +114,8 @@ FAULTS = [
         wrap(detectors, "place_step", lambda step, *_: step and (step[0], 0.0)),
     ),
     (test_theorems.test_least_depth_of_a_grid, wrap(detectors, "place_step", lambda *_: None)),
-    (
-        test_networks.test_skipping,
-        wrap(skipping.Skipper, "_bound", lambda _, self, x: REAL_BOUND(self, x[:1])),
-    ),
-    (test_networks.test_skipping, wrap(skipping.Skipper, "_bound_gradients", lambda *_: np.True_)),
+    (test_networks.test_skipping, boxes_of_one_row),
+    (test_networks.test_bounds_on_the_activation, halved_maxima),
     (test_theorems.test_theorem_3_2, one_loss),
     (test_theorems.test_theorem_3_2, unwiped),
     (test_theorems.test_theorem_3_2_on_every_gradient, one_loss),

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 from fpcheck.reference import BadInput, Format, Problem, RoundedActivation
 from fpcheck.reference.arrays import Floats
 from fpcheck.support.numerals import read_number
+from fpcheck.support.progress import progress_bar
 from fpcheck.support.refusals import errors_about
 from fpcheck.tables.csv_files import read_csv
 from fpcheck.tables.decimal_marks import find_decimal_mark
@@ -57,9 +59,11 @@ class _Columns:
 
     def read(self, quantity: str) -> Floats:
         """The quantity's rounded values, with the shape (rows, columns)."""
-        return np.array([self._read_column(name) for name in self.names(quantity)]).T
+        names = self.names(quantity)
+        with progress_bar(f"reading {quantity}", len(names) * len(self.rows)) as progress:
+            return np.array([self._read_column(name, progress) for name in names]).T
 
-    def _read_column(self, name: str) -> list[float]:
+    def _read_column(self, name: str, progress: Callable[[int], object]) -> list[float]:
         index = self.header.index(name)
         exact_values, rounded_values = [], []
         for line, row in self.rows.items():
@@ -74,6 +78,7 @@ class _Columns:
                 self._numbers_changed += 1
             exact_values.append(exact)
             rounded_values.append(rounded)
+            progress(1)
         self._exact_columns[name] = exact_values
         return rounded_values
 

@@ -1,7 +1,7 @@
 """The compiled loops of `closed_forms`.
 
-They work in float64 from + - * / alone, with the series of `elementary` and within its error. An
-entry is *settled* if both ends of that error round to the same value.
+They work in float64 from + - * / alone, with the series of `elementary`. An entry is
+*settled* if both ends of its error round to the same value.
 """
 
 import math
@@ -17,7 +17,9 @@ from fpcheck.reference.arrays import AnyArray
 NAMES = ("relu", "elu", "gelu", "swish", "sigmoid", "tanh")
 RELU, _ELU, _GELU, _SWISH, _SIGMOID, _TANH = range(len(NAMES))
 
-_ERROR = 2.0**-37  # relative to the sum of the terms' sizes
+# Relative to the sum of the terms' sizes. `_decay` is within 2^-50, and a few roundings follow it.
+# GELU loses 8 bits more where 1/2 cancels, or in the rounding of x².
+_ERROR, _ERROR_OF_GELU = 2.0**-45, 2.0**-37
 _TINY = 2.0**-60  # below this size, no format tells σ from the first term of its series
 
 # ln 2 in two parts. The first has 32 bits, so its product with any exponent is exact.
@@ -110,10 +112,10 @@ def _near_zero(kind: int, x: float, least_normal: float) -> tuple[float, float]:
 
 
 @inlined
-def _settled(number: float, size: float, grid: Grid) -> Any:
+def _settled(number: float, error: float, grid: Grid) -> Any:
     """What all numbers within the error round to, or NaN."""
-    low = round_to_nearest(number - size * _ERROR, grid)
-    high = round_to_nearest(number + size * _ERROR, grid)
+    low = round_to_nearest(number - error, grid)
+    high = round_to_nearest(number + error, grid)
     return low if low == high and np.signbit(low) == np.signbit(high) else math.nan
 
 
@@ -130,8 +132,9 @@ def _entries(x: float, plan: Plan) -> tuple[float, float]:
     if not plan.settles_curves:
         return _near_zero(kind, x, plan.least_normal)
     value, first, second = _on_curve(kind, x, depth)
-    slope = _settled(first + second, abs(first) + abs(second), plan.grid)
-    return _settled(value, abs(value), plan.grid), slope
+    error = _ERROR_OF_GELU if kind == _GELU else _ERROR
+    slope = _settled(first + second, error * (abs(first) + abs(second)), plan.grid)
+    return _settled(value, error * abs(value), plan.grid), slope
 
 
 @compiled

@@ -59,7 +59,7 @@ def _skipped_blocks(
     from fpcheck.reference.networks.skipping import Skipper, Tuning
 
     tuning = Tuning(
-        block=96 if is_quick else 4,
+        block=max(96 // network.inputs, 24) if is_quick else 4,
         long_sum=64 + 16 * network.inputs,  # longer than a gate that reads every coordinate
         most_share=0.4 if is_quick else 0.9,  # with more, the dense engine is as fast
     )

@@ -116,6 +116,7 @@ class _Shared:
         self.rule = _rule_in_float64(activation.format)
         self.working_type, _ = rounding.working_type_and_rule(activation.format)
         self.cells = cells_of(activation)
+        self._workspace = np.empty(0)
         self.runs = Runs(
             sources=np.empty(0, np.int64),
             weights=np.empty(0),
@@ -131,6 +132,11 @@ class _Shared:
             links=_with_room(links, runs),
             memory=_with_room(memory, runs),
         )
+
+    def workspace(self, units: int, lanes: int) -> Floats:
+        """Three arrays that every run reuses, as fresh memory costs more than the arithmetic."""
+        self._workspace = _with_room(self._workspace, 3 * units * lanes)
+        return self._workspace[: 3 * units * lanes].reshape(3, units, lanes)
 
     def value_and_slope(self, pre: Floats) -> tuple[AnyArray, AnyArray]:
         slopes = pre.astype(self.working_type)
@@ -225,17 +231,30 @@ class Remnant:
         kept = kept._replace(sources=kept.sources[:terms], weights=kept.weights[:terms])
         return Remnant(kept, shared, run_count=run_count, run_terms=self.run_terms + long_terms)
 
-    def run(self, x: Floats, upstream: Floats) -> Passes:
-        """Both passes on rows in its box."""
-        units, shared, inputs = self.units, self.shared, x.shape[1]
-        values, slopes, gradients = np.zeros((3, len(units.bias), len(x)))
-        values[:inputs] = x.T
+    def _forward(self, x: Floats, values: Floats, slopes: Floats) -> None:
+        units, shared = self.units, self.shared
+        values[: x.shape[1]] = x.T
         for level, rows in self._hidden_levels():
             kernels.run_sums(units, shared.runs, level, values, shared.rule)
             values[rows], slopes[rows] = shared.value_and_slope(values[rows])
         kernels.run_sums(units, shared.runs, len(units.level_starts) - 2, values, shared.rule)
+
+    def run(self, x: Floats, upstream: Floats) -> Passes:
+        """Both passes on rows in its box."""
+        units, shared, inputs = self.units, self.shared, x.shape[1]
+        values, slopes, gradients = shared.workspace(len(units.bias), len(x))
+        if (x == x[0]).all():  # several upstream gradients at one point share a forward pass
+            one_lane = np.zeros((2, len(units.bias), 1))
+            self._forward(x[:1], *one_lane)
+            values[:], slopes[:] = one_lane
+        else:
+            self._forward(x, values, slopes)
+        gradients[:] = 0.0
         slopes[-1], gradients[-1] = 1.0, upstream[:, 0]
-        excesses = np.zeros(len(x), np.int64)
-        kernels.run_gradients(units, slopes, gradients, excesses, shared.rule)
-        is_checked = np.isfinite(values[:-1]).all(axis=0) & (excesses == 0)
-        return Passes(values=values[-1:].T, gradients=gradients[:inputs].T, is_checked=is_checked)
+        failures = np.zeros(len(x), np.int64)
+        kernels.run_gradients(units, values, slopes, gradients, failures, shared.rule)
+        return Passes(
+            values=values[-1:].T.copy(),
+            gradients=gradients[:inputs].T.copy(),
+            is_checked=failures == 0,
+        )

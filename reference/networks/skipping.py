@@ -30,7 +30,7 @@ class Tuning(NamedTuple):
 
     block: int  # so many rows are run without another split
     long_sum: int  # the constants of a sum with more terms are folded into runs
-    most_share: float  # a remnant with a larger share of the network is not run
+    most_share: float  # with a larger share of the network, a remnant is not worth running
 
 
 class Block(NamedTuple):
@@ -84,10 +84,12 @@ class Skipper:
             box = self._box(part)
             remnant = outer.within(box)
             signs = ZeroSigns(self.network, self.whole, box, outer_signs)
-            can_split = len(part) > self.tuning.block and (box.low < box.high).any()
+            is_large, is_point = len(part) > self.tuning.block, (box.low == box.high).all()
+            shares_a_forward_pass = is_large and is_point
+            can_split = is_large and not is_point
             if can_split and turn < _MOST_SPLITS and self._will_shrink(remnant, outer, part):
                 yield from self._descend(remnant, signs, part, turn + 1)
-            elif remnant.size <= self.tuning.most_share * self.whole.size:
+            elif shares_a_forward_pass or remnant.size <= self.tuning.most_share * self.whole.size:
                 yield from self._run(remnant, signs, part)
 
     def _will_shrink(self, remnant: Remnant, outer: Remnant, rows: Integers) -> bool:

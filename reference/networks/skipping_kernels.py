@@ -284,11 +284,13 @@ def copy_terms(
 
 @compiled
 def run_sums(units: Units, runs: Runs, level: int, values: AnyArray, rule: Rule) -> None:
-    """Put a level's sums in its rows of the (units, lanes) `values`, which are 0. A zero is +0."""
+    """Put a level's sums in its rows of the (units, lanes) `values`. A zero is +0."""
     level_starts, indptr, sources, weights, bias = units[:5]
     lanes = values.shape[1]
     for row in range(level_starts[level], level_starts[level + 1]):
         unit = np.uint64(row)
+        for lane in range(lanes):
+            values[unit, lane] = 0.0
         for term in range(indptr[unit], indptr[row + 1] + 1):
             source, weight = CONSTANT, bias[unit]  # the last term
             if term < indptr[row + 1]:
@@ -311,21 +313,31 @@ def run_sums(units: Units, runs: Runs, level: int, values: AnyArray, rule: Rule)
 
 @compiled
 def run_gradients(
-    units: Units, slopes: AnyArray, gradients: AnyArray, excesses: AnyArray, rule: Rule
+    units: Units,
+    values: AnyArray,
+    slopes: AnyArray,
+    gradients: AnyArray,
+    failures: AnyArray,
+    rule: Rule,
 ) -> None:
     """From the output's row of the (units, lanes) `gradients` to all others, which start at 0.
 
-    `excesses` counts for each lane the gradients that are NaN or past their limits.
+    `failures` counts for each lane the units whose value is not finite, or whose gradient is not
+    within its limit.
     """
     level_starts, indptr, sources, weights, _, limits = units[:6]
     lanes = gradients.shape[1]
     for level in range(len(level_starts) - 2, 0, -1):
         for row in range(level_starts[level], level_starts[level + 1]):
             unit, limit = np.uint64(row), limits[row]
+            passing_lanes = 0
             for lane in range(lanes):
                 gradient = multiply(gradients[unit, lane], slopes[unit, lane], rule)
                 gradients[unit, lane] = gradient
-                excesses[lane] += not abs(gradient) <= limit
+                failures[lane] += not ((abs(gradient) <= limit) & np.isfinite(values[unit, lane]))
+                passing_lanes += gradient != 0
+            if passing_lanes == 0:
+                continue
             for term in range(indptr[row], indptr[row + 1]):
                 if sources[term] < 0:
                     continue

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fpcheck.props.every_table.linking import Linker
-from fpcheck.props.every_table.outlines import Made, Row, expected_outline
+from fpcheck.props.every_table.outlines import BUILD_OPTIONS, Row, expected_outline
 from fpcheck.props.every_table.recording import DEPTH, Recorder, Unit
 from fpcheck.props.every_table.suspects import Broken, failure_text
 from fpcheck.props.every_table.tables import Tables
-from fpcheck.reference import Layer, Network, Problem, build_network
+from fpcheck.reference import Layer, Network, Problem, build_network, evaluate
 from fpcheck.reference.arrays import Floats, Integers
 from fpcheck.reference.constructions.flat_tail.detectors import signal_level
 
@@ -40,8 +40,8 @@ def _assembled(tables: Tables, recorder: Recorder, rows: list[Row]) -> list[list
 def _link(linker: Linker, results: list[list[int]], gadget: str, arguments: list[Any]) -> list[int]:
     recorder = linker.recorder
 
-    def units_of(*made: Made) -> list[int]:
-        return [index for gadget in made for index in results[gadget.place]]
+    def units_of(*places: int) -> list[int]:
+        return [index for place in places for index in results[place]]
 
     if gadget == "gradient circuit":
         z, _, g, _ = arguments
@@ -109,7 +109,7 @@ def _rows_of(
     return [Row(*numbers) for numbers in np.column_stack([z, f, h, g]).tolist()]
 
 
-def _whole_lines(tables: Tables) -> Iterator[list[Row]]:
+def _sample_tables(tables: Tables) -> Iterator[list[Row]]:
     count = len(set(tables.z))
     if count > _MOST_POINTS_IN_EVERY_ORDER:
         orders: Iterable[Integers] = [np.arange(count)]
@@ -120,6 +120,9 @@ def _whole_lines(tables: Tables) -> Iterator[list[Row]]:
         yield _rows_of(tables, order, number)
     for number, shares in enumerate(_SHARES_OF_ZEROS):
         yield _rows_of(tables, np.arange(count), number, *shares)
+    for length in range(1, min(count, _MOST_POINTS_IN_EVERY_ORDER)):
+        some = np.random.default_rng(length).choice(count, length, replace=False)
+        yield _rows_of(tables, some, length)
 
 
 def problem_of(tables: Tables, rows: list[Row]) -> Problem:
@@ -127,15 +130,29 @@ def problem_of(tables: Tables, rows: list[Row]) -> Problem:
     return Problem(tables.activation, z, f, h, g)
 
 
+def _fault_in(
+    rows: list[Row], tables: Tables, recorder: Recorder, options: dict[str, Any]
+) -> str | None:
+    problem = problem_of(tables, rows)
+    network = build_network(problem, **options)
+    if not is_assembly(network, rows, tables, recorder):
+        return "a network is made of its gadgets' fragments"
+    # This follows from the rest of the proof, and so guards against a fault in that.
+    values, gradients = evaluate(network, problem.x, problem.h[:, None])
+    if (values[:, 0] != problem.f).any() or (gradients != problem.g).any():
+        return "a network gives its table"
+    return None
+
+
 def check_assemblies(tables: Tables) -> Iterator[int]:
-    """On tables of the whole line. On a short line, each point comes right after each other one."""
+    """On tables of the whole line, and of each shorter length up to 255 rows.
+
+    On a short line, each point comes right after each other one.
+    """
     recorder = Recorder(tables.points)
-    for rows in _whole_lines(tables):
+    for rows, options in zip(_sample_tables(tables), cycle(BUILD_OPTIONS), strict=False):
         try:
-            if is_assembly(build_network(problem_of(tables, rows)), rows, tables, recorder):
-                cause = None
-            else:
-                cause = "a network is made of its gadgets' fragments"
+            cause = _fault_in(rows, tables, recorder, options)
         except Exception as error:
             cause = failure_text(error)
         if cause:

@@ -46,7 +46,9 @@ class Contracts:
         }
         for start in range(0, len(self._gradients), _GRADIENTS_OF_A_CHECK):
             gradients = self._gradients[start : start + _GRADIENTS_OF_A_CHECK]
-            checks[f"inner gates from g = {gradients[0]:g}"] = self.inner_gates(gradients)
+            checks[f"inner gates for g from {min(gradients):g} to {max(gradients):g}"] = (
+                self.inner_gates(gradients)
+            )
         return checks
 
     def _batches(

@@ -6,7 +6,6 @@ pre-activation that z then has. That takes few values.
 
 import random
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from fpcheck.props.every_table.recording import (
     standing_in,
 )
 from fpcheck.props.every_table.suspects import Malformed
+from fpcheck.props.every_table.symbols import Opaque
 from fpcheck.props.every_table.tables import Tables
 from fpcheck.reference.arithmetic.operations import add, multiply
 from fpcheck.reference.constructions.flat_tail import gradients
@@ -27,11 +27,11 @@ from fpcheck.reference.constructions.flat_tail.operating_points import Operating
 _SAMPLED_POINTS = 4  # for each weight, beside both ends of the line
 
 
-class _Bias(NamedTuple):
+class _Bias(Opaque):
     """Stands for the bias that takes weight⊗z to `pre`."""
 
-    weight: float
-    pre: float
+    def __init__(self, weight: float, pre: float) -> None:
+        self.weight, self.pre = weight, pre
 
 
 class _NotesAtZero(Notes):

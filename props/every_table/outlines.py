@@ -5,8 +5,9 @@ The builder runs here with a note in place of each gadget, on tables whose numbe
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from fpcheck.props.every_table.recording import DEPTH, standing_in
 from fpcheck.props.every_table.suspects import Broken, Malformed, Region
-from fpcheck.props.every_table.symbols import explore
+from fpcheck.props.every_table.symbols import Opaque, explore
 from fpcheck.props.every_table.tables import Tables
 from fpcheck.reference import build_network
 from fpcheck.reference.constructions.flat_tail import banks as banks_module
@@ -23,6 +24,11 @@ from fpcheck.reference.constructions.flat_tail.banks import Banks
 from fpcheck.reference.constructions.flat_tail.detectors import signal_level
 
 MOST_ROWS = 2
+_TERMS_OF_A_GADGET = 16  # that stand for however many it has
+_STEPS = ["a circuit", "detectors", "an output", "a network"]
+
+# `build_network` is called as a program does, and as `fpcheck build --depth 7` does.
+BUILD_OPTIONS: Sequence[dict[str, Any]] = ({}, {"depth": DEPTH, "progress": lambda rows: None})
 
 
 class Row(NamedTuple):
@@ -32,22 +38,19 @@ class Row(NamedTuple):
     g: float
 
 
-class Made(NamedTuple):
-    """Stands for what the gadget at this place of an outline gives."""
-
-    place: int
-
-
 class Outline:
-    """Gadgets with their arguments, in the order of creation, and those that the output adds."""
+    """Gadgets with their arguments, in the order of creation, and those that the output adds.
+
+    One gadget names another by its place in that order.
+    """
 
     def __init__(self) -> None:
         self.gadgets: list[tuple[Any, ...]] = []
-        self.output: list[Made] = []
+        self.output: list[int] = []
 
-    def add(self, gadget: str, *arguments: object) -> Made:
+    def add(self, gadget: str, *arguments: object) -> int:
         self.gadgets.append((gadget, *arguments))
-        return Made(len(self.gadgets) - 1)
+        return len(self.gadgets) - 1
 
 
 def bits_and_remainder(f: float, banks: Banks | None) -> tuple[list[float], float]:
@@ -87,6 +90,23 @@ def expected_outline(
     return outline
 
 
+class _Made(Opaque):
+    """Stands for the signal of the gadget at a place, or for one of its terms."""
+
+    def __init__(self, place: int, term: int = 0) -> None:
+        self.place, self.term = place, term
+
+
+class _Terms(Opaque):
+    """A gadget's terms. They can be read once, from first to last."""
+
+    def __init__(self, place: int) -> None:
+        self._unread = (_Made(place, term) for term in range(_TERMS_OF_A_GADGET))
+
+    def __iter__(self) -> Iterator[_Made]:
+        return self._unread
+
+
 class _OutliningBuilder:
     """Takes the place of the builder's circuit, its detectors and its gadgets."""
 
@@ -94,10 +114,21 @@ class _OutliningBuilder:
         self.points, self.depth, self.level = tables.points, DEPTH, signal_level(tables.points)
         self.circuit, self.outline = self, Outline()
         self._shared, self._banks = (self.points, bound, largest), banks
+        self._steps: list[str] = []
 
-    def start(self, *settings: object) -> "_OutliningBuilder":
+    def _take_step(self, step: str) -> None:
+        self._steps.append(step)
+        if self._steps != _STEPS[: len(self._steps)]:
+            raise Malformed(f"the builder makes {step} out of turn")
+
+    def new_circuit(self, *settings: object) -> "_OutliningBuilder":
+        self._take_step("a circuit")
         if settings != (self.points, 1, DEPTH):
             raise Malformed("the builder starts another kind of circuit")
+        return self
+
+    def new_detectors(self) -> "_OutliningBuilder":
+        self._take_step("detectors")
         return self
 
     def plan_banks(self, *shared: object) -> Banks | None:
@@ -105,27 +136,33 @@ class _OutliningBuilder:
             raise Malformed("the builder plans its banks for other bounds than the table's")
         return self._banks
 
-    def gradient_terms(self, z: list[float], h: float, g: list[float], bound: float) -> list[Made]:
-        return [self.outline.add("gradient circuit", *z, h, *g, bound)]
+    def gradient_terms(self, z: list[float], h: float, g: list[float], bound: float) -> _Terms:
+        return _Terms(self.outline.add("gradient circuit", *z, h, *g, bound))
 
-    def hit(self, z: list[float], bias: float, gradient: float = 1.0) -> Made:
-        return self.outline.add("hit", *z, bias, gradient)
+    def hit(self, z: list[float], bias: float, gradient: float = 1.0) -> _Made:
+        return _Made(self.outline.add("hit", *z, bias, gradient))
 
-    def bank_miss(self, hits: Sequence[Made]) -> Made:
-        return self.outline.add("bank miss", list(hits))
+    def bank_miss(self, hits: Sequence[_Made]) -> _Made:
+        return _Made(self.outline.add("bank miss", [hit.place for hit in hits]))
 
-    def bank_units(self, miss: Made, bit: float, weight: float) -> list[Made]:
-        return [self.outline.add("bank units", miss, bit, weight)]
+    def bank_units(self, miss: _Made, bit: float, weight: float) -> _Terms:
+        return _Terms(self.outline.add("bank units", miss.place, bit, weight))
 
-    def value_terms(self, z: list[float], remainder: float, bound: float) -> list[Made]:
-        return [self.outline.add("value circuit", *z, remainder, bound)]
+    def value_terms(self, z: list[float], remainder: float, bound: float) -> _Terms:
+        return _Terms(self.outline.add("value circuit", *z, remainder, bound))
 
-    def unit(self, layer: int, terms: Sequence[Made], bias: float) -> None:
-        if layer != DEPTH or bias != 0 or self.outline.output:
+    def unit(self, layer: int, terms: Iterable[_Made], bias: float) -> None:
+        if layer != DEPTH or bias != 0:
             raise Malformed("the builder adds a unit that belongs to no gadget")
-        self.outline.output = list(terms)
+        self._take_step("an output")
+        added = [(made.place, made.term) for made in terms]
+        places = [place for place, _ in added[::_TERMS_OF_A_GADGET]]
+        if added != list(product(places, range(_TERMS_OF_A_GADGET))):
+            raise Malformed("the output does not add each term of a gadget once, in order")
+        self.outline.output = places
 
     def network(self) -> Outline:
+        self._take_step("a network")
         return self.outline
 
 
@@ -134,7 +171,12 @@ def _column(numbers: Sequence[float]) -> Any:
 
 
 def _built_outline(
-    tables: Tables, rows: Sequence[Row], bound: float, largest: float, banks: Banks | None
+    tables: Tables,
+    rows: Sequence[Row],
+    bound: float,
+    largest: float,
+    banks: Banks | None,
+    options: dict[str, Any],
 ) -> Outline:
     """What `build_network` does with the rows, after `Problem` has read them."""
     z, f, h, g = map(_column, zip(*rows, strict=True))
@@ -157,8 +199,8 @@ def _built_outline(
             builders,
             _require_values_within_limit=lambda *_: None,
             _estimate_units=lambda *_: 0,
-            Circuit=builder.start,
-            Detectors=lambda circuit: circuit,
+            Circuit=builder.new_circuit,
+            Detectors=_OutliningBuilder.new_detectors,
             plan_banks=builder.plan_banks,
             gradient_terms=_OutliningBuilder.gradient_terms,
             value_terms=_OutliningBuilder.value_terms,
@@ -169,7 +211,7 @@ def _built_outline(
             bank_units=_OutliningBuilder.bank_units,
         ),
     ):
-        built: object = build_network(problem)
+        built: object = build_network(problem, **options)
     if built is not builder.outline:
         raise Malformed("the builder returns another network than its gadgets make")
     return builder.outline
@@ -179,10 +221,11 @@ def _compare_outlines(
     tables: Tables, banks: Banks | None, count: int, bound: float, largest: float, **numbers: float
 ) -> None:
     rows = [Row(*(numbers[f"{name}{row}"] for name in Row._fields)) for row in range(count)]
-    built = _built_outline(tables, rows, bound, largest, banks)
     expected = expected_outline(rows, bound, banks, signal_level(tables.points))
-    if built.gadgets != expected.gadgets or built.output != expected.output:
-        raise Malformed("the builder calls other gadgets, or in another order")
+    for options in BUILD_OPTIONS:
+        built = _built_outline(tables, rows, bound, largest, banks, options)
+        if built.gadgets != expected.gadgets or built.output != expected.output:
+            raise Malformed("the builder calls other gadgets, or in another order")
 
 
 def _blame(count: int, region: Region, cause: str) -> Broken:

@@ -21,14 +21,14 @@ from fpcheck.props.every_table.suspects import Broken
 from fpcheck.props.every_table.tables import MOST_BITS, Tables
 from fpcheck.props.every_table.witnesses import find_witness
 from fpcheck.props.lemmas import look_up
-from fpcheck.reference import Problem
+from fpcheck.reference import THEOREM_ACTIVATIONS, Problem
 
 STATEMENT = "theorem-3.1"
 
 _TRUSTED = (
     "a gadget's units depend on its arguments alone, and not on what was built before it",
     f"the builder treats a longer table as it treats every table of up to {MOST_ROWS} rows",
-    "the builder reads its table and stores its units faithfully",
+    "the builder reads its table and stores its units faithfully, and no table is too large for it",
 )
 _TRUSTED_WITH_INTERVALS = "the first unit of a gradient path reads z only in the product w⊗z"
 
@@ -43,15 +43,15 @@ class Outcome(NamedTuple):
     problem: Problem | None
 
 
-class _OutOfTime(Exception):
-    pass
+class _Undecided(Exception):
+    """The proof cannot go on, though no claim about the builder is broken."""
 
 
 def _check_monotone(tables: Tables, seconds: float) -> Iterator[int]:
     (lemma,) = look_up("monotone")
     result = solver.prove(lemma, tables.activation.format, seconds=seconds)
     if not result.passed:
-        raise Broken(f"intervals: {result.describe()}")
+        raise _Undecided(f"intervals rest on this lemma: {result.describe()}")
     yield result.cases
 
 
@@ -73,13 +73,13 @@ class _Run:
         self._cases = 0
 
     def _finish(self, name: str, check: Iterator[int]) -> int:
-        done = 0
+        done, deadline = 0, time.monotonic() + self.seconds
         with tqdm(desc=name, unit=" cases", delay=1, leave=False, disable=None) as bar:
             for count in check:
                 done += count
                 bar.update(count)
-                if time.monotonic() - self._started > self.seconds:
-                    raise _OutOfTime(f"{self.seconds:g} s ran out in the check of the {name}")
+                if time.monotonic() > deadline:
+                    raise _Undecided(f"{self.seconds:g} s ran out while checking the {name}")
         return done
 
     def _count(self, name: str, check: Iterator[int]) -> int:
@@ -89,6 +89,10 @@ class _Run:
 
     def prove(self) -> Outcome:
         tables = self.tables
+        if tables.activation.name in THEOREM_ACTIVATIONS and not tables.has_stated_ranges:
+            raise _Undecided(
+                f"the builder takes only {tables.ranges}, less than the theorem states"
+            )
         self._count("step", check_step(tables.activation))
         outlines = self._count("outlines", check_outlines(tables))
         if self.by_intervals:
@@ -99,16 +103,17 @@ class _Run:
         fragments = sum(self._count(name, check) for name, check in contracts.checks().items())
         networks = self._count("assemblies", check_assemblies(tables))
         counts = f"{fragments:,} fragments, {outlines:,} outlines and {networks:,} whole networks"
-        return self.outcome(
-            "proved", f"every table on {len(set(tables.z)):,} points, from {counts}"
-        )
+        covers = f"every table with {tables.ranges}"
+        if not tables.has_stated_ranges:
+            covers += ", to which the builder narrows its ranges"
+        return self.outcome("proved", f"{covers}; from {counts}")
 
     def explain(self, broken: Broken) -> Outcome:
         witness = find_witness(self.tables, broken)
         if witness is None:
             return self.outcome("unknown", f"no wrong table was found, but this fails: {broken}")
         note = f"{witness.fault}; found where this fails: {broken}"
-        return self.outcome("refuted" if witness.has_network else "unknown", note, witness.problem)
+        return self.outcome("refuted" if witness.network else "unknown", note, witness.problem)
 
     def outcome(self, verdict: Verdict, note: str, problem: Problem | None = None) -> Outcome:
         witness = None
@@ -138,12 +143,12 @@ def prove_tables(
 ) -> Outcome:
     """Theorem 3.1 for all these tables. Past 8 bits it is always `by_intervals`, which needs ReLU.
 
-    No other thread may build a network meanwhile.
+    `seconds` limits each of its steps. No other thread may build a network meanwhile.
     """
     run = _Run(tables, seconds, by_intervals or tables.activation.format.bits > MOST_BITS, piece)
     try:
         return run.prove()
     except Broken as broken:
         return run.explain(broken)
-    except _OutOfTime as cause:
+    except _Undecided as cause:
         return run.outcome("unknown", str(cause))

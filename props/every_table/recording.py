@@ -7,7 +7,7 @@ another, it gets ports in place of that one's units, so each reads few of the ta
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from fpcheck.props.every_table.suspects import Malformed
 from fpcheck.reference.constructions.flat_tail import banks, builders, gradients
@@ -57,6 +57,15 @@ def standing_in(module: object, **stand_ins: object) -> Iterator[None]:
         yield
     finally:
         vars(module).update(originals)
+
+
+class _Memory(dict[Any, Any]):
+    """A gadget may look up what it has built itself, and not survey what else was built."""
+
+    def _refuse(self) -> NoReturn:
+        raise Malformed("a gadget looks at what was built before it")
+
+    __iter__ = __reversed__ = __len__ = keys = values = items = _refuse
 
 
 class Notes(Circuit):
@@ -130,6 +139,7 @@ class PortsForDetectors(Detectors):
         super().__init__(notes)
         self.notes = notes
         del self._thresholds  # what other points have built is none of a gadget's business
+        self._misses = _Memory()
         self._z, self._g = [z], [g]
 
     def _require_own(self, z: Sequence[float]) -> None:
@@ -166,6 +176,7 @@ class Recorder:
         """z is in hexadecimal, since a cache would not tell -0 from 0."""
         notes = Notes(self.points)
         detectors = Detectors(notes)
+        detectors._thresholds = _Memory()
         signals = detectors.mismatches([float.fromhex(signed_z)])
         return notes.giving_signals(signals, THRESHOLD_LAYER, 2, detectors.level)
 

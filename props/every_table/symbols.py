@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from fpcheck.props.every_table.suspects import Broken, Region, failure_text
+from fpcheck.props.every_table.suspects import Broken, Malformed, Region, failure_text
 
 Outcome = TypeVar("Outcome")
 
@@ -69,6 +69,15 @@ class Symbol:
     __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _try_each
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = _try_each
     __rpow__ = __neg__ = __pos__ = hex = as_integer_ratio = is_integer = _try_each
+
+
+class Opaque:
+    """Stands for something that the builder may pass on, and must not look at."""
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise Malformed("the builder looks at something that it should only pass on")
+
+    __bool__ = __eq__ = __hash__ = __repr__ = _refuse
 
 
 def explore(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from fpcheck.props.every_table.suspects import Broken, failure_text
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
     Format,
@@ -17,6 +18,7 @@ from fpcheck.reference.constructions.flat_tail.banks import Banks
 from fpcheck.reference.constructions.flat_tail.construction import FlatTail
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
 from fpcheck.reference.constructions.flat_tail.support import operating_points, orientation
+from fpcheck.reference.constructions.ranges import stated_input_bound, stated_upstream_bound
 from fpcheck.reference.constructions.selection import construction_for
 
 MOST_BITS = 8  # of a format in which every input is tried
@@ -46,6 +48,16 @@ class Tables:
     def points(self) -> OperatingPoints:
         return operating_points(self.activation)
 
+    @property
+    def ranges(self) -> str:
+        return f"|x| ≤ {max(self.z):g} and |h| ≤ {max(self.h):g}"
+
+    @property
+    def has_stated_ranges(self) -> bool:
+        """The builder narrows its ranges where it cannot plan on those that the theorem states."""
+        stated = stated_input_bound(self.activation), stated_upstream_bound(self.activation)
+        return (max(self.z), max(self.h)) == stated
+
     def banks(self, bound: float, largest: float) -> Banks | None:
         planned: Banks | None = vars(builders)["plan_banks"](self.points, bound, largest)
         return planned
@@ -57,7 +69,11 @@ class Tables:
         sizes = sorted({abs(f) for f in self.f})
         for bound in self.bounds:
             for largest in sizes:
-                largest_by_plan[bound, self.banks(bound, largest)] = largest
+                try:
+                    largest_by_plan[bound, self.banks(bound, largest)] = largest
+                except Exception as error:
+                    claim = f"plan of the banks: {failure_text(error)}"
+                    raise Broken(claim, [{"f": [largest], "h": [bound]}], [bound]) from error
         return [
             Sharing(bound, largest, banks) for (bound, banks), largest in largest_by_plan.items()
         ]
@@ -92,7 +108,7 @@ def _require_within_reach(activation: RoundedActivation) -> None:
 
 
 def every_table(activation: RoundedActivation) -> Tables:
-    """The ranges of Theorem 3.1, with both zeros. In float16, max|h| is 1 or Hσ."""
+    """The ranges that the builder takes, with both zeros. In float16, max|h| is 1 or Hσ."""
     fmt = activation.format
     _require_within_reach(activation)
 

@@ -2,17 +2,18 @@
 
 import random
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 from fpcheck.harness.table_shrinking import shrink_rows
 from fpcheck.props.every_table.assemblies import problem_of
-from fpcheck.props.every_table.outlines import Row
-from fpcheck.props.every_table.suspects import Broken, Region
+from fpcheck.props.every_table.outlines import BUILD_OPTIONS, Row
+from fpcheck.props.every_table.suspects import Broken, Region, failure_text
 from fpcheck.props.every_table.tables import Tables
-from fpcheck.reference import Problem, build_network, evaluate
+from fpcheck.reference import Network, Problem, build_network, evaluate
 from fpcheck.reference.networks import exact_engine
 
-_TRIES = 60
+_TRIES = 90
 _MOST_POINTS = 256  # that a table is filled up to
 _MOST_UNITS_REPLAYED = 1_000  # in rationals, which takes a time that grows with their square
 
@@ -22,7 +23,7 @@ class Witness(NamedTuple):
 
     problem: Problem
     fault: str
-    has_network: bool
+    network: Network | None
 
 
 def _some(choices: Sequence[float], rng: random.Random) -> Sequence[float]:
@@ -46,13 +47,20 @@ def _neighbours(tables: Tables, broken: Broken) -> list[Region]:
     return [{"z": [x]} for x in (fmt.next_down(z), fmt.next_up(z)) if x in tables.z]
 
 
+def _regions(tables: Tables, broken: Broken, bound: float, seed: int) -> list[Region]:
+    """By turns: the suspect points alone, with a row that has max|h|, and among many more."""
+    if seed % 3 == 0 and (placed := [row for row in broken.rows if "z" in row]):
+        return placed
+    regions: list[Region] = [*broken.rows, {"h": [bound]}]
+    if seed % 3 == 2:
+        regions += [*_neighbours(tables, broken), *[{}] * _MOST_POINTS]
+    return regions
+
+
 def _draw_table(tables: Tables, broken: Broken, seed: int) -> Problem:
-    """The suspect rows, a row with max|h|, and for some seeds many more."""
     rng = random.Random(seed)
     bound = rng.choice(broken.bounds) if broken.bounds else max(tables.bounds)
-    regions = [*broken.rows, {"h": [bound]}]
-    if seed % 2 == 1:
-        regions += [*_neighbours(tables, broken), *[{}] * _MOST_POINTS]
+    regions = _regions(tables, broken, bound, seed)
     rows: dict[int, Row] = {}
     taken: set[float] = set()
     # The rows with the fewest points to choose from go first.
@@ -64,26 +72,22 @@ def _draw_table(tables: Tables, broken: Broken, seed: int) -> Problem:
     return problem_of(tables, [rows[place] for place in sorted(rows)])
 
 
-def _witness_of(problem: Problem) -> Witness | None:
+def _witness_of(problem: Problem, options: dict[str, Any]) -> Witness | None:
     try:
-        network = build_network(problem)
+        network = build_network(problem, **options)
     except Exception as error:
-        return Witness(problem, f"the builder raises {type(error).__name__}: {error}", False)
+        return Witness(problem, failure_text(error), None)
     values, gradients = evaluate(network, problem.x, problem.h[:, None])
-    is_wrong = (values[:, 0] != problem.f) | (gradients != problem.g)[:, 0]
-    if not is_wrong.any():
-        return None
-    row = int(is_wrong.argmax())
-    x, f, g = (column[row].item() for column in (problem.x, problem.f, problem.g))
-    value, gradient = values[row].item(), gradients[row].item()
-    fault = (
-        f"at x = {x!r} the network gives f = {value!r} and g = {gradient!r}, not {f!r} and {g!r}"
-    )
-    return Witness(problem, fault, True)
+    for name, got, wanted in (("f", values[:, 0], problem.f), ("g", gradients, problem.g)):
+        if (got != wanted).any():
+            row = int((got != wanted).argmax())
+            x, gives, should = (column[row].item() for column in (problem.x, got, wanted))
+            fault = f"at x = {x!r} the network gives {name} = {gives!r}, not {should!r}"
+            return Witness(problem, fault, network)
+    return None
 
 
-def _replays_in_rationals(problem: Problem) -> bool:
-    network = build_network(problem)
+def _replays_in_rationals(problem: Problem, network: Network) -> bool:
     if network.units > _MOST_UNITS_REPLAYED:
         return True
     engine = exact_engine.ExactEngine()
@@ -92,13 +96,13 @@ def _replays_in_rationals(problem: Problem) -> bool:
     return bool((values != problem.f).any() or (gradients != problem.g).any())
 
 
-def _shrunk(witness: Witness) -> Witness:
+def _shrunk(witness: Witness, options: dict[str, Any]) -> Witness:
     smallest = witness
 
     def fails(problem: Problem) -> bool:
         nonlocal smallest
-        found = _witness_of(problem)
-        if found is None or found.has_network != witness.has_network:
+        found = _witness_of(problem, options)
+        if found is None or (found.network is None) != (witness.network is None):
             return False
         smallest = found
         return True
@@ -109,9 +113,9 @@ def _shrunk(witness: Witness) -> Witness:
 
 def find_witness(tables: Tables, broken: Broken) -> Witness | None:
     """A contract can be broken in a way that no table shows. Then there is none."""
-    for seed in range(_TRIES):
-        if found := _witness_of(_draw_table(tables, broken, seed)):
-            witness = _shrunk(found)
-            if not witness.has_network or _replays_in_rationals(witness.problem):
+    for seed, options in product(range(_TRIES), BUILD_OPTIONS):
+        if found := _witness_of(_draw_table(tables, broken, seed), options):
+            witness = _shrunk(found, options)
+            if witness.network is None or _replays_in_rationals(witness.problem, witness.network):
                 return witness
     return None

@@ -135,11 +135,43 @@ def a_bank_with_one_large_weight(patch):
     patch.setattr(banks, "bank_units", lambda *given: doubled(real(*given)[:1]))
 
 
+def one_triple_loses_a_term(patch):
+    def all_gradient_terms(table, found, bound, progress):
+        terms = []
+        for row in rows_of(table):
+            if any(row[2]):
+                made = list(builders.gradient_terms(found, *row, bound))
+                terms += made[:1] if row == ([Z], H, [G]) else made
+        return terms
+
+    patch.setattr(builders, "_all_gradient_terms", all_gradient_terms)
+
+
+def a_table_of_one_row_loses_its_sign(patch):
+    real = builders.bank_terms
+    patch.setattr(
+        builders,
+        "bank_terms",
+        lambda found, x, f, plan: real(found, x, [abs(f[0])] if len(f) == 1 else f, plan),
+    )
+
+
+def a_table_of_five_rows_loses_one(patch):
+    def bank_terms(found, x, f, plan):
+        return real(found, x, [0.0, *f[1:]] if len(f) == 5 else f, plan)
+
+    real = builders.bank_terms
+    patch.setattr(builders, "bank_terms", bank_terms)
+
+
 # Each fault, and the part of the proof that finds it
 FAULTS = {
     one_triple: "gradient circuit",
     one_triple_under_one_bound: "gradient circuit",
     one_triple_left_out: "outline",
+    one_triple_loses_a_term: "outline",
+    a_table_of_one_row_loses_its_sign: "outline",
+    a_table_of_five_rows_loses_one: "assembly",
     one_path: "inner gate",
     one_value: "value circuit",
     one_wide_threshold: "hit",

@@ -16,6 +16,7 @@ from fpcheck.props.every_table.proof import prove_tables
 from fpcheck.props.every_table.tables import every_table
 from fpcheck.reference import THEOREM_ACTIVATIONS, NotCovered, get_activation
 from fpcheck.reference.constructions.flat_tail import builders, gradients
+from fpcheck.reference.constructions.flat_tail.detectors import Detectors
 from fpcheck.tools import prove as prove_command
 
 
@@ -118,6 +119,61 @@ def test_intervals_refute_a_fault(fault, found_by, monkeypatch):
     require_refuted(tables, found_by, by_intervals=True)
 
 
+def test_intervals_notice_a_question_about_a_bias(monkeypatch):
+    def plan_paths(*arguments):
+        return [path._replace(bias=path.bias or 1.0) for path in real(*arguments)]
+
+    real = gradients.plan_paths
+    monkeypatch.setattr(gradients, "plan_paths", plan_paths)
+    result, _ = prove_tables(few_tables("relu"), seconds=60, by_intervals=True)
+    assert (result.passed, "should only pass on" in result.note) == (False, True)
+
+
+def test_a_builder_that_is_wrong_only_with_progress_is_refuted(monkeypatch):
+    def all_gradient_terms(table, detectors, bound, progress):
+        return [] if progress else real(table, detectors, bound, progress)
+
+    real = builders._all_gradient_terms
+    monkeypatch.setattr(builders, "_all_gradient_terms", all_gradient_terms)
+    assert prove_tables(few_tables("relu"), seconds=60).result.verdict == "refuted"
+
+
+def test_a_gadget_may_not_survey_what_was_built(monkeypatch):
+    def hit(self, z, bias, gradient=1.0):
+        is_spoilt = z == [Z] and list(self._misses) == [(OTHER_Z,)]
+        return real(self, [OTHER_Z] if is_spoilt else z, bias, gradient)
+
+    real = Detectors.hit
+    monkeypatch.setattr(Detectors, "hit", hit)
+    result, _ = prove_tables(few_tables("relu"), seconds=60)
+    assert (result.passed, "built before it" in result.note) == (False, True)
+
+
+def test_a_second_circuit_is_not_proved(monkeypatch):
+    def all_value_terms(table, detectors, bound):
+        builders.Circuit(detectors.circuit.points, 1, 7)
+        return real(table, detectors, bound)
+
+    real = builders._all_value_terms
+    monkeypatch.setattr(builders, "_all_value_terms", all_value_terms)
+    assert "a circuit out of turn" in prove_tables(few_tables("relu"), seconds=60).result.note
+
+
+def test_an_error_in_the_plan_of_the_banks_gives_its_table(monkeypatch):
+    real = builders.plan_banks
+    monkeypatch.setattr(builders, "plan_banks", lambda at, h, f: 1 / h and real(at, h, f))
+    result, problem = prove_tables(few_tables("tanh"), seconds=60)
+    assert (result.verdict, problem.largest_upstream) == ("unknown", 0)
+
+
+def test_a_narrower_range_fails_for_the_six_and_is_stated_for_others():
+    narrowed = replace(few_tables("relu"), z=(-4.0, 0.0, 4.0))
+    result, _ = prove_tables(narrowed, seconds=60)
+    assert (result.verdict, "only |x| ≤ 4 " in result.note) == ("unknown", True)
+    result, _ = prove_tables(few_tables("softplus", "e4m2"), seconds=60)
+    assert (result.verdict, "the builder narrows" in result.note) == ("proved", True)
+
+
 def test_a_harmless_unit_outside_the_gadgets_is_unknown(monkeypatch):
     def all_value_terms(table, detectors, bound):
         detectors.circuit.unit(2, (), 1.0)
@@ -209,3 +265,12 @@ def test_the_tables_are_all_that_the_theorem_allows():
     ]
     assert (max(tables.z), max(tables.f), max(tables.h)) == (16384, 57344, 1)
     assert set(tables.bounds) == {abs(h) for h in tables.h}
+
+
+def test_an_interrupted_command_says_what_it_finished(fpcheck, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(prove_command, "prove_tables", interrupt)
+    status, _, err = fpcheck("prove twin theorem-3.1 --format e4m3")
+    assert (status, "finished: twin in float8_e4m3: proved" in err) == (130, True)

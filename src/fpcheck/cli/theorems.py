@@ -169,7 +169,9 @@ def _declare_prove(commands: Commands) -> None:
         help=f"for theorem-3.1, {arguments.ACTIVATION_HELP}; may be repeated "
         "(default: relu, elu, gelu, swish, sigmoid and tanh; in float16, relu)",
     )
-    arguments.add_timeout(parser, of="one proof in one format", default=600.0)
+    arguments.add_timeout(
+        parser, of="one lemma in one format, or one step of theorem-3.1", default=600.0
+    )
     parser.add_argument(
         "--all",
         dest="beyond_reach",

@@ -15,10 +15,10 @@ from fpcheck.props.every_table.tables import Tables, default_activations, every_
 from fpcheck.props.lemmas import CATALOGUE, label, look_up
 from fpcheck.props.solver import Lemma, Result
 from fpcheck.props.solver.prover import DEFAULT_SECONDS
-from fpcheck.reference import BadInput, Format, NotCovered, get_activation
+from fpcheck.reference import BadInput, Format, NotCovered
 from fpcheck.reference.arithmetic.formats import get_format
 from fpcheck.reference.files import require_writable
-from fpcheck.targets.names import find_object
+from fpcheck.targets.names import find_activation, find_object
 from fpcheck.tools.notes import Note, ignore_note
 
 
@@ -74,7 +74,7 @@ def _within_reach(tasks: Sequence[_Task], note: Note) -> list[_Task]:
 
 def _theorem_tasks(formats: Sequence[Format], activations: Sequence[str]) -> list[Tables]:
     chosen = [
-        get_activation(name, fmt)
+        find_activation(name, fmt)
         for fmt in formats
         for name in activations or default_activations(fmt)
     ]
@@ -85,6 +85,12 @@ def _label(task: _Task | Tables) -> str:
     if isinstance(task, Tables):
         return f"{THEOREM}/{task.activation.name}-{task.activation.format}"
     return f"{label(task.lemma)}-{task.format}"
+
+
+def _run(task: _Task | Tables, seconds: float, smt2: str | os.PathLike[str] | None) -> Result:
+    if isinstance(task, Tables):
+        return prove_tables(task, seconds=seconds).result
+    return solver.prove(task.lemma, task.format, seconds=seconds, smt2=smt2)
 
 
 def _results_so_far(
@@ -101,7 +107,7 @@ def prove(
     lemmas: Sequence[str | Lemma] = (),
     *,
     formats: Sequence[str | Format],
-    activations: Sequence[str] = (),
+    activations: str | Sequence[str] = (),
     seconds: float = DEFAULT_SECONDS,
     json_file: str | os.PathLike[str] | None = None,
     smt2: str | os.PathLike[str] | None = None,
@@ -115,6 +121,8 @@ def prove(
     The JSON file is rewritten after each result, so that an interrupted run keeps what it finished.
     """
     distinct_formats = list(dict.fromkeys(map(get_format, formats)))
+    if isinstance(activations, str):
+        activations = [activations]
     if activations and THEOREM not in lemmas:
         raise BadInput(f"an activation can be chosen only for {THEOREM}")
     lemma_tasks = _stated_tasks(_lemma_groups(lemmas), distinct_formats)
@@ -129,10 +137,12 @@ def prove(
     with tqdm(tasks, delay=1, leave=False, disable=None, unit="proof") as bar:
         for task in bar:
             bar.set_description(_label(task), refresh=bool(results))
-            if isinstance(task, Tables):
-                results.append(prove_tables(task, seconds=seconds).result)
-            else:
-                results.append(solver.prove(task.lemma, task.format, seconds=seconds, smt2=smt2))
+            try:
+                results.append(_run(task, seconds, smt2))
+            except KeyboardInterrupt:
+                for result in results:
+                    (note or ignore_note)(f"finished: {result.describe()}")
+                raise
             if json_file is not None:
                 write_document(Path(json_file), _results_so_far(results, tasks[len(results) :]))
     return results

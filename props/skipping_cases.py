@@ -1,6 +1,6 @@
 """Networks and batches on which the skipping engine has much to skip, and much to get wrong."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from hypothesis import strategies as st
@@ -124,3 +124,14 @@ def ranges_with_a_point(draw: st.DrawFn, activation: RoundedActivation) -> Case:
         for start, pair in zip(starts.tolist(), steps.tolist(), strict=True)
     ]
     return {"activation": activation, "x": fmt.from_ordinals(np.sort(places)).tolist()}
+
+
+@st.composite
+def sums_that_overflow(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """One hidden layer, and the corners of a box in which products overflow to either side."""
+    fmt, rng, inputs = activation.format, np.random.default_rng(draw(_SEEDS)), 3
+    weights = _sharp_numbers(fmt, rng, (48, inputs), zeros=0.1, extremes=0.7)
+    hidden = Layer.from_dense(weights, _sharp_numbers(fmt, rng, (48,), zeros=0.3, extremes=0.1))
+    ends = _sharp_numbers(fmt, rng, (inputs, 2), zeros=0.3, extremes=0.7)
+    network = Network(activation, [hidden, Layer.from_dense(np.ones((1, 48)), [0])])
+    return {"network": network, "x": [list(corner) for corner in product(*ends.tolist())]}

@@ -42,6 +42,8 @@ from fpcheck.reference import (
 )
 from fpcheck.reference.constructions import protocol
 from fpcheck.reference.constructions.builders import full_depth
+from fpcheck.reference.constructions.portable.anchors import read_anchors
+from fpcheck.reference.constructions.portable.limits import Limits
 from fpcheck.reference.constructions.random_tables import random_odd_table, random_targets
 from fpcheck.reference.constructions.ranges import SATURATING, is_theorem_format
 from fpcheck.reference.constructions.selection import is_covered
@@ -151,7 +153,7 @@ def require_ranges(
 
 # The table of docs/latched.md: the exponents of the bounds on x and h, and the least limit on f.
 _OF_A_LEAK = [(2, 4, math.inf), (117, 119, math.inf), (101, 103, math.inf), (968, 970, math.inf)]
-LATCHED_FORMATS = ("float16", "bfloat16", "float32", "float64")
+FRAMEWORK_FORMATS = ("float16", "bfloat16", "float32", "float64")
 LATCHED_RANGES = {
     "leaky_relu": _OF_A_LEAK,
     "abs(x)": _OF_A_LEAK,
@@ -172,13 +174,39 @@ LATCHED_RANGES = {
 }
 
 
-@for_all("latched-ranges", over=listed(dict.fromkeys(LATCHED_RANGES, LATCHED_FORMATS)), every=once)
+@for_all(
+    "latched-ranges", over=listed(dict.fromkeys(LATCHED_RANGES, FRAMEWORK_FORMATS)), every=once
+)
 def test_latched_ranges(activation: RoundedActivation) -> int:
     """The activations with no flat tail that the docs list have the ranges given there."""
     fmt = activation.format
     rows = {get_activation(name, fmt): row for name, row in LATCHED_RANGES.items()}
-    x_exponent, h_exponent, f_bound = rows[activation][LATCHED_FORMATS.index(fmt.name)]
+    x_exponent, h_exponent, f_bound = rows[activation][FRAMEWORK_FORMATS.index(fmt.name)]
     return require_ranges(activation, 2.0**x_exponent, 2.0**h_exponent, min(f_bound, fmt.largest))
+
+
+# From docs/portable.md, by format: the exponents of the most inputs and of the most max|f|·max|h|.
+_MOST_INPUTS = (6, 5, 21, 50)
+PORTABLE_PRODUCTS = {
+    **dict.fromkeys(("relu", "elu"), (26, 250, 250, 2042)),
+    **dict.fromkeys(("gelu", "swish"), (12, 124, 124, 1020)),
+    **dict.fromkeys(("sigmoid", "tanh"), (10, 120, 120, 1013)),
+}
+
+
+@for_all(
+    "portable-ranges", over=listed(dict.fromkeys(PORTABLE_PRODUCTS, FRAMEWORK_FORMATS)), every=once
+)
+def test_portable_ranges(activation: RoundedActivation) -> int:
+    """A portable network has the limits on its inputs, on f·h and on g that the docs give."""
+    fmt, limits = activation.format, Limits(read_anchors(activation))
+    column = FRAMEWORK_FORMATS.index(fmt.name)
+    most_g = fmt.largest / (4 if activation.name in ("gelu", "swish", "sigmoid") else 1)
+    stated = 2 ** _MOST_INPUTS[column], PORTABLE_PRODUCTS[activation.name][column], most_g
+    found = limits.most_inputs, limits.product_exponent, limits.most_gradient
+    if found != stated:
+        raise Refuted(f"the limits are {found}, and not {stated}")
+    return 1
 
 
 # Activations and formats that take the builders' rarer branches
@@ -197,7 +225,7 @@ OF_THEOREM_3_1 = {
     "hardsigmoid": ["e5m2", "float32"],
     "abs(x)": ["e4m3", "float32"],  # these have no flat tail, and the first no slope at 0
     "sin(32*x)": ["e5m2"],  # it is monotone on short stretches
-    "leaky_relu(x, 0.9999999)/16": ["float32"],  # its slopes are gentle and alike
+    "leaky_relu(x, 0.9999999)/1024": ["float32"],  # its slopes are gentle and alike
 }
 OF_THEOREM_3_2 = {
     "sigmoid": ["e4m4"],  # the weight that wipes a sum is above Ω
@@ -313,11 +341,13 @@ def with_a_faulty_row(problem: Problem, fault: str) -> dict[str, Any]:
     problem=lambda activation: strategies.problems(activation, max_dimensions=2, max_size=2),
 )
 def test_faulty_table(problem: Problem) -> int:
-    """A table that is out of range or contradicts itself is refused. A row may come twice."""
+    """A table that is empty, out of range or contradicts itself is refused. A row may repeat."""
 
     def table(fault: str) -> Problem:
         return Problem(problem.activation, **with_a_faulty_row(problem, fault))
 
+    no_rows = partial(Problem, problem.activation, problem.x[:0], [], [], problem.g[:0])
+    require_refusal(BadInput, "a table of no rows", no_rows)
     repeated = table("none")
     if repeated.has_several_losses or len(repeated.leading_rows) != len(problem.leading_rows):
         raise Refuted("a row with h and g negated counts as a row of its own")

@@ -27,18 +27,23 @@ from fpcheck.reference import (
     Network,
     RoundedActivation,
     get_activation,
+    get_format,
 )
+from fpcheck.reference.accumulation.bounds import Bounds
+from fpcheck.reference.accumulation.orders import UNSPECIFIED
+from fpcheck.reference.arithmetic.operations import multiply
 from fpcheck.reference.arrays import Floats, as_floats
-from fpcheck.reference.networks.enclosure import enclosure
+from fpcheck.reference.networks.enclosure import _Encloser, enclosure
 
 Rows = Sequence[Sequence[float]]
 
 FORMATS = ("e4m3fn", "e5m2", "float32")
+ACTIVATIONS = ("abs(x)", *THEOREM_ACTIVATIONS, "abs(x)")  # it alone is least at a kink
 ROWS = 24
 
 
 def each_format(scope: Scope) -> list[Cell]:
-    names = st.sampled_from(scope.activations or THEOREM_ACTIVATIONS)
+    names = st.sampled_from(scope.activations or ACTIVATIONS)
     return [
         ranges.activation_cell(fmt.name, "drawn", st.builds(get_activation, names, st.just(fmt)))
         for fmt in scope.formats_or(FORMATS)
@@ -46,11 +51,18 @@ def each_format(scope: Scope) -> list[Cell]:
 
 
 class EngineWithErrors(DeclaredEngine):
-    """Its σ and σ′ are `ulps` off at every finite pre-activation, short of overflow."""
+    """Its σ and σ′ are `ulps` off at every finite pre-activation, short of overflow.
 
-    def __init__(self, arithmetic: Arithmetic, ulps: int) -> None:
+    If it `masks`, a slope of 0 stops even a gradient of ∞ or NaN, as it does in the frameworks.
+    """
+
+    def __init__(self, arithmetic: Arithmetic, ulps: int, *, masks: bool) -> None:
         super().__init__(arithmetic)
-        self._ulps = ulps
+        self._ulps, self._masks = ulps, masks
+
+    def _step_back(self, fmt: Format, layer: Layer, gradient: Floats, slopes: Floats) -> Floats:
+        products = super()._step_back(fmt, layer, gradient, slopes)
+        return np.where(self._masks & (slopes == 0), 0.0, products)
 
     def _values(self, network: Network, pre: Floats) -> Floats:
         return self._moved(network.format, super()._values(network, pre), pre)
@@ -62,6 +74,18 @@ class EngineWithErrors(DeclaredEngine):
         is_finite, last = np.isfinite(numbers) & np.isfinite(pre), fmt.largest_ordinal
         ordinals = fmt.ordinals(np.where(is_finite, numbers, 0)) + self._ulps
         return np.where(is_finite, fmt.from_ordinals(np.clip(ordinals, -last, last)), numbers)
+
+
+def require_allowed(
+    network: Network, declared: Arithmetic, x: Rows, y: Rows, values: Floats, gradients: Floats
+) -> int:
+    """Returns how many results the enclosure does not leave open."""
+    compared = 0
+    for got, upstream in ((values, None), (gradients, as_floats(y))):
+        bounds = enclosure(network, declared, as_floats(x), upstream)
+        require_rows(bounds.allows(got), "not allowed", got=got, low=bounds.low, high=bounds.high)
+        compared += int(np.count_nonzero(~bounds.is_open))
+    return compared
 
 
 def mixed_values(
@@ -98,7 +122,23 @@ def trials(draw: st.DrawFn, activation: RoundedActivation, widest: int = 6) -> C
 
 
 @st.composite
+def single_units(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """One hidden unit, whose value is an output with no more rounding. So its bounds show whole.
+
+    Its sum may lose a small term between two large ones, so the allowed range holds 0.
+    """
+    fmt, rng = activation.format, np.random.default_rng(draw(st.integers(0, 2**32)))
+    hidden, last = Layer.from_dense([[1, 1, -1]], [0]), Layer.from_dense([[1]], [0])
+    x, y = (mixed_values(rng, fmt, (ROWS, width), 0.2, finite=False) for width in (3, 1))
+    x[: ROWS // 2, ::2] = 2.0 ** min(fmt.mantissa_bits + 1, fmt.emax)
+    return {"network": Network(activation, [hidden, last]), "x": x.tolist(), "y": y.tolist()}
+
+
+@st.composite
 def trials_with_declarations(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    if draw(st.integers(0, 2)) == 2:
+        engine = {"fixed": Arithmetic(), "ulps": 0, "masks": False}
+        return draw(single_units(activation)) | engine | {"loose": Arithmetic(order=UNSPECIFIED)}
     fixed = draw(strategies.arithmetics(activation.format, kernels=draw(st.booleans())))
     ulps = draw(st.sampled_from([0, 0, 2, -2]))
     loose = replace(
@@ -106,24 +146,85 @@ def trials_with_declarations(draw: st.DrawFn, activation: RoundedActivation) -> 
         activation_ulps=abs(ulps),
         excess_precision=draw(st.sampled_from([False, False, False, True])),
     )
-    return draw(trials(activation)) | {"fixed": fixed, "loose": loose, "ulps": ulps}
+    engine = {"fixed": fixed, "ulps": ulps, "masks": draw(st.booleans())}
+    return draw(trials(activation)) | engine | {"loose": loose}
 
 
 @for_all("network-within-bounds", over=each_format, examples=40, cases=trials_with_declarations)
 def test_network_within_bounds(
-    network: Network, x: Rows, y: Rows, fixed: Arithmetic, loose: Arithmetic, ulps: int
+    network: Network, x: Rows, y: Rows, fixed: Arithmetic, loose: Arithmetic, ulps: int, masks: bool
 ) -> int:
-    """A declaration that leaves room allows the values and gradients of each engine that meets it.
+    """A declaration with room allows the values and gradients of each engine that meets it."""
+    engine = EngineWithErrors(fixed, ulps, masks=masks)
+    values, gradients = engine.forward(network, x), engine.backward(network, x, y)
+    return require_allowed(network, loose, x, y, values, gradients)
 
-    It counts the results that are not left open.
+
+@st.composite
+def units_less_their_value(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """One hidden unit, and biases that cancel its rounded values, to leave what rounding took."""
+    fmt, rng = activation.format, np.random.default_rng(draw(st.integers(0, 2**32)))
+    x = mixed_values(rng, fmt, (ROWS, 1), 0.0, finite=True)
+    last = Layer.from_dense(np.ones((ROWS, 1)), -activation.value(x[:, 0]))
+    network = Network(activation, [Layer.from_dense([[1]], [0]), last])
+    return {"network": network, "x": x.tolist(), "y": np.eye(ROWS).tolist()}
+
+
+@for_all(
+    "unrounded-within-bounds",
+    over=each_format,
+    examples=15,
+    cases=lambda activation: units_less_their_value(activation) | trials(activation),
+)
+def test_unrounded_within_bounds(network: Network, x: Rows, y: Rows) -> int:
+    """A declaration of excess precision allows a run in float64 that rounds its results alone."""
+    wide, fmt = network.cast(get_format("float64")), network.format
+    values, gradients = DeclaredEngine().forward(wide, x), DeclaredEngine().backward(wide, x, y)
+    loose = Arithmetic(excess_precision=True)
+    return require_allowed(network, loose, x, y, fmt.round(values), fmt.round(gradients))
+
+
+@st.composite
+def ranges_around_points(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """Pre-activations and gradients, each as rows of a lower end, a point and an upper end."""
+    fmt, rng = activation.format, np.random.default_rng(draw(st.integers(0, 2**32)))
+
+    def rows() -> list[list[float]]:
+        triples = np.sort(mixed_values(rng, fmt, (8 * ROWS, 3), 0.3, finite=False))
+        triples[::4] = triples[::4, [1]]  # ranges of one value
+        triples[np.isnan(triples).any(axis=1)] = np.nan if fmt.has_nan else 0.0
+        return [row.tolist() for row in triples]
+
+    return {"pre": rows(), "gradients": rows()}
+
+
+@for_all("step-within-bounds", over=each_format, examples=25, cases=ranges_around_points)
+def test_step_within_bounds(activation: RoundedActivation, pre: Rows, gradients: Rows) -> int:
+    """The bounds on σ, σ′ and gradient ⊗ σ′ over ranges allow the results at a point of them.
+
+    Where σ′ is 0, they allow both the product and the 0 of a framework that masks it.
     """
-    engine, compared = EngineWithErrors(fixed, ulps), 0
-    passes = [(engine.forward(network, x), None), (engine.backward(network, x, y), as_floats(y))]
-    for got, upstream in passes:
-        bounds = enclosure(network, loose, as_floats(x), upstream)
-        require_rows(bounds.allows(got), "not allowed", got=got, low=bounds.low, high=bounds.high)
-        compared += int(np.count_nonzero(~bounds.is_open))
-    return compared
+
+    def ends_and_point(rows: Rows) -> tuple[Bounds, Floats]:
+        low, point, high = as_floats(rows).T
+        return Bounds(low, high).nan_where(np.isnan(point)), point
+
+    (pre_bounds, x), (gradient_bounds, y) = ends_and_point(pre), ends_and_point(gradients)
+    encloser = _Encloser(activation, Arithmetic())
+    with np.errstate(all="ignore"):
+        value_bounds, slope_bounds = encloser.activated(pre_bounds)
+        product_bounds = encloser.product(gradient_bounds, slope_bounds)
+    value, slope = activation.value_and_derivative(x)
+    product = multiply(activation.format, y, slope)
+    for name, bounds, got in (
+        ("σ", value_bounds, value),
+        ("σ′", slope_bounds, slope),
+        ("the product", product_bounds, product),
+        ("the masked product", product_bounds, np.where(slope == 0, 0.0, product)),
+    ):
+        witness = {"pre": x, "gradient": y, "low": bounds.low, "high": bounds.high}
+        require_rows(bounds.allows(got), f"{name} is not allowed", got=got, **witness)
+    return len(x)
 
 
 @st.composite

@@ -19,8 +19,13 @@ from fpcheck.harness.checks import Cell
 from fpcheck.harness.claims import Case, Refuted
 from fpcheck.harness.for_all import for_all
 from fpcheck.harness.scope import Scope
-from fpcheck.props.skipping_cases import networks_with_nearby_inputs, ranges_with_a_point
+from fpcheck.props.skipping_cases import (
+    networks_with_nearby_inputs,
+    ranges_with_a_point,
+    sums_that_overflow,
+)
 from fpcheck.reference import (
+    DeclaredEngine,
     ExactEngine,
     Layer,
     Network,
@@ -157,7 +162,7 @@ def test_skipping(network: Network, x: Rows, y: Rows, block: int) -> int:
     return compared
 
 
-@for_all("skipping", over=formats_that_skip, examples=15, cases=ranges_with_a_point)
+@for_all("skipping-bounds", over=formats_that_skip, examples=15, cases=ranges_with_a_point)
 def test_bounds_on_the_activation(activation: RoundedActivation, x: Rows) -> int:
     """The skipping engine's bounds over a range hold σ and σ′ at its ends and inside it."""
     from fpcheck.reference.networks.remnants import Remnant
@@ -173,3 +178,23 @@ def test_bounds_on_the_activation(activation: RoundedActivation, x: Rows) -> int
     may_not_be_finite = np.isinf(slope_sizes)
     found = {"value": value, "slope": slope, "low": low, "high": high, "slope_size": slope_sizes}
     return require_rows(holds | may_not_be_finite, "σ or σ′ is out of bounds", x=x, **found)
+
+
+@for_all("skipping-remnant", over=formats_that_skip, examples=15, cases=sums_that_overflow)
+def test_remnant(network: Network, x: Rows) -> int:
+    """Over a box of inputs, a unit that the skipping engine takes for finite is within its bounds.
+
+    The remnant of that box stores every term that its units name, as its loops check no index.
+    """
+    from fpcheck.reference.networks.remnants import Box, Remnant
+
+    points, whole = as_floats(x), Remnant.whole(network, long_sum=4)
+    box = Box.around(points, np.ones(1))
+    kept = whole.within(box).units
+    if not kept.indptr[-1] == len(kept.sources) == len(kept.weights):
+        raise Refuted(f"a remnant names {kept.indptr[-1]} terms, and stores {len(kept.sources)}")
+    bounds = np.array(whole.bound_values(box.low, box.high))[:, network.inputs : -1]
+    low, high, slope_sizes = bounds[:3]
+    values = DeclaredEngine().hidden(network, points)[1][-1]
+    holds = ((low <= values) & (values <= high)) | np.isinf(slope_sizes)
+    return require_rows(holds, "a unit is out of its bounds", x=x, got=values)

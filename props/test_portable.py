@@ -32,6 +32,7 @@ from fpcheck.reference import (
     prove_portable,
 )
 from fpcheck.reference.accumulation.bounds import Bounds
+from fpcheck.reference.arithmetic.operations import multiply
 from fpcheck.reference.arrays import Floats, Mask, as_floats
 from fpcheck.reference.constructions.portable import detectors, gates, paths, transfers
 from fpcheck.reference.constructions.portable.anchors import TAILS, read_anchors
@@ -380,8 +381,12 @@ def test_ladder(
 
 
 def mantissas(activation: RoundedActivation) -> st.SearchStrategy[float]:
+    """Half have no weight that takes them to exactly 2, and so need both wires."""
     fmt = activation.format
-    return floats(fmt, min_value=1, max_value=fmt.next_down(2))
+    spread = fmt.round(np.linspace(1, 1.99, 199))
+    weights = fmt.from_ordinals(fmt.ordinals(fmt.round(2 / spread)) + np.array([[-1], [0], [1]]))
+    hardest = spread[(multiply(fmt, spread, weights) != 2).all(axis=0)]
+    return st.sampled_from(hardest.tolist()) | floats(fmt, min_value=1, max_value=fmt.next_down(2))
 
 
 @for_all("portable-transfer", over=each_format, examples=EXAMPLES, cases=engines, h=mantissas)

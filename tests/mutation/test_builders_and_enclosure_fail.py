@@ -62,6 +62,14 @@ def takes_sigma_for_exact(patch):
     patch.setattr(enclosure, "widened", lambda fmt, bounds, ulps: bounds)
 
 
+def looks_at_the_ends_alone(patch):
+    patch.setattr(enclosure._Encloser, "_over_intervals", enclosure._Encloser._at_ends_and_zero)
+
+
+def takes_one_input(patch):
+    patch.setattr(test_builders.Limits, "most_inputs", 1)
+
+
 def allows_any_gradient(patch):
     def product(_, gradient, slope):
         return Bounds(gradient.low * np.nan, gradient.high * np.nan)
@@ -81,6 +89,9 @@ FAULTS = [
     (test_builders.test_side_by_side, "relu", "e4m3", drops_the_output_bias),
     (test_portable.test_amplifier, "elu", "float32", forgets_the_fan_in),
     (test_enclosure.test_network_within_bounds, "tanh", "e5m2", takes_sigma_for_exact),
+    (test_enclosure.test_unrounded_within_bounds, "tanh", "e5m2", takes_sigma_for_exact),
+    (test_enclosure.test_step_within_bounds, "gelu", "e5m2", looks_at_the_ends_alone),
+    (test_builders.test_portable_ranges, "relu", "float32", takes_one_input),
     (test_enclosure.test_bounds_are_sharp, "tanh", "e5m2", allows_any_gradient),
 ]
 

@@ -115,6 +115,7 @@ FAULTS = [
     ),
     (test_theorems.test_least_depth_of_a_grid, wrap(detectors, "place_step", lambda *_: None)),
     (test_networks.test_skipping, boxes_of_one_row),
+    (test_networks.test_remnant, boxes_of_one_row),
     (test_networks.test_bounds_on_the_activation, halved_maxima),
     (test_theorems.test_theorem_3_2, one_loss),
     (test_theorems.test_theorem_3_2, unwiped),

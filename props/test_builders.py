@@ -225,7 +225,7 @@ OF_THEOREM_3_1 = {
     "hardsigmoid": ["e5m2", "float32"],
     "abs(x)": ["e4m3", "float32"],  # these have no flat tail, and the first no slope at 0
     "sin(32*x)": ["e5m2"],  # it is monotone on short stretches
-    "leaky_relu(x, 0.9999999)/1024": ["float32"],  # its slopes are gentle and alike
+    "leaky_relu(x, 0.99999994)/16": ["float32"],  # its slopes are gentle and alike
 }
 OF_THEOREM_3_2 = {
     "sigmoid": ["e4m4"],  # the weight that wipes a sum is above Ω

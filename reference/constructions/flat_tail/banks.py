@@ -92,10 +92,11 @@ def bank_units(detectors: Detectors, miss: Signal, bit: float, most: float) -> l
     assert points.saturation is not None  # or no banks were planned
     total_weight = bit / (1 - points.rest)  # a unit goes from `rest` to 1
     weight = math.copysign(min(abs(total_weight), most), bit)
+    gating, layer = circuit.nor_terms([miss], points.saturation), miss.layer + 1
     terms: list[Term] = []
-    for _ in range(int(total_weight / weight)):
-        signal = circuit.nor([miss], points.saturation)
-        terms += twinned(signal.unit, signal.twin, weight)
+    for _ in range(int(total_weight / weight)):  # as many as thousands of equal NOR gates
+        unit = circuit.unit(layer, gating, points.saturation)
+        terms += twinned(unit, circuit.constant_twin(layer, points.dead), weight)
     return terms
 
 

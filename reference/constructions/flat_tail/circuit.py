@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from fpcheck.reference.constructions.flat_tail.operating_points import OperatingPoints
@@ -10,6 +11,8 @@ from fpcheck.reference.constructions.protocol import refuse
 from fpcheck.reference.constructions.scalars import add, multiply
 from fpcheck.reference.constructions.weights import doubling, largest_weight
 from fpcheck.reference.constructions.wiring import Term, Wiring
+
+_LIVE = attrgetter("live")
 
 
 class Signal(NamedTuple):
@@ -87,7 +90,7 @@ class Circuit(Wiring):
         noise: tuple[float, ...] = (),
     ) -> list[Term]:
         """Terms that sum to exactly 0 if every input is dead, and otherwise kill the gate."""
-        weakest = min(signal.live for signal in inputs)
+        weakest = min(map(_LIVE, inputs))
         weight = quench_weight(self.points, weakest, bias, gradient, noise)
         if weight is None:
             refuse(self.points.activation, "no finite weight reaches its flat tail")

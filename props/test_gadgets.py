@@ -51,7 +51,7 @@ def upright(over: Range) -> Range:
     return cells
 
 
-UPRIGHT_ACTIVATIONS = upright(ranges.each_theorem_format)
+UPRIGHT_ACTIVATIONS = ranges.favoured(upright(ranges.each_theorem_format), 8)
 
 
 def inputs(activation: RoundedActivation) -> st.SearchStrategy[float]:

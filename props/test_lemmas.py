@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -86,9 +87,11 @@ def small_enough_to_list(scope: Scope) -> Iterable[Cell]:
 
 
 def true_lemmas_in_wide_formats(scope: Scope) -> Iterable[Cell]:
+    """A night spends little on sampling one that it also proves."""
     for instance in instances(scope, scope.formats_or(WIDE_FORMATS)):
         if not (instance.lemma.false or instance.lemma.counterexample):
-            yield cell_of(instance)
+            is_proved = instance.lemma.is_within_reach(instance.format)
+            yield replace(cell_of(instance), night_effort=0.25 if is_proved else 1.0)
 
 
 @st.composite

@@ -55,9 +55,14 @@ def require_shape(network: Network, problem: Problem, depth: int) -> None:
 def require_realised(network: Network, problem: Problem, depth: int, values: Floats) -> int:
     """The network has these values and the problem's gradients, and is 0 in both off the table."""
     require_shape(network, problem, depth)
-    on_table = require_table(network, problem.x, problem.h, values, problem.g)
-    off_table = require_table(network, bystanders(problem), problem.largest_upstream, 0, 0)
-    return on_table + off_table
+    others = bystanders(problem)
+    return require_table(
+        network,
+        x=np.concatenate([problem.x, others]),
+        y=np.concatenate([problem.h, np.full(len(others), problem.largest_upstream)]),
+        f=np.concatenate([values, np.zeros(len(others))]),
+        g=np.concatenate([problem.g, np.zeros_like(others)]),
+    )
 
 
 def whole_tables(
@@ -91,7 +96,7 @@ def small_problems(activation: RoundedActivation) -> st.SearchStrategy[Problem]:
 
 @for_all(
     "theorem-3.1",
-    over=ranges.theorem_settings,
+    over=ranges.favoured(ranges.theorem_settings, 16),
     examples=30,
     problem=strategies.problems,
     depth=depths_from_the_least,
@@ -107,7 +112,7 @@ def test_theorem_3_1(problem: Problem, depth: int) -> int:
 
 @for_all(
     "theorem-3.1",
-    over=ranges.with_no_flat_tail,
+    over=ranges.favoured(ranges.with_no_flat_tail, 8),
     examples=8,
     problem=strategies.problems,
     depth=depths_from_the_least,
@@ -146,7 +151,7 @@ def problems_with_their_full_depth(draw: st.DrawFn, activation: RoundedActivatio
 
 @for_all(
     "least-depth",
-    over=ranges.each_theorem_format,
+    over=ranges.favoured(ranges.each_theorem_format, 8),
     examples=30,
     cases=problems_with_their_full_depth,
 )
@@ -212,7 +217,7 @@ def require_odd_extension(network: Network, problem: Problem) -> int:
 
 @for_all(
     "theorem-3.2",
-    over=ranges.theorem_3_2_settings,
+    over=ranges.favoured(ranges.theorem_3_2_settings, 8),
     examples=4,
     depth=DEPTHS_OF_THEOREM_3_2,
     problem=strategies.odd_tables,
@@ -252,7 +257,7 @@ def one_upstream_gradient(activation: RoundedActivation) -> st.SearchStrategy[li
 
 @for_all(
     "lemma-3.4",
-    over=ranges.theorem_settings,
+    over=ranges.favoured(ranges.theorem_settings, 8),
     examples=8,
     problem=small_problems,
     depth=depths_from_the_least,
@@ -293,7 +298,7 @@ def test_lemma_3_4_on_the_whole_line(
 
 @for_all(
     "lemma-3.5",
-    over=ranges.theorem_settings,
+    over=ranges.favoured(ranges.theorem_settings, 8),
     examples=8,
     problem=strategies.problems,
     depth=depths_from_the_least,
@@ -314,7 +319,7 @@ def test_lemma_3_5_on_the_whole_line(problem: Problem, depth: int) -> int:
 
 @for_all(
     "composition",
-    over=ranges.theorem_settings,
+    over=ranges.favoured(ranges.theorem_settings, 8),
     examples=8,
     problem=small_problems,
     depth=depths_from_the_least,

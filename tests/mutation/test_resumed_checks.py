@@ -68,7 +68,7 @@ def test_each_row_is_run_once_and_the_verdict_waits_for_the_last(evaluated):
     passed = {}
     assert night(passed, stop_after=1) == night(passed, stop_after=3) == []
     assert night(passed) == [("exhausted", ROWS)]
-    assert (len(evaluated), sum(evaluated)) == (PIECES + 1, ROWS)  # and no row off the table
+    assert (len(evaluated), sum(evaluated)) == (PIECES, ROWS)
 
 
 @pytest.mark.parametrize("row", [0, 48, 49, ROWS - 1])

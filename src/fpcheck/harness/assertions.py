@@ -97,10 +97,10 @@ def bystanders(problem: Problem) -> Floats:
     """
     fmt, bound = problem.format, input_bound(problem.activation)
     places = fmt.ordinals(problem.x[problem.leading_rows])
-    steps = np.concatenate([np.eye(problem.inputs), -np.eye(problem.inputs)]).astype(np.int64)
-    near = fmt.from_ordinals(places[:, None] + steps).reshape(-1, problem.inputs)
-    far = np.outer([0.0, bound, -bound], np.ones(problem.inputs))
+    step = np.eye(problem.inputs, dtype=np.int64)
+    near = fmt.from_ordinals(places[:, None] + np.concatenate([step, -step]))
+    within = near[(np.abs(near) <= bound).all(axis=2)].tolist()
+    far = [[coordinate] * problem.inputs for coordinate in (0.0, bound, -bound)]
     taken = set(map(tuple, problem.x.tolist()))
-    points = dict.fromkeys(map(tuple, np.concatenate([near, far]).tolist()))
-    free = [point for point in points if point not in taken and max(map(abs, point)) <= bound]
+    free = [point for point in dict.fromkeys(map(tuple, within + far)) if point not in taken]
     return np.array(free, dtype=np.float64).reshape(-1, problem.inputs)

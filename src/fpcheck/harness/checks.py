@@ -22,6 +22,7 @@ class Cell:
     `label` ends the test's name. `subject` is what the test is about, or a strategy that draws it.
     `seconds` is roughly what it takes on one core, and 0 if it is quick. `why_not_run` may give a
     reason to list it as not run. `statement` and `summary` replace the check's own.
+    `night_effort` multiplies the cases that `@for_all` draws in a night's later rounds.
     """
 
     label: str
@@ -32,6 +33,7 @@ class Cell:
     why_not_run: Callable[[], str | None] = lambda: None
     statement: str | None = None
     summary: str | None = None
+    night_effort: float = 1.0
 
 
 Range = Callable[[Scope], Iterable[Cell]]

@@ -1,9 +1,10 @@
 """`@for_all`: a property in one piece, for pytest, the night, the fuzzer and replay."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from fpcheck.harness import verdicts
 from fpcheck.harness.checks import Cell, Check, Function, Range, attach
-from fpcheck.harness.claims import Case, Claim, summary_of
+from fpcheck.harness.claims import Case, Claim, is_built_in, summary_of
 from fpcheck.harness.jobs import CHECK_ATTRIBUTE, JobKind
 from fpcheck.harness.runner import Runner
 from fpcheck.harness.saved_cases import Heading
@@ -99,10 +100,25 @@ class Property:
     def heading(self, cell: Cell) -> Heading:
         return Heading(cell.statement or self.claim.statement, cell.format, cell.activation)
 
+    def _with_a_few_subjects(self, runner: Runner, cell: Cell) -> Cell:
+        """For one of a night's many rounds: a few of the formats and activations of the cell.
+
+        The first case with a new one costs as much as several more. The next round takes others.
+        """
+        count = math.ceil(math.sqrt(runner.scaled(self.examples)))
+        names = self.claim.name, cell.label
+        simplest, *fresh = replace(runner, effort=1).examples(cell.subject, count + 1, *names)
+        return replace(cell, subject=st.sampled_from(fresh or [simplest]))
+
     def run(self, runner: Runner, cell: Cell) -> None:
         heading = self.heading(cell)
         if self.every is None:
-            verdicts.sample(runner, self.claim, heading, self.cases_in(cell), self.examples)
+            cases, cheaper = self.cases_in(cell), None
+            if runner.steers and is_built_in(self.claim.function):  # a later round of a night
+                runner = replace(runner, effort=runner.effort * cell.night_effort)
+                if isinstance(cell.subject, st.SearchStrategy):
+                    cheaper = self.cases_in(self._with_a_few_subjects(runner, cell))
+            verdicts.sample(runner, self.claim, heading, cases, self.examples, cheaper)
         else:
             listing = self.every(runner, cell.subject)
             verdicts.exhaust(runner, self.claim, heading, listing.cases, listing.covers)

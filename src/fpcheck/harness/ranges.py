@@ -27,6 +27,8 @@ from fpcheck.strategies.activation import activations_with_no_flat_tail
 
 THEOREM_FORMATS = ("e4m3", "e5m2", "float16", "bfloat16", "float32", "float64")
 _FRAMEWORK_FORMATS = ("float16", "bfloat16", "float32", "float64")
+_FAMILIES = "families"
+_COST_OF_A_SLOW_CASE = 8.0
 
 Formats = dict[str, st.SearchStrategy[Format]]  # by the label of each
 Names = dict[str, st.SearchStrategy[str]]  # of activations, likewise
@@ -108,7 +110,7 @@ def theorem_settings(scope: Scope) -> list[Cell]:
     """Each of the six activations, and their families as one more, in each theorem format."""
     names = _each_name(scope.activations or THEOREM_ACTIVATIONS)
     if not scope.activations:
-        names["families"] = strategies.activation_families()
+        names[_FAMILIES] = strategies.activation_families()
     return _each_pair(_theorem_formats(scope), names)
 
 
@@ -123,6 +125,24 @@ def every_format(scope: Scope) -> list[Cell]:
     if not scope.formats:
         formats["generic"] = strategies.formats()
     return _drawn_activations(scope, formats)
+
+
+def favoured(over: Range, times: float) -> Range:
+    """The same cells, with so many times the cases in a night's later rounds.
+
+    A case in float64, in a generic format or with an activation of the families takes several times
+    as long as another. Such a cell gets fewer, and about the same time.
+    """
+
+    def cells(scope: Scope) -> list[Cell]:
+        return [replace(cell, night_effort=max(times / _cost(cell), 1)) for cell in over(scope)]
+
+    return cells
+
+
+def _cost(cell: Cell) -> float:
+    is_slow = cell.format in ("float64", "generic") or cell.activation == _FAMILIES
+    return _COST_OF_A_SLOW_CASE if is_slow else 1.0
 
 
 def _framework_formats(scope: Scope) -> list[Format]:

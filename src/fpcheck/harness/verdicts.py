@@ -262,12 +262,18 @@ def _drop_rows(failing: Case, fails: Callable[[Case], bool]) -> None:
 
 
 def sample(
-    runner: Runner, claim: Claim, heading: Heading, cases: st.SearchStrategy[Case], count: int
+    runner: Runner,
+    claim: Claim,
+    heading: Heading,
+    cases: st.SearchStrategy[Case],
+    count: int,
+    cheaper: st.SearchStrategy[Case] | None = None,
 ) -> None:
     """Try about `count` cases that Hypothesis draws, and shrink a failure.
 
     A built-in property's cases are independent. Where they are instrumented, a night's later rounds
-    add a search that is steered toward rounding events.
+    add a search that is steered toward rounding events. `cheaper` draws a part of `cases`, and
+    takes their place unless the claim's premise holds nowhere in it.
     """
     tally = _Tally(runner, claim, heading)
 
@@ -276,15 +282,18 @@ def sample(
         if not tally.is_a_users and tally.error is None:
             tally.count_rounding_events(case, steers=steers)
 
-    def search() -> None:
-        runner.try_examples(cases, count, heading, try_case, independent=not tally.is_a_users)
+    def search(drawn: st.SearchStrategy[Case]) -> None:
+        runner.try_examples(drawn, count, heading, try_case, independent=not tally.is_a_users)
         if runner.steers and tally.reached:
             more = math.ceil(count * _STEERED_SHARE)
-            runner.try_examples(cases, more, (*heading, "steered"), partial(try_case, steers=True))
+            runner.try_examples(drawn, more, (*heading, "steered"), partial(try_case, steers=True))
 
     def try_cases() -> None:
         try:
-            search()
+            if cheaper is not None:
+                search(cheaper)
+            if not tally.cases:
+                search(cases)
         except Exception:
             if tally.failing_case is not None and not tally.is_a_users:
                 # Hypothesis cannot take a row out of all of a table's columns at once.

@@ -9,7 +9,9 @@ from fpcheck.reference import Problem, input_bound, upstream_bound
 _SHORT_BITS = 8
 
 
-def measures(problem: Problem, depth: int) -> dict[str, tuple[float, float]]:
+def measures(
+    problem: Problem, depth: int, before: Problem | None
+) -> dict[str, tuple[float, float]]:
     """Each measure of one table, as a numerator and a denominator."""
     fmt, activation = problem.format, problem.activation
     x, f, h, g = problem.x, problem.f, problem.h, problem.g
@@ -25,6 +27,10 @@ def measures(problem: Problem, depth: int) -> dict[str, tuple[float, float]]:
     steps = np.diff(np.sort(fmt.ordinals(x), axis=0), axis=0)
     targets = np.abs(np.concatenate([f, h, g.ravel()]))
     targets = targets[targets != 0]
+    is_a_variation = before is not None and any(
+        now.any() and np.array_equal(now, earlier)
+        for now, earlier in ((x, before.x), (g, before.g))
+    )
     of_a_table = {
         "rows": len(x),
         "dimensions": problem.inputs,
@@ -36,6 +42,7 @@ def measures(problem: Problem, depth: int) -> dict[str, tuple[float, float]]:
         "tables with neighbours in x": (steps == 1).any(),
         "tables with equal coordinates": (steps == 0).any(),
         "tables with two equal targets": len(np.unique(targets)) < len(targets),
+        "tables with the x or g of the one before": is_a_variation,
         "tables with no target": not (f.any() or g.any()),
     }
     of_a_number = {

@@ -171,7 +171,7 @@ def main():
         for cases, tasks in zip(in_a_round, (before, after), strict=True)
     )
     print(
-        f"  of them Theorem 3.1 in float32: {old:,.0f} and {new:,.0f} an hour, {new / old:.1f} times"
+        f"  Theorem 3.1 in float32 alone: {old:,.0f} and {new:,.0f} an hour, {new / old:.1f} times"
     )
     print_shares(before, after, lambda task: task["file"])
     print_shares(before, after, property_of)

@@ -125,7 +125,7 @@ class Network:
 
     def _foreign_numbers(self, layers: Sequence[Layer]) -> Floats:
         numbers = np.concatenate([part for layer in layers for part in (layer.weights, layer.bias)])
-        return numbers[~(np.isfinite(numbers) & self.format.contains(numbers))]
+        return as_floats(numbers[~(np.isfinite(numbers) & self.format.contains(numbers))])
 
     def _is_small_and_of_its_format(self) -> bool:
         """Small layers are quicker to check all at once."""

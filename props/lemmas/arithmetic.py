@@ -4,13 +4,19 @@ In a lemma's text and in its first sentence, +, - and * are rounded. Its variabl
 of a witness, in saved files too.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from operator import and_
+from typing import NamedTuple
 
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
+from fpcheck.props.solver.long_floats import ieee_format
 from fpcheck.props.solver.numbers import Truth
 from fpcheck.reference import Format
 from fpcheck.reference.arithmetic import rounding
+from fpcheck.reference.arithmetic.modes import RoundingMode
+
+Operation = Callable[[Number, Number, RoundingMode], Number]
 
 
 def _is_wiped(t: Number, C: Number) -> Truth:
@@ -138,14 +144,14 @@ def _in_order(low: Number, high: Number) -> Truth:
     return low <= high if low.format.has_infinity else ~(low > high)
 
 
-@lemma("monotone", reach=10)
+@lemma("monotone", free="sums-and-products")
 def monotone(a: Number, b: Number, c: Number) -> Clauses:
     """Adding c, or multiplying by c ≥ 0, never reverses the order of two numbers."""
     products_in_order = _in_order(a * c, b * c)
     return Clauses(
         {
             "sum": Implication(a <= b, _in_order(a + c, b + c)),
-            "product": Implication((a <= b) & (c >= 0), products_in_order, c.order_steps(a, b)),
+            "product": Implication((a <= b) & (c >= 0), products_in_order),
         },
         {"negative-factor": Implication(a <= b, products_in_order)},
     )
@@ -196,7 +202,7 @@ def _rounds_twice(fmt: Format) -> bool:
     return not isinstance(rule, rounding.Native | rounding.Compensated)
 
 
-@lemma("double-rounding", applies=_rounds_twice)
+@lemma("double-rounding", applies=_rounds_twice, free="products")
 def double_rounding(a: Number, b: Number) -> Clauses:
     """Computing in the engine's wider type and rounding again equals rounding once."""
     fmt = a.format
@@ -214,53 +220,60 @@ def double_rounding(a: Number, b: Number) -> Clauses:
     return Clauses(claims, {"one-more-bit": Implication(True, sum_rounded_twice.matches(a + b))})
 
 
-def _format_of_exact_products(fmt: Format) -> Format:
+def _format_of_errors(fmt: Format) -> Format:
+    """It holds each midpoint of two floats, and no product or scaled error leaves its range."""
     exponent_bits = max(fmt.exponent_bits + 2, fmt.mantissa_bits.bit_length() + 3)
-    return Format(exponent_bits, 2 * fmt.mantissa_bits + 1)
+    least_for_z3 = exponent_bits - 1  # its own floats add only with a significand that long
+    return ieee_format(exponent_bits, max(fmt.mantissa_bits + 1, least_for_z3))
 
 
-def _float64_holds_products(fmt: Format) -> bool:
-    return fmt.exponent_bits <= 9 and fmt.mantissa_bits <= 25
+class _ErrorBounds(NamedTuple):
+    """Whether an operation did not overflow, and whether each bound holds of its error."""
+
+    fits: Truth
+    relative: Truth
+    absolute: Truth
 
 
-def _inverse_unit_roundoff(fmt: Format) -> float:
-    return 2.0 ** (fmt.mantissa_bits + 1)
+def _error_bounds(operation: Operation, a: Number, b: Number) -> _ErrorBounds:
+    """The exact result lies between its two roundings, down and up, in a wider format.
+
+    The numbers that are within either bound of the rounded result form an interval. So a bound that
+    holds at both ends holds of the exact result.
+    """
+    fmt = a.format
+    wide = _format_of_errors(fmt)
+    x, y = a.to(wide), b.to(wide)
+    ends = operation(x, y, "down"), operation(x, y, "up")
+    result = operation(a, b, "nearest-even")
+    relative, absolute = [], []
+    for end in ends:
+        error = abs(end - result.to(wide))
+        error_is_exact = end.adds_exactly(-result.to(wide))
+        relative += [error_is_exact, error * 2.0 ** (fmt.mantissa_bits + 1) <= abs(end)]
+        absolute += [error_is_exact, error + error <= fmt.smallest]
+    return _ErrorBounds(
+        fits=did_not_overflow(result),
+        relative=reduce(and_, relative),
+        absolute=reduce(and_, absolute),
+    )
 
 
-def _sum_is_close(a: Number, b: Number) -> Truth:
-    """The error of a + b, found exactly as Fast2Sum does, is within the unit roundoff."""
-    wide = _format_of_exact_products(a.format)
-    total = a + b
-    a_is_larger = abs(a) >= abs(b)
-    large, small = where(a_is_larger, a, b), where(a_is_larger, b, a)
-    error = small - (total - large)
-    error_is_exact = total.adds_exactly(-large) & small.adds_exactly(large - total)
-    scaled_error = abs(error).to(wide) * _inverse_unit_roundoff(a.format)
-    # Strictly under the rounded wide sum is also under the real sum, since rounding keeps order.
-    return error_is_exact & ((error == 0) | (scaled_error < abs(a.to(wide) + b.to(wide))))
-
-
-@lemma("error-model", applies=_float64_holds_products, reach=10)
+@lemma("error-model", free="products")
 def error_model(a: Number, b: Number) -> Clauses:
     """A sum or product errs by at most the unit roundoff, or by half the least subnormal.
 
     The first bound is relative, and the second is needed only for a product. Neither holds after an
-    overflow. The errors are computed in floats, and each step is also claimed to be exact.
+    overflow. The errors are computed in floats, and each is also claimed to be exact.
     """
-    fmt = a.format
-    sum_claim = Implication(did_not_overflow(a + b), _sum_is_close(a, b))
-
-    wide = _format_of_exact_products(fmt)
-    x, y = a.to(wide), b.to(wide)
-    exact, rounded = x * y, (a * b).to(wide)
-    error = abs(exact - rounded)
-    error_is_exact = x.multiplies_exactly(y) & exact.adds_exactly(-rounded)
-    within_relative_bound = error * _inverse_unit_roundoff(fmt) <= abs(exact)
-    product_is_close = error_is_exact & (within_relative_bound | (error <= fmt.smallest / 2))
-    product_fits = did_not_overflow(a * b)
+    of_sum = _error_bounds(Number.add, a, b)
+    of_product = _error_bounds(Number.multiply, a, b)
     return Clauses(
-        {"sum": sum_claim, "product": Implication(product_fits, product_is_close)},
-        {"no-absolute-term": Implication(product_fits, within_relative_bound)},
+        {
+            "sum": Implication(of_sum.fits, of_sum.relative),
+            "product": Implication(of_product.fits, of_product.relative | of_product.absolute),
+        },
+        {"no-absolute-term": Implication(of_product.fits, of_product.relative)},
     )
 
 

@@ -3,10 +3,12 @@
 docs/construction.md describes the parts that they speak of.
 """
 
+import math
 import operator
 from collections.abc import Sequence
 from functools import cache, reduce
 from itertools import pairwise
+from typing import NamedTuple
 
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
 from fpcheck.props.solver.numbers import Truth
@@ -50,43 +52,99 @@ def _threshold_plans(fmt: Format) -> dict[float, Threshold]:
     return {gap: plan for gap, plan in plans.items() if plan}
 
 
-def _threshold_parameters(gap: Number) -> list[Number]:
-    """The fields of the builder's `Threshold` for a symbolic gap.
+class _Run(NamedTuple):
+    """From `gap` on, a parameter is `value`. It halves at each of the next `halvings` gaps."""
 
-    They start as those of the least gap, and each is replaced at the gaps where it changes.
-    """
+    gap: float
+    value: float
+    halvings: int
+
+
+def _runs(gaps: Sequence[float], values: Sequence[float]) -> list[_Run]:
+    """A parameter's values at ascending gaps. Each run lasts until the next begins."""
+    runs = [_Run(gap=gaps[0], value=values[0], halvings=0)]
+    for gap, (before, value) in zip(gaps[1:], pairwise(values), strict=True):
+        run = runs[-1]
+        if 2 * value == before and gap == math.ldexp(run.gap, run.halvings + 1):
+            runs[-1] = run._replace(halvings=run.halvings + 1)
+        elif value != before:
+            runs.append(_Run(gap=gap, value=value, halvings=0))
+    return runs
+
+
+def _value_in_run(run: _Run, gap: Number) -> Number:
+    """By bisection, since a run in float64 has up to a thousand gaps."""
+    value, reached = gap.constant(run.value), gap.constant(run.gap)
+    halvings_left = run.halvings
+    while halvings_left:
+        step = min((halvings_left + 1) // 2, gap.format.emax)
+        further = reached * 2.0**step
+        value = where(gap >= further, value * 2.0**-step, value)
+        reached = where(gap >= further, further, reached)
+        halvings_left -= step
+    return value
+
+
+def _threshold_parameters(gap: Number) -> list[Number]:
+    """The fields of the builder's `Threshold` for a symbolic gap."""
     plans = _threshold_plans(gap.format)
-    parameters = [gap.constant(value) for value in next(iter(plans.values()))]
-    for smaller_gap, planned_gap in pairwise(plans):
-        plan_applies = gap >= planned_gap
-        for index, value in enumerate(plans[planned_gap]):
-            if value != plans[smaller_gap][index]:
-                parameters[index] = where(plan_applies, gap.constant(value), parameters[index])
+    parameters = []
+    for values in zip(*plans.values(), strict=True):
+        first, *later = _runs(list(plans), values)
+        parameter = _value_in_run(first, gap)
+        for run in later:
+            parameter = where(gap >= run.gap, _value_in_run(run, gap), parameter)
+        parameters.append(parameter)
     return parameters
 
 
-def _threshold(x: Number, t: Number) -> tuple[Number, list[Number]]:
-    """The unit that is active for x > t, with the weights that the builder would give t.
+def _gap_above(t: Number) -> Number:
+    return where(t < 0, t.next_up(), t).ulp()
 
-    Also returns the factors that a gradient meets on its way from that unit to x.
+
+class _Threshold(NamedTuple):
+    """`backward_factors` are those that a gradient meets on its way from `signal` to x.
+
+    `steps` say what each layer gives, for the solver to prove in turn.
     """
+
+    signal: Number
+    backward_factors: list[Number]
+    steps: list[Truth]
+
+
+def _either(condition: Truth, if_true: Truth, if_false: Truth) -> Truth:
+    return (condition & if_true) | (~condition & if_false)
+
+
+def _threshold(x: Number, t: Number) -> _Threshold:
+    """The unit that is active for x > t, with the weights that the builder would give t."""
     relu = get_activation("relu", x.format)
-    parameters = _threshold_parameters(gap=t.next_up() - t)
-    scale, second_weight, second_bias, third_weight, third_bias = parameters
-    layers = [(scale, -scale * t), (-second_weight, second_bias), (-third_weight, third_bias)]
-    signal = x
-    backward_factors: list[Number] = []
-    for weight, bias in layers:
-        signal, slope = (weight * signal + bias).activate(relu)
-        backward_factors = [slope, weight, *backward_factors]
-    return signal, backward_factors
+    gap = _gap_above(t)
+    scale, second_weight, second_bias, third_weight, third_bias = _threshold_parameters(gap)
+    first, first_slope = (scale * x + -scale * t).activate(relu)
+    second, second_slope = (-second_weight * first + second_bias).activate(relu)
+    third, third_slope = (-third_weight * second + third_bias).activate(relu)
+    return _Threshold(
+        signal=third,
+        backward_factors=[
+            *(third_slope, -third_weight),
+            *(second_slope, -second_weight),
+            *(first_slope, scale),
+        ],
+        steps=[
+            _either(x > t, first >= scale * gap, first == 0),
+            _either(x > t, second == 0, second == second_bias),
+            _either(x > t, (third == third_bias) & (second == 0), third == 0),
+        ],
+    )
 
 
 def _multiplied_in_turn(gradient: Number, factors: Sequence[Number]) -> Number:
     return reduce(operator.mul, factors, gradient)
 
 
-@lemma("relu-detector", applies=is_theorem_format, activation="relu", reach=23)
+@lemma("relu-detector", applies=is_theorem_format, activation="relu", free="products")
 def relu_detector(x: Number, z: Number, y: Number) -> Clauses:
     """The ReLU units that detect the input z fire only at x = z, and pass back no gradient.
 
@@ -96,18 +154,20 @@ def relu_detector(x: Number, z: Number, y: Number) -> Clauses:
     points = operating_points(relu)
     level = signal_level(points)
     weight = -(quench_weight(points, level, level) or 0.0)
-    above, factors_above = _threshold(x, z)
-    below, factors_below = _threshold(-x, -z)
-    hit, slope = ((above * weight + below * weight) + level).activate(relu)
+    above, below = _threshold(x, z), _threshold(-x, -z)
+    hit, slope = ((above.signal * weight + below.signal * weight) + level).activate(relu)
 
-    via_above = _multiplied_in_turn((y * slope) * weight, factors_above)
-    via_below = _multiplied_in_turn((y * slope) * weight, factors_below)
+    via_above = _multiplied_in_turn((y * slope) * weight, above.backward_factors)
+    via_below = _multiplied_in_turn((y * slope) * weight, below.backward_factors)
     in_domain = (abs(x) <= input_bound(relu)) & (abs(z) <= input_bound(relu))
+    # Each step is proved from the one before, and the second threshold needs nothing of the first.
+    steps = [~in_domain | step for step in [*above.steps, True, *below.steps]]
     fires = hit == where(x == z, x.constant(level), 0)
+    no_gradient = via_above - via_below == 0
     return Clauses(
         {
-            "fires": Implication(in_domain, fires),
-            "no-gradient": Implication(in_domain & (abs(y) <= 1), via_above - via_below == 0),
+            "fires": Implication(in_domain, fires, steps),
+            "no-gradient": Implication(in_domain & (abs(y) <= 1), no_gradient, steps),
         },
         {"also-at-the-neighbour": Implication(in_domain & (x == z.next_up()), hit > 0)},
     )

@@ -1,14 +1,9 @@
 """Lemmas about the rounding modes other than nearest-even."""
 
-from collections.abc import Callable
-
-from fpcheck.props.lemmas.arithmetic import did_not_overflow
+from fpcheck.props.lemmas.arithmetic import Operation, did_not_overflow
 from fpcheck.props.solver import Clauses, Implication, Number, lemma, where
+from fpcheck.props.solver.long_floats import ieee_format
 from fpcheck.props.solver.numbers import Truth
-from fpcheck.reference import Format
-from fpcheck.reference.arithmetic.modes import RoundingMode
-
-Operation = Callable[[Number, Number, RoundingMode], Number]
 
 
 def _is_enclosed(operation: Operation, a: Number, b: Number, is_exact: Truth) -> Implication:
@@ -21,7 +16,7 @@ def _is_enclosed(operation: Operation, a: Number, b: Number, is_exact: Truth) ->
     )
 
 
-@lemma("directed-rounding")
+@lemma("directed-rounding", free="products")
 def directed_rounding(a: Number, b: Number) -> Clauses:
     """Rounding down and up gives two neighbours, or an exact result twice; nearest is one of them.
 
@@ -41,12 +36,12 @@ def _rounds_as_if_once(operation: Operation, a: Number, b: Number, spare_bits: i
     fmt = a.format
     # A format without ∞ has a longer range than the IEEE one of the same exponent width.
     exponent_bits = fmt.exponent_bits if fmt.has_infinity else fmt.exponent_bits + 1
-    wide = Format(exponent_bits, fmt.mantissa_bits + spare_bits)
+    wide = ieee_format(exponent_bits, fmt.mantissa_bits + spare_bits)
     odd = operation(a.to(wide), b.to(wide), "to-odd")
     return odd.to(fmt).is_identical(operation(a, b, "nearest-even"))
 
 
-@lemma("round-to-odd", applies=lambda fmt: fmt.mantissa_bits <= 50, reach=23)
+@lemma("round-to-odd", free="products")
 def round_to_odd(a: Number, b: Number) -> Clauses:
     """Rounding to odd with two spare bits, and then to nearest, equals rounding to nearest once."""
     claims = {

@@ -35,7 +35,7 @@ def _survive_flushing(*numbers: Number) -> Truth:
     return _all(number.is_normal() | (number == 0) for number in numbers)
 
 
-@lemma("sum-of-one", applies=_is_stated)
+@lemma("sum-of-one", applies=_is_stated, free="products")
 def sum_of_one(w: Number, v: Number) -> Clauses:
     """A lone product beyond the least normal size is the same with FMA, flushing or wider sums."""
     fmt, product = w.format, w * v
@@ -50,7 +50,7 @@ def sum_of_one(w: Number, v: Number) -> Clauses:
     return Clauses(claims, {"any-product": Implication(_survive_flushing(w, v), is_kept)})
 
 
-@lemma("sum-of-two", applies=_is_stated, reach=10)
+@lemma("sum-of-two", applies=_is_stated, free="sums-and-products")
 def sum_of_two(w: Number, v: Number, b: Number) -> Clauses:
     """If w*v and w*v + b are exact, then FMA, flushing and wider sums all give that result.
 
@@ -70,10 +70,11 @@ def sum_of_two(w: Number, v: Number, b: Number) -> Clauses:
 
 def _is_on_grid(x: Number, top: Number) -> Truth:
     """Whether x is a multiple of the gap below the power of two `top`, and no larger in size."""
-    return (abs(x) <= top) & top.adds_exactly(-abs(x))
+    gap = top * 2.0 ** -(top.format.mantissa_bits + 1)
+    return (abs(x) <= top) & ((x == 0) | (x.last_set_bit() >= gap))
 
 
-@lemma("sum-on-a-grid", applies=_is_stated, reach=23)
+@lemma("sum-on-a-grid", applies=_is_stated, free="sums-and-products")
 def sum_on_a_grid(a: Number, b: Number, top: Number) -> Clauses:
     """Small multiples of one normal power of two add exactly, and give another such multiple.
 
@@ -94,7 +95,7 @@ def sum_on_a_grid(a: Number, b: Number, top: Number) -> Clauses:
     )
 
 
-@lemma("sum-in-a-tail", applies=_is_stated, reach=23)
+@lemma("sum-in-a-tail", applies=_is_stated, free="sums-and-products")
 def sum_in_a_tail(a: Number, b: Number, T: Number) -> Clauses:
     """If an exact sum is at most a normal T, so is that sum when it is rounded or flushed.
 

@@ -15,14 +15,11 @@ from fpcheck.reference.arrays import Floats
 from fpcheck.reference.networks import engine
 
 
-def _elementwise(function: Callable[..., Any], result_type: type, *arrays: Floats) -> Any:
-    """Apply a function of Python floats to arrays that broadcast."""
-
-    def on_python_floats(*values: np.float64) -> Any:
-        return function(*map(float, values))
-
+def elementwise(function: Callable[..., Any], result_type: type, *arrays: Floats) -> Any:
+    """Apply a function of Python's own numbers to arrays that broadcast."""
+    of_python_numbers = [np.asarray(array).astype(object) for array in arrays]
     with np.errstate(all="ignore"):
-        return np.vectorize(on_python_floats, otypes=[result_type])(*arrays)
+        return np.vectorize(function, otypes=[result_type])(*of_python_numbers)
 
 
 class Arrays:
@@ -57,7 +54,7 @@ class Arrays:
         product = engine.multiply(fmt, a, b)
         if fmt.bits <= 16 and fmt.exponent_bits <= 9:  # float64 holds every product
             return np.isfinite(product) & (product == a * b)
-        return _elementwise(is_exact, bool, product, a, b)
+        return elementwise(is_exact, bool, product, a, b)
 
     def negate(self, fmt: Format, a: Floats) -> Floats:
         return -a if fmt.has_negative_zero else 0.0 - a
@@ -75,6 +72,12 @@ class Arrays:
     def ulp(self, fmt: Format, a: Floats) -> Floats:
         exponent = np.frexp(np.fmax(np.abs(a), 2.0**fmt.emin))[1] - 1
         return np.where(np.isfinite(a), np.ldexp(1.0, exponent - fmt.mantissa_bits), np.nan)
+
+    def last_set_bit(self, fmt: Format, a: Floats) -> Floats:
+        fraction, exponent = np.frexp(np.where(np.isfinite(a), a, 0))
+        digits = np.ldexp(fraction, 53).astype(np.int64)
+        power = np.ldexp((digits & -digits).astype(np.float64), exponent - 53)
+        return np.where(np.isfinite(a), power, np.abs(a))
 
     def order_steps(self, a: Floats, b: Floats, factor: Floats) -> list[Truth]:
         return []

@@ -5,34 +5,39 @@ range, products need no search for the leading bit, and widening a float changes
 so the solver sees that two formats multiply the same bits.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-import z3
-
-from fpcheck.props.solver.words import (
+from fpcheck.props.solver.terms import (
+    FALSE,
+    TRUE,
     Bit,
     Word,
     all_of,
     any_of,
+    choose,
+    differ,
+    identity,
+    joined,
+    negated,
+    word,
+)
+from fpcheck.props.solver.words import (
     as_word,
     bit,
     bottom,
-    choose,
-    negated,
+    extended,
+    last_set_place,
     normalise,
     padded,
-    partial_products,
     shift_right_sticky,
     signed_to,
     signed_width,
     top,
     with_sticky,
-    word,
 )
 from fpcheck.reference import Format
 from fpcheck.reference.arithmetic.modes import RoundingMode
-
-TRUE, FALSE = z3.BoolVal(True), z3.BoolVal(False)
 
 
 class Float(NamedTuple):
@@ -40,6 +45,9 @@ class Float(NamedTuple):
 
     Zero has a significand of 0 and an exponent below all others, and ∞ one above all others, so
     magnitudes compare as words. The other fields of a NaN mean nothing.
+
+    Whatever the inputs, a finite value is a multiple of 2^quantum. With the significand's width,
+    that often shows that rounding has little or nothing to do.
     """
 
     nan: Bit
@@ -48,6 +56,16 @@ class Float(NamedTuple):
     negative: Bit
     exponent: Word  # signed
     significand: Word  # may leave out trailing zeros
+    quantum: int
+
+    @property
+    def terms(self) -> tuple[Bit | Word, ...]:
+        return self.nan, self.infinite, self.zero, self.negative, self.exponent, self.significand
+
+    @property
+    def identity(self) -> tuple[int, ...]:
+        """The same for floats that have the same terms."""
+        return tuple(map(identity, self.terms))
 
 
 def least_exponent(fmt: Format) -> int:
@@ -72,14 +90,13 @@ def canonical(fmt: Format, a: Float) -> Float:
     width = exponent_width(fmt)
     exponent = choose(a.infinite, word(infinite_exponent(fmt), width), signed_to(a.exponent, width))
     exponent = choose(a.zero, word(zero_exponent(fmt), width), exponent)
-    has_no_fraction = any_of(a.zero, a.infinite)
-    leading_bit = as_word(negated(a.zero))
-    fraction_bits = a.significand.size() - 1
-    fraction = choose(has_no_fraction, word(0, fraction_bits), bottom(a.significand, fraction_bits))
+    significand = as_word(negated(a.zero))
+    if fraction_bits := a.significand.size() - 1:
+        has_no_fraction = any_of(a.zero, a.infinite)
+        fraction = bottom(a.significand, fraction_bits)
+        significand = joined(significand, choose(has_no_fraction, word(0, fraction_bits), fraction))
     negative = a.negative if fmt.has_negative_zero else all_of(a.negative, negated(a.zero))
-    return a._replace(
-        negative=negative, exponent=exponent, significand=z3.Concat(leading_bit, fraction)
-    )
+    return a._replace(negative=negative, exponent=exponent, significand=significand)
 
 
 def _classify(fmt: Format, negative: Bit, magnitude: Word) -> tuple[Bit, Bit, Bit]:
@@ -88,9 +105,9 @@ def _classify(fmt: Format, negative: Bit, magnitude: Word) -> tuple[Bit, Bit, Bi
     if not fmt.has_negative_zero:  # its one NaN stands where -0 would
         return all_of(is_clear, negative), FALSE, all_of(is_clear, negated(negative))
     if not fmt.has_infinity:
-        return z3.UGT(magnitude, fmt.largest_ordinal), FALSE, is_clear
+        return magnitude.exceeds_unsigned(fmt.largest_ordinal), FALSE, is_clear
     infinity = fmt.largest_ordinal + 1
-    return z3.UGT(magnitude, infinity), magnitude == infinity, is_clear
+    return magnitude.exceeds_unsigned(infinity), magnitude == infinity, is_clear
 
 
 def unpack(fmt: Format, bits: Word) -> Float:
@@ -101,12 +118,12 @@ def unpack(fmt: Format, bits: Word) -> Float:
     fraction = bottom(bits, fmt.mantissa_bits)
     nan, infinite, zero = _classify(fmt, negative, magnitude)
     subnormal = exponent_field == 0
-    significand, leading_zeros = normalise(z3.Concat(as_word(negated(subnormal)), fraction))
+    significand, leading_zeros = normalise(joined(as_word(negated(subnormal)), fraction))
     width = exponent_width(fmt) + 1
     exponent = choose(
         subnormal,
-        fmt.emin - signed_to(leading_zeros, width),
-        z3.ZeroExt(width - fmt.exponent_bits, exponent_field) + (fmt.emin - 1),
+        word(fmt.emin, width) - signed_to(leading_zeros, width),
+        extended(exponent_field, width - fmt.exponent_bits) + (fmt.emin - 1),
     )
     unpacked = Float(
         nan=nan,
@@ -115,15 +132,22 @@ def unpack(fmt: Format, bits: Word) -> Float:
         negative=negative,
         exponent=exponent,
         significand=significand,
+        quantum=least_exponent(fmt),
     )
     return canonical(fmt, unpacked)
 
 
 def dropped_bits(fmt: Format, exponent: Word, width: int) -> Word:
-    """A mask of the low bits that a `width`-bit significand at that exponent cannot keep."""
-    precision = fmt.mantissa_bits + 1
-    lost = [as_word(exponent < fmt.emin - place) for place in reversed(range(precision))]
-    return z3.Concat(lost + [word(1, 1)] * (width - precision))
+    """A mask of the bits of a `width`-bit significand that are worth less than any subnormal."""
+    lost = [as_word(exponent < least_exponent(fmt) + place) for place in range(width)]
+    return joined(*lost)
+
+
+def last_set_exponent(a: Float) -> Word:
+    """The exponent of the last set bit of a number that is not zero."""
+    place = last_set_place(a.significand)
+    width = max(a.exponent.size(), place.size()) + 1
+    return signed_to(a.exponent, width) - signed_to(place, width)
 
 
 def is_well_formed(fmt: Format, a: Float) -> Bit:
@@ -138,12 +162,17 @@ def is_well_formed(fmt: Format, a: Float) -> Bit:
 
 
 def _largest_significand(fmt: Format) -> Word:
-    return word(int(fmt.largest / fmt.ulp(fmt.largest)), fmt.mantissa_bits + 1)
+    leading_bit = 1 << fmt.mantissa_bits
+    return word(leading_bit + fmt.largest_ordinal % leading_bit, fmt.mantissa_bits + 1)
 
 
 def _exceeds_largest(fmt: Format, exponent: Word, significand: Word) -> Bit:
-    at_top = all_of(exponent == fmt.emax, z3.UGT(significand, _largest_significand(fmt)))
-    return any_of(exponent > fmt.emax, at_top)
+    if fmt.has_infinity:  # its last binade is whole
+        return exponent > fmt.emax
+    is_too_long = padded(significand, fmt.mantissa_bits + 1).exceeds_unsigned(
+        _largest_significand(fmt)
+    )
+    return any_of(exponent > fmt.emax, all_of(exponent == fmt.emax, is_too_long))
 
 
 def rounds_up(guard: Bit, sticky: Bit, odd: Bit) -> Bit:
@@ -192,9 +221,9 @@ def _round_significand(
     The first dropped bit is the guard bit, and the others make the sticky bit.
     """
     precision = significand.size() - 2
-    below_guard = z3.LShR(dropped, 1)
-    last_kept_bit = top(z3.Concat(dropped ^ below_guard, word(0, 1)), precision + 1)
-    kept = z3.ZeroExt(1, top(significand & ~dropped, precision))
+    below_guard = dropped >> 1
+    last_kept_bit = top(joined(dropped ^ below_guard, word(0, 1)), precision + 1)
+    kept = extended(top(significand & ~dropped, precision), 1)
     guard = significand & dropped & ~below_guard != 0
     sticky = significand & below_guard != 0
     went_up = grows(mode, negative, guard, sticky, odd=kept & last_kept_bit != 0)
@@ -210,10 +239,12 @@ def _underflows_to_zero(fmt: Format, exponent: Word, went_up: Bit) -> Bit:
 
 def _largest_where(fmt: Format, condition: Bit, a: Float) -> Float:
     """The largest value of the same sign if the condition holds, and else `a`."""
+    largest = _largest_significand(fmt)
     return a._replace(
         infinite=all_of(a.infinite, negated(condition)),
         exponent=choose(condition, word(fmt.emax, a.exponent.size()), a.exponent),
-        significand=choose(condition, _largest_significand(fmt), a.significand),
+        significand=choose(condition, largest, padded(a.significand, largest.size())),
+        quantum=min(a.quantum, fmt.emax - fmt.mantissa_bits),
     )
 
 
@@ -226,38 +257,51 @@ def _with_overflow_of(fmt: Format, a: Float) -> Float:
     return a
 
 
-def rounded(
-    fmt: Format, a: Float, mode: RoundingMode = "nearest-even", *, can_underflow: bool = True
-) -> Rounded:
-    """Round a float of any width once. A sum cannot underflow, which makes a smaller circuit."""
-    precision = fmt.mantissa_bits + 1
+def _is_to_nearest(mode: RoundingMode) -> bool:
+    return mode in ("nearest-even", "nearest-away")
+
+
+def _rounded_without_overflow(fmt: Format, a: Float, mode: RoundingMode) -> Rounded:
+    """Rounded as if the exponent had no upper limit. ∞ and NaN are left to the caller."""
     exponent = signed_to(a.exponent, max(a.exponent.size(), exponent_width(fmt)) + 1)
-    is_to_nearest = mode in ("nearest-even", "nearest-away")
-    if can_underflow and not is_to_nearest:  # these round all that is under the least value alike
+    can_underflow = a.quantum < least_exponent(fmt)
+    precision = min(fmt.mantissa_bits + 1, a.significand.size())  # rounding adds no bits
+    if a.significand.size() == precision and not can_underflow:
+        return Rounded(value=a._replace(exponent=exponent), is_exact=TRUE)
+
+    if can_underflow and not _is_to_nearest(mode):  # these round all under the least value alike
         just_under = word(least_exponent(fmt) - 1, exponent.size())
         exponent = choose(exponent < just_under, just_under, exponent)
     with_two_more_bits = with_sticky(a.significand, precision + 2)
     if can_underflow:
-        dropped = dropped_bits(fmt, exponent, precision + 2)
+        dropped = joined(dropped_bits(fmt, exponent, precision), word(0b11, 2))
     else:
         dropped = word(0b11, precision + 2)
     rounding = _round_significand(with_two_more_bits, dropped, mode, a.negative)
     underflows = _underflows_to_zero(fmt, exponent, rounding.went_up) if can_underflow else FALSE
 
     carry = bit(rounding.bits, -1)
-    exponent += as_word(carry, exponent.size())
-    significand = z3.Concat(word(1, 1), bottom(rounding.bits, precision - 1))
-    too_large = _exceeds_largest(fmt, exponent, significand)
+    value = a._replace(
+        zero=any_of(a.zero, underflows),
+        exponent=exponent + as_word(carry, exponent.size()),
+        significand=bottom(rounding.bits, precision) | (1 << (precision - 1)),
+        quantum=max(a.quantum, least_exponent(fmt)),
+    )
+    return Rounded(value=value, is_exact=any_of(a.zero, negated(rounding.is_inexact)))
+
+
+def rounded(fmt: Format, a: Float, mode: RoundingMode = "nearest-even") -> Rounded:
+    """Round a float of any width once."""
+    result, is_exact = _rounded_without_overflow(fmt, a, mode)
+    too_large = _exceeds_largest(fmt, result.exponent, result.significand)
     overflows = any_of(a.infinite, all_of(too_large, negated(a.zero)))
-    zero = all_of(any_of(a.zero, underflows), negated(a.infinite))
-    result = a._replace(infinite=overflows, zero=zero, exponent=exponent, significand=significand)
-    if not is_to_nearest:  # a finite number overflows only in the direction of the mode
+    result = result._replace(infinite=overflows, zero=all_of(result.zero, negated(a.infinite)))
+    if not _is_to_nearest(mode):  # a finite number overflows only in the direction of the mode
         stops = negated(any_of(a.infinite, _points_outward(mode, a.negative)))
         result = _largest_where(fmt, all_of(overflows, stops), result)
     result = _with_overflow_of(fmt, result)
     is_finite = negated(any_of(a.nan, overflows))
-    is_exact = all_of(is_finite, any_of(a.zero, negated(rounding.is_inexact)))
-    return Rounded(value=canonical(fmt, result), is_exact=is_exact)
+    return Rounded(value=canonical(fmt, result), is_exact=all_of(is_finite, is_exact))
 
 
 class Magnitudes(NamedTuple):
@@ -274,7 +318,7 @@ def magnitudes(a: Float, b: Float, least_significand_bits: int = 0) -> Magnitude
 
     def magnitude(number: Float) -> Word:
         exponent = signed_to(number.exponent, exponent_bits)
-        return z3.Concat(exponent, padded(number.significand, significand_bits))
+        return joined(exponent, padded(number.significand, significand_bits))
 
     return Magnitudes(left=magnitude(a), right=magnitude(b), significand_bits=significand_bits)
 
@@ -289,8 +333,8 @@ def _add_magnitudes(
     aligned = shift_right_sticky(
         padded(bottom(small, significand_bits), width), exponent - top(small, exponent_bits)
     )
-    addend = z3.ZeroExt(1, aligned)  # one more bit, for the carry
-    total = z3.ZeroExt(1, padded(bottom(large, significand_bits), width))
+    addend = extended(aligned, 1)  # one more bit, for the carry
+    total = extended(padded(bottom(large, significand_bits), width), 1)
     total = total + choose(subtracts, ~addend, addend) + as_word(subtracts, width + 1)
     significand, leading_zeros = normalise(total)
     exponent_bits = max(exponent_bits, leading_zeros.size()) + 1
@@ -298,52 +342,76 @@ def _add_magnitudes(
     return exponent, significand
 
 
-def unrounded_sum(fmt: Format, a: Float, b: Float, mode: RoundingMode = "nearest-even") -> Float:
-    """a + b with three extra bits, the last of them sticky: enough to round it as if exact.
+def _sign_of_zero_sum(a: Float, b: Float, mode: RoundingMode) -> Bit:
+    return any_of(a.negative, b.negative) if mode == "down" else all_of(a.negative, b.negative)
 
-    The mode decides only the sign of a zero.
+
+def with_sign_of_zero(total: Float, a: Float, b: Float, mode: RoundingMode) -> Float:
+    """The sum of a and b, with the sign that the mode gives it if it is zero."""
+    negative = choose(total.zero, _sign_of_zero_sum(a, b, mode), total.negative)
+    return total._replace(negative=negative)
+
+
+def trivial_sum(a: Float, b: Float) -> Float | None:
+    """a + b, if that takes no adder: they are the same terms, or one is the constant 0."""
+    if a.identity == b.identity:
+        return a._replace(exponent=signed_to(a.exponent, a.exponent.size() + 1) + 1)
+    if b.zero is TRUE and b.nan is FALSE:
+        return a
+    if a.zero is TRUE and a.nan is FALSE:
+        return b
+    return None
+
+
+def unrounded_sum(a: Float, b: Float, precision: int) -> Float:
+    """a + b with three extra bits, the last of them sticky. The sign of a zero is left open.
+
+    That is enough to round it as if exact, to that precision or a lower one.
     """
-    is_doubling = all(field_a.eq(field_b) for field_a, field_b in zip(a, b, strict=True))
-    if is_doubling:
-        return a._replace(exponent=z3.SignExt(1, a.exponent) + 1)
-    left, right, significand_bits = magnitudes(a, b, fmt.mantissa_bits + 1)
+    left, right, significand_bits = magnitudes(a, b, precision)
     b_is_larger = left < right
     large = choose(b_is_larger, right, left)
     small = choose(b_is_larger, left, right)
-    signs_differ = z3.Xor(a.negative, b.negative)
+    signs_differ = differ(a.negative, b.negative)
     exponent, significand = _add_magnitudes(large, small, significand_bits, subtracts=signs_differ)
 
     infinite = any_of(a.infinite, b.infinite)
-    # Said without the adder, so that a lemma which only asks for zero does not drag it in.
-    zero = all_of(left == right, any_of(signs_differ, a.zero), negated(infinite))
-    if mode == "down":
-        sign_of_zero = any_of(a.negative, b.negative)
-    else:
-        sign_of_zero = all_of(a.negative, b.negative)
-    sign_of_larger = choose(b_is_larger, b.negative, a.negative)
     return Float(
-        negative=choose(zero, sign_of_zero, sign_of_larger),
+        negative=choose(b_is_larger, b.negative, a.negative),
         nan=any_of(a.nan, b.nan, all_of(a.infinite, b.infinite, signs_differ)),
         infinite=infinite,
-        zero=zero,
+        # Said without the adder, so that a lemma which only asks for zero does not drag it in.
+        zero=all_of(left == right, any_of(signs_differ, a.zero), negated(infinite)),
         exponent=exponent,
         significand=significand,
+        quantum=min(a.quantum, b.quantum),
     )
 
 
-def exact_product(a: Float, b: Float) -> Float:
-    """a·b, exactly."""
-    product = partial_products(a.significand, b.significand)[-1]
-    carry = bit(product, -1)
+Multiplier = Callable[[Word, Word], Word]
+
+
+def exact_product(a: Float, b: Float, multiplier: Multiplier) -> Float:
+    """a·b, exactly. A significand of one bit is that of a power of two, and takes no multiplier."""
     width = max(a.exponent.size(), b.exponent.size()) + 1
-    exponent = signed_to(a.exponent, width) + signed_to(b.exponent, width) + as_word(carry, width)
+    exponent = signed_to(a.exponent, width) + signed_to(b.exponent, width)
+    if a.significand.size() == 1:
+        significand = b.significand
+    elif b.significand.size() == 1:
+        significand = a.significand
+    else:
+        product = multiplier(a.significand, b.significand)
+        carry = bit(product, -1)
+        significand = choose(carry, product, product << 1)
+        exponent += as_word(carry, width)
     infinite = any_of(a.infinite, b.infinite)
     zero = any_of(a.zero, b.zero)
     return Float(
         nan=any_of(a.nan, b.nan, all_of(infinite, zero)),
         infinite=infinite,
         zero=zero,
-        significand=choose(carry, product, product << 1),
-        negative=z3.Xor(a.negative, b.negative),
+        significand=significand,
+        negative=differ(a.negative, b.negative),
         exponent=exponent,
+        quantum=a.quantum + b.quantum,
     )

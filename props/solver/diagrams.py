@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-import z3
-
-from fpcheck.props.solver.words import Bit, choose
+from fpcheck.props.solver.terms import Bit, choose, truth
 
 Row = tuple[Sequence[bool], bool]  # a key, and its result
 
@@ -47,7 +45,7 @@ def as_formulas(diagrams: Sequence[Diagram], key: Sequence[Bit]) -> list[Bit]:
     @cache
     def formula(diagram: Diagram) -> Bit:
         if isinstance(diagram, bool):
-            return z3.BoolVal(diagram)
+            return truth(diagram)
         return choose(key[diagram.place], formula(diagram.if_set), formula(diagram.if_clear))
 
     return [formula(diagram) for diagram in diagrams]

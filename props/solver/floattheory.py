@@ -109,6 +109,14 @@ class FloatTheory:
         bits = z3.If(is_normal, (field - mantissa_bits) << mantissa_bits, subnormal)
         return z3.If(self.is_finite(a), z3.fpBVToFP(bits, _sort(fmt)), z3.fpNaN(_sort(fmt)))
 
+    def last_set_bit(self, fmt: Format, a: Term) -> Term:
+        """The magnitude, less itself with that bit cleared."""
+        size = z3.fpAbs(a)
+        bits = z3.fpToIEEEBV(size)
+        cleared = z3.fpBVToFP(bits & (bits - 1), _sort(fmt))
+        has_no_fraction = z3.Or(z3.fpIsNaN(a), z3.Extract(fmt.mantissa_bits - 1, 0, bits) == 0)
+        return z3.If(has_no_fraction, size, z3.fpSub(z3.RNE(), size, cleared))
+
     def order_steps(self, a: Term, b: Term, factor: Term) -> list[Truth]:
         return []
 

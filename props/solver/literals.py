@@ -4,10 +4,8 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-import z3
-
 from fpcheck.props.solver.circuits import Float, exponent_width, infinite_exponent, zero_exponent
-from fpcheck.props.solver.words import word
+from fpcheck.props.solver.terms import truth, word
 from fpcheck.reference import Format
 
 
@@ -44,12 +42,13 @@ def fields_of(fmt: Format, value: float) -> Fields:
 def constant(fmt: Format, hex_value: str) -> Float:
     """The value is given as text, since the cache would take -0.0 for 0.0."""
     fields = fields_of(fmt, float.fromhex(hex_value))
-    digits = f"{fields.significand:b}".rstrip("0").ljust(2, "0")  # fewer bits, smaller multipliers
+    digits = f"{fields.significand:b}".rstrip("0") or "0"  # fewer bits, smaller multipliers
     return Float(
-        nan=z3.BoolVal(fields.nan),
-        infinite=z3.BoolVal(fields.infinite),
-        zero=z3.BoolVal(fields.zero),
-        negative=z3.BoolVal(fields.negative),
+        nan=truth(fields.nan),
+        infinite=truth(fields.infinite),
+        zero=truth(fields.zero),
+        negative=truth(fields.negative),
         exponent=word(fields.exponent, exponent_width(fmt)),
         significand=word(int(digits, 2), len(digits)),
+        quantum=fmt.emax if fields.zero else fields.exponent - len(digits) + 1,
     )

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
-import z3
-
-from fpcheck.props.solver.circuits import Float, exponent_width
+from fpcheck.props.solver.circuits import Float, exponent_width, least_exponent
 from fpcheck.props.solver.diagrams import Diagram, as_formulas, build_diagram
 from fpcheck.props.solver.literals import Fields, fields_of
-from fpcheck.props.solver.words import any_of, as_word, bit, bottom, padded, top
+from fpcheck.props.solver.terms import any_of, joined
+from fpcheck.props.solver.words import as_word, bit, bottom, padded, top
 from fpcheck.reference import Format, RoundedActivation
 
 Table = list[Diagram]  # in the order of `_all_bits`
@@ -57,10 +56,10 @@ def activation_tables(activation: RoundedActivation) -> tuple[Table, Table]:
 def look_up(fmt: Format, table: Table, a: Float) -> Float:
     """The table's entry for `a`. NaN gives NaN."""
     precision = fmt.mantissa_bits + 1
-    magnitude = z3.Concat(a.exponent, padded(a.significand, precision))
+    magnitude = joined(a.exponent, padded(a.significand, precision))
     key = [a.negative, *(bit(magnitude, place) for place in reversed(range(magnitude.size())))]
     nan, infinite, zero, negative, *result_bits = as_formulas(table, key)
-    result = z3.Concat([as_word(formula) for formula in result_bits])
+    result = joined(*map(as_word, result_bits))
     return Float(
         nan=any_of(nan, a.nan),
         infinite=infinite,
@@ -68,4 +67,5 @@ def look_up(fmt: Format, table: Table, a: Float) -> Float:
         negative=negative,
         exponent=top(result, result.size() - precision),
         significand=bottom(result, precision),
+        quantum=least_exponent(fmt),
     )

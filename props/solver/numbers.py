@@ -1,6 +1,8 @@
 """The small arithmetic that lemmas are written in, and what a backend supplies to run it."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Protocol
 
 from fpcheck.reference import BadInput, Format, RoundedActivation
@@ -28,6 +30,7 @@ class Backend(Protocol):
     def convert(self, fmt: Format, a: Value, target: Format, mode: RoundingMode) -> Value: ...
     def next_up(self, fmt: Format, a: Value) -> Value: ...
     def ulp(self, fmt: Format, a: Value) -> Value: ...
+    def last_set_bit(self, fmt: Format, a: Value) -> Value: ...
     def order_steps(self, a: Value, b: Value, factor: Value) -> list[Truth]: ...
     def select(self, condition: Truth, a: Value, b: Value) -> Value: ...
     def less(self, a: Value, b: Value) -> Truth: ...
@@ -38,6 +41,11 @@ class Backend(Protocol):
     def is_even(self, fmt: Format, a: Value) -> Truth: ...
     def is_power_of_two(self, fmt: Format, a: Value) -> Truth: ...
     def activate(self, activation: RoundedActivation, a: Value) -> tuple[Value, Value]: ...
+
+
+@lru_cache(maxsize=4096)
+def _is_value(fmt: Format, number: float) -> bool:
+    return bool(fmt.contains(number))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +68,13 @@ class Number:
 
     def constant(self, number: float) -> "Number":
         """`number`, in this number's format."""
-        if not self.format.contains(number):
+        if not _is_value(self.format, number):
             raise BadInput(f"the constant {number!r} is no {self.format} value")
-        value = float(self.format.round(number))  # -0 becomes +0 in a format with one zero
+        value = float(number)
+        if math.isnan(value):
+            value = math.nan  # of one sign
+        elif value == 0 and not self.format.has_negative_zero:
+            value = 0.0
         return self._with_value(self.backend.constant(self.format, value))
 
     def flushing(self) -> "Number":
@@ -143,6 +155,10 @@ class Number:
     def ulp(self) -> "Number":
         """The spacing of the binade that holds a finite number."""
         return self._with_value(self.backend.ulp(self.format, self.value))
+
+    def last_set_bit(self) -> "Number":
+        """The largest power of two of which it is a multiple. 0, ∞ and NaN give their magnitude."""
+        return self._with_value(self.backend.last_set_bit(self.format, self.value))
 
     def order_steps(self, a: "Number", b: "Number") -> list[Truth]:
         """Proof steps: row by row, the multipliers of `a * self` and `b * self` keep order."""

@@ -3,7 +3,8 @@
 import math
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 import z3
 
 from fpcheck.harness.results import Result, Verdict
+from fpcheck.props.solver import product_facts, sum_facts
+from fpcheck.props.solver.abstraction import Abstraction
 from fpcheck.props.solver.bitvectors import BitVectors
 from fpcheck.props.solver.floattheory import FloatTheory
 from fpcheck.props.solver.numbers import Truth
@@ -23,6 +26,15 @@ from fpcheck.support import interrupts
 DEFAULT_SECONDS = 600.0
 _LONGEST_TIMEOUT = 4e6  # seconds; Z3 counts milliseconds in 32 bits
 _EARLY_TIMEOUT = 0.05  # seconds by which Z3's timer may ring before the deadline
+
+FREE_PRODUCTS = (
+    "Exact products of significands were left free, but for their bounds and their order, which "
+    "were proved in integer arithmetic."
+)
+FREE_SUMS = (
+    "Exact sums were left free, but for their size, their order and their last set bit, which "
+    "were proved in real arithmetic."
+)
 
 Encoding = BitVectors | FloatTheory
 PickClause = Callable[[Clauses], Implication]  # the same clause of the terms and of the replay
@@ -40,11 +52,44 @@ class _Outcome(NamedTuple):
     note: str | None = None
 
 
-def _new_solver(encoding: Encoding) -> Any:
+class _Statement(NamedTuple):
+    """A lemma in the terms of one encoding."""
+
+    terms: dict[str, Any]  # by variable
+    inputs_are_finite: Truth
+    clauses: Clauses
+
+    def failing_steps(self, label: str, steps: Sequence[Truth]) -> Iterator[tuple[str, Truth]]:
+        """For each step, a label and the formula of the inputs on which only it is false."""
+        for number, (previous, step) in enumerate(pairwise([True, *steps]), start=1):
+            yield f"{label}-step-{number}", z3.And(self.inputs_are_finite, previous, z3.Not(step))
+
+    def failing(self, clause: Implication) -> Truth:
+        """The inputs that break the clause, if its steps are true."""
+        premise, conclusion, steps = clause
+        return z3.And(self.inputs_are_finite, premise, z3.Not(conclusion), *steps)
+
+
+def _state(lemma: Lemma, fmt: Format, encoding: Encoding) -> _Statement:
+    terms = {}
+    finiteness = []
+    for variable in lemma.variables:
+        terms[variable], is_finite = encoding.variable(fmt, variable)
+        finiteness.append(is_finite)
+    clauses = lemma.clauses(encoding, fmt, terms)
+    return _Statement(terms=terms, inputs_are_finite=z3.And(finiteness), clauses=clauses)
+
+
+def _new_solver(logic: str) -> Any:
     """Z3's own choice for its float theory. Ours gains nothing from word-level preprocessing."""
-    if isinstance(encoding, FloatTheory):
+    if logic == BitVectors.logic:
+        solver = z3.Then("simplify", "bit-blast", "sat").solver()
+        # Most queries end in a few thousand conflicts, before simplifying clauses would pay.
+        solver.set(phase="basic_caching", **{"simplify.delay": 5000})
+        return solver
+    if logic == FloatTheory.logic:
         return z3.Tactic("qffp").solver()
-    return z3.Then("simplify", "bit-blast", "sat").solver()
+    return z3.SimpleSolver()
 
 
 def _timeout_in_milliseconds(seconds: float) -> int:
@@ -71,30 +116,67 @@ class _Attempt:
         self.smt2_folder = smt2_folder
         self.deadline = time.perf_counter() + seconds
         self.queries = 0
-        self.terms: dict[str, Any] = {}  # by variable
-        finiteness = []
-        for variable in lemma.variables:
-            self.terms[variable], is_finite = encoding.variable(fmt, variable)
-            finiteness.append(is_finite)
-        self.inputs_are_finite = z3.And(finiteness)
-        self.clauses = lemma.clauses(encoding, fmt, self.terms)
+        self.assumed: list[str] = []
+        self.statement = _state(lemma, fmt, encoding)
+        self._unsatisfiable: dict[int, Truth] = {}  # by id
 
     def decide(self) -> _Outcome:
         """Refute a claim, or else show each premise satisfiable and refute each variant."""
-        for name in self.clauses.claims:
+        for name in self.statement.clauses.claims:
             witness = self._refute_claim(name)
             if witness:
                 note = None if name == SOLE_CLAIM else f"in its clause {name!r}"
                 return _Outcome("refuted", witness=witness, note=note)
-        for name in self.clauses.claims:
+        for name in self.statement.clauses.claims:
             if not self._meet_premise(name):
                 raise _Undecided(f"{name}: no input meets the premise")
-        for name in self.clauses.variants:
+        for name in self.statement.clauses.variants:
             if not self._refute_variant(name):
                 return _Outcome("proved", note=f"its variant {name!r} must be refuted, but holds")
         return _Outcome("proved")
 
+    @cached_property
+    def _abstracted(self) -> tuple[Abstraction, _Statement]:
+        abstraction = Abstraction(frees_sums=self.lemma.free == "sums-and-products")
+        return abstraction, _state(self.lemma, self.format, abstraction)
+
+    def _holds_with_free_results(self, name: str) -> bool:
+        """False says nothing of the claim: the free words may take values that no circuit gives."""
+        if self.lemma.free is None or isinstance(self.encoding, FloatTheory):
+            return False
+        abstraction, statement = self._abstracted
+        claim = statement.clauses.claims[name]
+        failures = {
+            **dict(statement.failing_steps(f"{name}-free", claim.steps)),
+            f"{name}-free": statement.failing(claim),
+        }
+        queries = {label: abstraction.loosened(formula) for label, formula in failures.items()}
+        products = any(query.products for query in queries.values())
+        sums = any(query.sums for query in queries.values())
+        if not (products or sums):
+            return False
+        for label, query in queries.items():
+            if not self._is_unsatisfiable(label, query.formula):
+                return False
+        if products:
+            self._prove_facts(FREE_PRODUCTS, product_facts.counterexamples, logic="QF_NIA")
+        if sums:
+            self._prove_facts(FREE_SUMS, sum_facts.counterexamples, logic="QF_LRA")
+        return True
+
+    def _prove_facts(
+        self, sentence: str, counterexamples: Callable[[], dict[str, Truth]], logic: str
+    ) -> None:
+        if sentence in self.assumed:
+            return
+        for fact, fails in counterexamples().items():
+            if self._solve(f"fact-{fact}", fails, logic) is not None:
+                raise _Undecided(f"the fact {fact}, on which the proof rests, is false")
+        self.assumed.append(sentence)
+
     def _refute_claim(self, name: str) -> Witness | None:
+        if self._holds_with_free_results(name):
+            return None
         return self._find_inputs(name, lambda clauses: clauses.claims[name], holds=False)
 
     def _meet_premise(self, name: str) -> Witness | None:
@@ -110,17 +192,16 @@ class _Attempt:
 
         Inputs on which it holds are asked for only once it is proved, so the premise is enough.
         """
-        premise, conclusion, steps = pick(self.clauses)
-        conditions = [premise]
-        if not holds:
-            conditions += [z3.Not(conclusion), *steps]
-            self._prove_steps(label, steps)
-        model = self._solve(label, z3.And(self.inputs_are_finite, *conditions))
+        clause = pick(self.statement.clauses)
+        if holds:
+            model = self._solve(label, z3.And(self.statement.inputs_are_finite, clause.premise))
+        else:
+            model = self._break_clause(label, clause)
         if model is None:
             return None
         witness = {
             variable: self.encoding.read(model, self.format, term)
-            for variable, term in self.terms.items()
+            for variable, term in self.statement.terms.items()
         }
         if not self._engine_agrees(witness, pick, holds=holds):
             raise _Undecided(f"{label}: the engine does not replay the solver's model {witness}")
@@ -133,15 +214,28 @@ class _Attempt:
         replayed = pick(self.lemma.on_numbers(self.format, witness))
         return bool(replayed.premise) and bool(replayed.conclusion) == holds
 
-    def _prove_steps(self, label: str, steps: Sequence[Truth]) -> None:
-        for number, (previous, step) in enumerate(pairwise([True, *steps]), start=1):
-            step_fails = z3.And(self.inputs_are_finite, previous, z3.Not(step))
-            if self._solve(f"{label}-step-{number}", step_fails) is not None:
-                raise _Undecided(f"{label}: step {number} of the proof is false")
+    def _break_clause(self, label: str, clause: Implication) -> Any:
+        """A model that breaks it. After a false step it can be refuted, but not proved."""
+        for number, query in enumerate(self.statement.failing_steps(label, clause.steps), start=1):
+            if not self._is_unsatisfiable(*query):
+                model = self._solve(label, self.statement.failing(clause._replace(steps=())))
+                if model is None:
+                    raise _Undecided(f"{label}: step {number} of the proof is false")
+                return model
+        return self._solve(label, self.statement.failing(clause))
 
-    def _solve(self, label: str, formula: Truth) -> Any:
+    def _is_unsatisfiable(self, label: str, formula: Truth) -> bool:
+        """Claims may share steps, which are then proved once."""
+        if formula.get_id() not in self._unsatisfiable:
+            if self._solve(label, formula) is not None:
+                return False
+            self._unsatisfiable[formula.get_id()] = formula
+        return True
+
+    def _solve(self, label: str, formula: Truth, logic: str | None = None) -> Any:
         """A model of the formula, or None if it has none."""
-        solver = _new_solver(self.encoding)
+        logic = logic or self.encoding.logic
+        solver = _new_solver(logic)
         solver.add(formula)
         script = solver.to_smt2() if self.smt2_folder else ""
         seconds_left = self.deadline - time.perf_counter()
@@ -153,7 +247,7 @@ class _Attempt:
         self.queries += 1
         if self.smt2_folder:
             path = self.smt2_folder / query_file_name(self.lemma, self.format, label)
-            write_query(path, script, logic=self.encoding.logic, answer=str(answer))
+            write_query(path, script, logic=logic, answer=str(answer))
 
         if answer == z3.sat:
             return solver.model()
@@ -198,4 +292,5 @@ def prove(
         note=outcome.note,
         cases=attempt.queries,
         seconds=time.perf_counter() - started,
+        assumed="\n".join(attempt.assumed) or None,
     )

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import z3
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fpcheck.harness.claims import summary_of
 from fpcheck.harness.results import Result, Verdict
-from fpcheck.props.solver.arrays import Arrays
+from fpcheck.props.solver.long_floats import LongArrays
 from fpcheck.props.solver.numbers import Backend, Number, Truth, Value
 from fpcheck.reference import BadInput, Format, FpcheckError, NotCovered
 from fpcheck.targets.loading import describe
@@ -19,6 +19,7 @@ from fpcheck.targets.loading import describe
 SOLE_CLAIM = "claim"  # the name of the claim of a lemma that has only one
 
 Witness = dict[str, float]  # a value for each variable
+Free = Literal["products", "sums-and-products"]  # the exact results that a proof may leave free
 
 
 class Implication(NamedTuple):
@@ -75,6 +76,7 @@ class Lemma:
     activation: str | None
     reach: int
     summary: str = ""
+    free: Free | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -101,7 +103,7 @@ class Lemma:
         """The lemma computed by the engine, on finite values or on arrays that broadcast."""
         arrays = {variable: fmt.require(values[variable], variable) for variable in self.variables}
         with np.errstate(invalid="ignore"):
-            return self.clauses(Arrays(), fmt, arrays)
+            return self.clauses(LongArrays(), fmt, arrays)
 
     def is_within_reach(self, fmt: Format) -> bool:
         return fmt.mantissa_bits <= self.reach
@@ -120,6 +122,7 @@ class Lemma:
         cases: int,
         seconds: float,
         inputs: int | None = None,
+        assumed: str | None = None,
     ) -> Result:
         """What a verdict on the body means for the lemma.
 
@@ -151,6 +154,7 @@ class Lemma:
             inputs=inputs,
             witness=_in_hex(witness),
             note=note,
+            assumed=assumed,
         )
 
 
@@ -162,6 +166,7 @@ def lemma(
     counterexample: Callable[[Format], Witness] | None = None,
     activation: str | None = None,
     reach: int = 52,
+    free: Free | None = None,
 ) -> Callable[[Body], Lemma]:
     """Make a lemma of a function. Its arguments range over all finite values of a format.
 
@@ -170,7 +175,12 @@ def lemma(
     A `false` lemma must be refuted. A statement that some weights *exist* is refuted another way:
     `counterexample` gives the case, and the body claims that all weights fail on it. `reach` is
     the most mantissa bits at which the solver is expected to finish.
+
+    With `free`, each claim is first tried with those exact results as free numbers that obey a few
+    proved facts, in place of their circuits. That changes only the time that a verdict takes.
     """
+    if free not in (None, *get_args(Free)):
+        raise BadInput(f"lemma {name}: free must be one of {', '.join(get_args(Free))}")
 
     def define(body: Body) -> Lemma:
         variables = tuple(inspect.signature(body).parameters)
@@ -186,6 +196,7 @@ def lemma(
             activation=activation,
             reach=reach,
             summary=summary_of(body),
+            free=free,
         )
 
     return define

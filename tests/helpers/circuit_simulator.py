@@ -58,6 +58,8 @@ def _apply(declaration, operands, widths):
         return np.less(signed(operands[0], widths[0]), signed(operands[1], widths[1]))
     if name == "bvsgt":
         return np.greater(signed(operands[0], widths[0]), signed(operands[1], widths[1]))
+    if name == "=>":
+        return np.logical_or(np.logical_not(operands[0]), operands[1])
     if name == "extract":
         _, lowest_bit = declaration.params()
         return operands[0] >> lowest_bit

@@ -8,9 +8,10 @@ from circuit_simulator import Simulator, signed
 from oracles import assert_bits, every_pattern, widen
 
 from fpcheck.props.solver import Number, circuits, where
-from fpcheck.props.solver.arrays import Arrays
 from fpcheck.props.solver.bitvectors import BitVectors
 from fpcheck.props.solver.floattheory import FloatTheory
+from fpcheck.props.solver.long_floats import LongArrays
+from fpcheck.props.solver.terms import Word, free_word
 from fpcheck.reference import get_activation
 
 BINARY = {
@@ -34,6 +35,7 @@ UNARY = {
     "next-up": lambda a: a.next_up(),
     "next-down": lambda a: a.next_down(),
     "ulp": lambda a: a.ulp(),
+    "last-set-bit": lambda a: a.last_set_bit(),
     "is-zero": lambda a: a == 0,
     "is-even": lambda a: a.is_even(),
     "is-power-of-two": lambda a: a.is_power_of_two(),
@@ -80,13 +82,15 @@ def _decode_patterns(fmt, patterns):
 def _decode_result(simulator, number):
     """The floats that a circuit gives. Its zeros and infinities must have their fixed exponents."""
     fmt, terms = number.format, number.value
-    fields = np.broadcast_arrays(*map(simulator.values, terms))
+    fields = np.broadcast_arrays(*map(simulator.values, terms.terms))
     nan, infinite, zero, negative, exponent, significand = fields
     exponent = signed(exponent, terms.exponent.size()).astype(int)
     assert (nan | (zero == (exponent == fmt.emin - fmt.mantissa_bits - 1))).all()
     assert (nan | (infinite == (exponent == fmt.emax + 1))).all()
     with np.errstate(over="ignore"):
         magnitude = np.ldexp(significand.astype(float), exponent + 1 - terms.significand.size())
+    is_finite = ~(nan | infinite)
+    assert not np.fmod(magnitude[is_finite], 2.0**terms.quantum).any()
     magnitude = np.where(infinite, np.inf, magnitude)
     magnitude = np.where(nan, np.nan, magnitude)
     return np.where(negative, -magnitude, magnitude)
@@ -96,14 +100,15 @@ def assert_circuits_match_engine(fmt, operations, *operand_patterns):
     """On these bit patterns, the circuit of each operation gives the bits that the engine gives."""
     patterns_by_name = dict(zip("abc", operand_patterns, strict=False))
     simulator = Simulator(patterns_by_name)
+    backend = BitVectors()
     symbolic = [
-        Number(BitVectors(), fmt, circuits.unpack(fmt, z3.BitVec(name, fmt.bits)))
+        Number(backend, fmt, circuits.unpack(fmt, free_word(name, fmt.bits)))
         for name in patterns_by_name
     ]
     columns = np.broadcast_arrays(
         *(_decode_patterns(fmt, patterns) for patterns in operand_patterns)
     )
-    concrete = [Number(Arrays(), fmt, column.ravel()) for column in columns]
+    concrete = [Number(LongArrays(), fmt, column.ravel()) for column in columns]
     for operation in operations:
         circuit = operation(*symbolic)
         with np.errstate(invalid="ignore"):
@@ -117,12 +122,13 @@ def assert_circuits_match_engine(fmt, operations, *operand_patterns):
 
 def can_differ_from_float_theory(fmt, operation):
     """Z3's answer to whether the encoding and its own floats differ on any input."""
-    patterns = [z3.BitVec(name, fmt.bits) for name in inspect.signature(operation).parameters]
+    patterns = [free_word(name, fmt.bits) for name in inspect.signature(operation).parameters]
     sort = z3.FPSort(fmt.exponent_bits, fmt.mantissa_bits + 1)
     ours = operation(*(Number(BitVectors(), fmt, circuits.unpack(fmt, bits)) for bits in patterns))
     theirs = operation(*(Number(FloatTheory(), fmt, z3.fpBVToFP(bits, sort)) for bits in patterns))
     if isinstance(ours, Number):
-        theirs_unpacked = circuits.unpack(ours.format, z3.fpToIEEEBV(theirs.value))
+        bits = z3.fpToIEEEBV(theirs.value)
+        theirs_unpacked = circuits.unpack(ours.format, Word(bits.ast, bits.size()))
         identical = ours.is_identical(Number(BitVectors(), ours.format, theirs_unpacked))
         agree = z3.If(theirs.is_nan(), ours.is_nan(), identical)
     else:

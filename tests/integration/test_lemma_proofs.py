@@ -23,6 +23,22 @@ def test_the_wipe_in_the_wide_formats(fmt):
     assert prove(*look_up("wipe"), fmt).verdict == "proved"
 
 
+@pytest.mark.parametrize(
+    ("name", "fmt"),
+    [
+        ("monotone", "float32"),
+        ("round-to-odd", "float64"),
+        ("sum-of-two", "float32"),
+        ("sum-on-a-grid", "float16"),
+        ("sum-in-a-tail", "float32"),
+    ],
+)
+def test_the_lemmas_that_need_free_results_in_a_wide_format(name, fmt):
+    result = prove(*look_up(name), fmt)
+    assert (result.verdict, result.passed) == ("proved", True)
+    assert "left free" in result.assumed
+
+
 def test_lemma_3_4_on_a_float16_network():
     assert prove(*look_up("lemma-3.4/relu"), "float16").verdict == "proved"
 
@@ -42,6 +58,8 @@ def cvc5_answer(path):
     cvc5 = pytest.importorskip("cvc5", reason="install the test extra")
     terms = cvc5.TermManager()
     solver, symbols = cvc5.Solver(terms), cvc5.SymbolManager(terms)
+    if "(set-logic QF_BV)" in path.read_text():
+        solver.setOption("bitblast", "eager")
     parser = cvc5.InputParser(solver, symbols)
     script = "\n".join(line for line in path.read_text().splitlines() if ":status" not in line)
     parser.setStringInput(cvc5.InputLanguage.SMT_LIB_2_6, script, path.name)
@@ -49,6 +67,18 @@ def cvc5_answer(path):
     while not (command := parser.nextCommand()).isNull():
         answers += command.invoke(solver, symbols)
     return answers.strip()
+
+
+def test_a_second_solver_checks_a_proof_with_free_results_and_its_facts(tmp_path):
+    result = prove(*look_up("monotone"), "e3m3", smt2=tmp_path)
+    assert len(list(tmp_path.iterdir())) == result.cases
+    logics = {"sum-free": "QF_BV", "product-free": "QF_BV"}
+    logics |= {f"fact-sum-{fact}": "QF_LRA" for fact in ("order", "size", "grid")}
+    logics |= {f"fact-product-{fact}": "QF_NIA" for fact in ("bounds", "order")}
+    for label, logic in logics.items():
+        path = tmp_path / f"monotone.e3m3.{label}.smt2"
+        assert path.read_text().startswith(f"(set-logic {logic})\n(set-info :status unsat)")
+        assert cvc5_answer(path) == "unsat"
 
 
 def test_the_results_and_the_exported_queries_of_the_command(fpcheck):

@@ -47,6 +47,18 @@ def _summaries(lemmas: Sequence[Lemma]) -> list[str]:
     return [heading, *(f"{name}: {summary}" for name, summary in by_id.items())]
 
 
+def _facts_used(results: Sequence[Result]) -> list[str]:
+    """Each sentence once, with the lemmas whose proofs rest on it."""
+    lemmas_by_sentence: dict[str, dict[str, None]] = {}
+    for result in results:
+        for sentence in (result.assumed or "").splitlines():
+            lemmas_by_sentence.setdefault(sentence, {})[result.statement] = None
+    if not lemmas_by_sentence:
+        return []
+    lines = [f"{', '.join(names)}: {sentence}" for sentence, names in lemmas_by_sentence.items()]
+    return ["What the proofs rest on:", *lines]
+
+
 def _remarks(results: Sequence[Result]) -> list[str]:
     """Every failure, and in a run of one format also the witnesses of the false lemmas."""
     has_one_format = len({result.format for result in results}) == 1
@@ -62,7 +74,7 @@ def _remarks(results: Sequence[Result]) -> list[str]:
 def _lemma_lines(results: Sequence[Result], chosen: Sequence[Lemma]) -> list[str]:
     tried = [lemma for lemma in chosen if any(_is_result_of(result, lemma) for result in results)]
     lines = _verdict_table(results, tried)
-    for paragraph in (_summaries(tried), _remarks(results)):
+    for paragraph in (_summaries(tried), _facts_used(results), _remarks(results)):
         if paragraph:
             lines += ["", *paragraph]
     return lines

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import pytest
+from hard_lemmas import nearly_associative
 
 from fpcheck.props.lemmas import look_up
-from fpcheck.props.lemmas.arithmetic import monotone, sterbenz, twin
+from fpcheck.props.lemmas.arithmetic import sterbenz, twin
 from fpcheck.props.solver import Result
 from fpcheck.tools import prove
 from fpcheck.tools.prove_text import proof_lines
@@ -22,7 +23,8 @@ grows = lemma("grows")(lambda x: Implication(True, x + 1 > x))
         ("twin sterbenz --format e4m3,e4m3fn", 0, "proved"),
         ("twin --format e4m3", 0, f"\ntwin: {twin.summary}\n"),
         ("own_lemmas:grows --format fp16", 1, "FAILED: grows in float16: refuted at x = "),
-        ("monotone --format fp32 --timeout 0.1", 3, "UNKNOWN"),
+        ("hard_lemmas:nearly_associative --format fp32 --timeout 0.1", 3, "UNKNOWN"),
+        ("round-to-odd --format e4m3", 0, "\nround-to-odd: Exact products of significands were"),
         ("relu-detector --format e4m3fn", 3, "not stated"),
         ("wype --format fp16", 2, "unknown lemma"),
         ("nowhere:grows --format fp16", 2, "does not load"),
@@ -49,11 +51,11 @@ def test_exit_statuses(fpcheck, line, status, words):
 
 
 def test_the_whole_catalogue_says_what_it_leaves_out(fpcheck, monkeypatch):
-    monkeypatch.setattr(prove, "CATALOGUE", (sterbenz, monotone))
+    monkeypatch.setattr(prove, "CATALOGUE", (sterbenz, nearly_associative))
     status, out, err = fpcheck("prove --format fp32")
     assert status == 0
-    assert "not tried: monotone in float32" in err
-    assert "monotone" not in out
+    assert "not tried: nearly-associative in float32" in err
+    assert "nearly-associative" not in out
     assert fpcheck("prove --format fp32 --all --timeout 0.5")[0] == 3
 
 

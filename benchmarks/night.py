@@ -11,6 +11,7 @@ run, and stands for N.
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -157,6 +158,7 @@ def main():
     parser.add_argument("--stride", type=int, default=11)
     arguments = parser.parse_args()
     release = arguments.release.resolve()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the nights are ended too
 
     before, after = two_nights(release, THEOREM_IN_FLOAT32, stride=1, effort_today=PART_OF_A_ROUND)
     in_a_round = total(before, "cases"), total(after, "cases") / PART_OF_A_ROUND

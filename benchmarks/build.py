@@ -159,7 +159,7 @@ def main() -> None:
         if options.released:
             build_and_run(options.released, CASES["relu-grid"], 10, folder)
         for name in options.cases:
-            if options.released:
+            if options.released and CASES[name].inputs <= 2:  # with 8, it needs over 6 GB
                 sizes = RELEASED_ROWS if name == options.cases[0] else RELEASED_ROWS[:1]
                 measure(name, "c4b4ecf", options.released, sizes, folder)
             measure(name, "this", HERE, options.rows, folder)

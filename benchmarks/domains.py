@@ -2,7 +2,7 @@
 
     python benchmarks/domains.py FORMAT ACTIVATION
 
-The dense engine runs 256 of the points, and its time is scaled up to all of them.
+Times are CPU time. The dense engine runs 256 of the points, and its time is scaled up to all.
 """
 
 import resource
@@ -17,22 +17,22 @@ from fpcheck.reference.constructions.random_tables import random_problem
 
 
 def main(fmt: str, name: str) -> None:
-    started = time.perf_counter()
+    started = time.process_time()
     activation = get_activation(name, fmt)
     bound = input_bound(activation)
     problem = random_problem(activation, activation.format.values(-bound, bound)[:, None], 1)
     count, upstream = len(problem), problem.h[:, None]
     network = build_network(problem)
-    built = time.perf_counter()
+    built = time.process_time()
     values, gradients = evaluate(network, problem.x, upstream)
-    checked = time.perf_counter()
+    checked = time.process_time()
     assert (values[:, 0] == problem.f).all()
     assert (gradients == problem.g).all()
     peak_gib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
     sample = np.random.default_rng(1).choice(count, 256, replace=False)
     plain = evaluate(network, problem.x[sample], upstream[sample], skip=False)
-    plain_seconds = (time.perf_counter() - checked) * count / len(sample)
+    plain_seconds = (time.process_time() - checked) * count / len(sample)
     assert same_bits(plain.values, values[sample]).all()
     assert same_bits(plain.gradients, gradients[sample]).all()
     print(

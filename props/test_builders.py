@@ -16,12 +16,13 @@ from hypothesis import strategies as st
 
 from fpcheck import strategies
 from fpcheck.harness import ranges
+from fpcheck.harness.assertions import require_rows
 from fpcheck.harness.checks import Cell, Range
 from fpcheck.harness.claims import Case, Refuted
 from fpcheck.harness.for_all import Listing, for_all
 from fpcheck.harness.runner import Runner
 from fpcheck.harness.scope import Scope
-from fpcheck.props.test_theorems import require_odd_extension, require_realised
+from fpcheck.props.test_theorems import require_odd_extension, require_realised, test_least_depth
 from fpcheck.reference import (
     THEOREM_ACTIVATIONS,
     BadInput,
@@ -40,7 +41,9 @@ from fpcheck.reference import (
     upstream_bound,
     value_limit,
 )
-from fpcheck.reference.constructions import protocol
+from fpcheck.reference.arithmetic import exact
+from fpcheck.reference.arrays import as_floats, same_bits
+from fpcheck.reference.constructions import protocol, scalars
 from fpcheck.reference.constructions.builders import full_depth
 from fpcheck.reference.constructions.portable.anchors import read_anchors
 from fpcheck.reference.constructions.portable.limits import Limits
@@ -282,6 +285,18 @@ def test_other_selectors(problem: Problem) -> int:
     return on_table + require_odd_extension(network, problem)
 
 
+@for_all(
+    "coarse-grid",
+    over=listed(dict.fromkeys(THEOREM_ACTIVATIONS, ("e4m3", "e5m2"))),
+    every=once,
+)
+def test_coarse_grid(activation: RoundedActivation) -> int:
+    """Nine points from -1 to 1 take depth 5 in 8 bits too, as `fpcheck depths` says."""
+    ones = np.ones(9)
+    problem = Problem(activation, x=np.linspace(-1, 1, 9), f=ones, h=ones, g=ones)
+    return test_least_depth(problem, 5)
+
+
 # Refusals
 
 
@@ -370,6 +385,29 @@ def test_size_limit(activation: RoundedActivation, rows: int, depth: int) -> int
         with mock.patch.object(protocol, "MAX_UNITS", build().units // 2):
             require_refusal(NotCovered, "a network of twice the limit", build)
     return 2
+
+
+# The builders' own arithmetic
+
+
+@st.composite
+def pairs_of_every_size(draw: st.DrawFn) -> Case:
+    """Half of the formats have float64's exponents, where a quick rounding has the least room."""
+    widest = st.builds(Format, st.just(11), st.integers(2, 52))
+    fmt, seed = draw(widest | strategies.theorem_formats()), draw(st.integers(0, 2**32))
+    a, b = random_targets(fmt, (2, 64), fmt.largest, seed)
+    with np.errstate(over="ignore"):
+        b[::2] = fmt.round(np.clip(a[::2] * 1.3, -fmt.largest, fmt.largest))  # their sums round
+    return {"fmt": fmt, "a": a.tolist(), "b": b.tolist()}
+
+
+@for_all("builder-arithmetic", examples=30, cases=pairs_of_every_size())
+def test_builder_arithmetic(fmt: Format, a: Sequence[float], b: Sequence[float]) -> int:
+    """The quick sums and products that the builders plan with have the bits of the exact ones."""
+    pairs = list(zip(a, b, strict=True))
+    got = as_floats([(scalars.add(fmt, *it), scalars.multiply(fmt, *it)) for it in pairs])
+    expected = as_floats([(exact.add(fmt, *it), exact.multiply(fmt, *it)) for it in pairs])
+    return require_rows(same_bits(got, expected), "other bits", a=a, b=b, got=got)
 
 
 # Joining any two networks

@@ -66,6 +66,14 @@ def looks_at_the_ends_alone(patch):
     patch.setattr(enclosure._Encloser, "_over_intervals", enclosure._Encloser._at_ends_and_zero)
 
 
+def rounds_nothing(patch):
+    patch.setattr(test_builders.scalars, "quickly_rounded", lambda fmt, number: number)
+
+
+def has_no_single_step(patch):
+    patch.setattr("fpcheck.reference.constructions.flat_tail.detectors.place_step", lambda *_: None)
+
+
 def takes_one_input(patch):
     patch.setattr(test_builders.Limits, "most_inputs", 1)
 
@@ -86,6 +94,8 @@ FAULTS = [
     (test_builders.test_uncovered_activation, "x", "e4m3", covers_everything),
     (test_builders.test_faulty_table, "relu", "e4m3", takes_two_values),
     (test_builders.test_size_limit, "relu", "float32", has_no_limit),
+    (test_builders.test_builder_arithmetic, "relu", "e4m3", rounds_nothing),
+    (test_builders.test_coarse_grid, "relu", "e4m3", has_no_single_step),
     (test_builders.test_side_by_side, "relu", "e4m3", drops_the_output_bias),
     (test_portable.test_amplifier, "elu", "float32", forgets_the_fan_in),
     (test_enclosure.test_network_within_bounds, "tanh", "e5m2", takes_sigma_for_exact),

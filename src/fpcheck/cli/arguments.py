@@ -39,6 +39,17 @@ def add_formats(parser: argparse.ArgumentParser, *, default: str) -> None:
     )
 
 
+def add_activations(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument(
+        "--activation",
+        dest="activations",
+        metavar="A",
+        action="append",
+        default=[],
+        help=f"{meaning}; may be repeated (default: relu, elu, gelu, swish, sigmoid and tanh)",
+    )
+
+
 def add_json(parser: argparse.ArgumentParser, what: str = "the results") -> None:
     parser.add_argument("--json", dest="json_file", metavar="FILE", help=f"write {what} as JSON")
 

@@ -22,14 +22,8 @@ def declare(commands: Commands) -> None:
         metavar="F",
         help="the format of the results (default: the narrowest that holds all that were seen)",
     )
-    parser.add_argument(
-        "--activation",
-        dest="activations",
-        metavar="A",
-        action="append",
-        default=[],
-        help="measure the error of this activation, unless ENGINE is a function; may be repeated "
-        "(default: relu, elu, gelu, swish, sigmoid and tanh)",
+    arguments.add_activations(
+        parser, "measure the error of this activation, unless ENGINE is a function"
     )
     arguments.add_json(parser)
 

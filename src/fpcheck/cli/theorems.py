@@ -112,15 +112,7 @@ def _declare_depths(commands: Commands) -> None:
         "theorem, by format and activation.",
     )
     arguments.add_formats(parser, default="eight, from e4m2 to float64")
-    parser.add_argument(
-        "--activation",
-        dest="activations",
-        metavar="A",
-        action="append",
-        default=[],
-        help=f"{arguments.ACTIVATION_HELP}; may be repeated "
-        "(default: relu, elu, gelu, swish, sigmoid and tanh)",
-    )
+    arguments.add_activations(parser, arguments.ACTIVATION_HELP)
 
 
 def _depths(options: Options) -> int:
@@ -143,7 +135,8 @@ def _declare_prove(commands: Commands) -> None:
         summary="prove lemmas for every finite input of a format, or Theorem 3.1 for every table",
         description="Prove lemmas of floating-point arithmetic for every finite input of a format, "
         "with an SMT solver or by trying them all, or else show a counterexample. "
-        "With theorem-3.1, prove that the builder is exact for every table of a small format.",
+        "With theorem-3.1, prove that the builder is exact for every table of a small format, "
+        "or for relu in float16.",
     )
     parser.add_argument(
         "lemmas",
@@ -160,15 +153,7 @@ def _declare_prove(commands: Commands) -> None:
         action="append",
         help="a floating-point format, or several with commas",
     )
-    parser.add_argument(
-        "--activation",
-        dest="activations",
-        metavar="A",
-        action="append",
-        default=[],
-        help=f"for theorem-3.1, {arguments.ACTIVATION_HELP}; may be repeated "
-        "(default: relu, elu, gelu, swish, sigmoid and tanh; in float16, relu)",
-    )
+    arguments.add_activations(parser, f"for theorem-3.1, {arguments.ACTIVATION_HELP}")
     arguments.add_timeout(
         parser, of="one lemma in one format, or one step of theorem-3.1", default=600.0
     )

@@ -119,6 +119,7 @@ class _Attempt:
         self.assumed: list[str] = []
         self.statement = _state(lemma, fmt, encoding)
         self._unsatisfiable: dict[int, Truth] = {}  # by id
+        self._inputs_with_free_results: dict[str, Witness] = {}  # by claim, of a model
 
     def decide(self) -> _Outcome:
         """Refute a claim, or else show each premise satisfiable and refute each variant."""
@@ -156,7 +157,12 @@ class _Attempt:
         if not (products or sums):
             return False
         for label, query in queries.items():
-            if not self._is_unsatisfiable(label, query.formula):
+            model = self._model_of(label, query.formula)
+            if model is not None:
+                self._inputs_with_free_results[name] = {
+                    variable: abstraction.read(model, self.format, term)
+                    for variable, term in statement.terms.items()
+                }
                 return False
         if products:
             self._prove_facts(FREE_PRODUCTS, product_facts.counterexamples, logic="QF_NIA")
@@ -175,9 +181,16 @@ class _Attempt:
         self.assumed.append(sentence)
 
     def _refute_claim(self, name: str) -> Witness | None:
+        def claim(clauses: Clauses) -> Implication:
+            return clauses.claims[name]
+
         if self._holds_with_free_results(name):
             return None
-        return self._find_inputs(name, lambda clauses: clauses.claims[name], holds=False)
+        # A model with free words shows nothing, unless the engine finds it to be a witness.
+        inputs = self._inputs_with_free_results.get(name)
+        if inputs and self._engine_agrees(inputs, claim, holds=False):
+            return inputs
+        return self._find_inputs(name, claim, holds=False)
 
     def _meet_premise(self, name: str) -> Witness | None:
         label = f"{name}-premise"
@@ -217,20 +230,21 @@ class _Attempt:
     def _break_clause(self, label: str, clause: Implication) -> Any:
         """A model that breaks it. After a false step it can be refuted, but not proved."""
         for number, query in enumerate(self.statement.failing_steps(label, clause.steps), start=1):
-            if not self._is_unsatisfiable(*query):
+            if self._model_of(*query) is not None:
                 model = self._solve(label, self.statement.failing(clause._replace(steps=())))
                 if model is None:
                     raise _Undecided(f"{label}: step {number} of the proof is false")
                 return model
         return self._solve(label, self.statement.failing(clause))
 
-    def _is_unsatisfiable(self, label: str, formula: Truth) -> bool:
-        """Claims may share steps, which are then proved once."""
-        if formula.get_id() not in self._unsatisfiable:
-            if self._solve(label, formula) is not None:
-                return False
+    def _model_of(self, label: str, formula: Truth) -> Any:
+        """`_solve`, for steps. Claims may share those, which are then proved once."""
+        if formula.get_id() in self._unsatisfiable:
+            return None
+        model = self._solve(label, formula)
+        if model is None:
             self._unsatisfiable[formula.get_id()] = formula
-        return True
+        return model
 
     def _solve(self, label: str, formula: Truth, logic: str | None = None) -> Any:
         """A model of the formula, or None if it has none."""

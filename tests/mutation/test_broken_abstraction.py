@@ -98,3 +98,15 @@ def test_a_false_claim_is_refuted_by_a_real_witness(body):
     witness = {name: float.fromhex(text) for name, text in result.witness.items()}
     replayed = false.on_numbers(get_format("float16"), witness).claims["claim"]
     assert (replayed.premise, replayed.conclusion) == (True, False)
+
+
+def test_a_model_with_free_words_refutes_only_if_the_engine_replays_it():
+    always = lemma("always", free="products")(lambda a, b: Implication(a >= 1, a * b != a * b))
+    result = prove(always, "float32")
+    assert (result.verdict, result.cases) == ("refuted", 1)
+    # True, but not from the facts alone: the free query has a model that is no witness.
+    exact = lemma("exact", free="products")(
+        lambda a, b: Implication((a == 1.5) & (b == 1.25), a * b == 1.875)
+    )
+    result = prove(exact, "e4m3")
+    assert (result.verdict, result.assumed) == ("proved", None)

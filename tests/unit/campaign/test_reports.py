@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -178,6 +179,23 @@ def test_a_report_of_version_1_opens_whole_and_is_shown_with_claims():
     claims = {element.get("name"): element.get("value") for element in listed}
     assert claims == {line.statement: claim_of(line.statement) for line in opened.results}
     assert all(claims.values())
+
+
+def test_every_form_gives_a_proof_its_claim_and_its_limits(recorder):
+    proof = task_result("relu", "proved", claims={"theorem-3.1": ""})
+    proof.results[0] = replace(proof.results[0], assumed="Covered: depth 7.")
+    recorder.add(proof)
+    for form in (writers.markdown, writers.junit, writers.page):
+        text = form(recorder.report).decode()
+        assert "theorem-3.1 in fp16. Covered: depth 7." in text
+        assert claim_of("theorem-3.1") in text
+
+
+def test_a_report_tells_of_the_pieces_that_it_keeps(recorder):
+    recorder.keep_piece("long", 1, "first", 5)
+    assert "goes on with long, after 1 piece that passed." in " ".join(
+        views.summary(recorder.report)
+    )
 
 
 def test_the_digest_covers_all_that_decides_a_verdict():

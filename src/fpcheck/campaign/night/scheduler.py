@@ -142,9 +142,8 @@ class Scheduler:
     def _tell_of_stopped(self, test: str, seconds: float) -> None:
         """Every night ends in the middle of some round. This tells of those that may have hung."""
         longest = self._longest_round.get(test)
-        if begun := self.recorder.report.begun.get(test):
-            pieces = counted(len(begun.pieces), "piece")
-            comparison = f"The next night in this folder goes on after the {pieces} that passed."
+        if test in self.recorder.report.begun:
+            comparison = "It works in pieces."
         elif longest is None:
             comparison = "It never finished a round."
         elif seconds > max(longest, _NOTABLE_SECONDS):

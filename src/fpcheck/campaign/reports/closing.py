@@ -23,6 +23,7 @@ _FIRST_STATEMENTS = (
 _LIMITED_STATEMENTS = ("theorem-3.1", "lemma-3.4", "composition")  # by a construction's size
 _CROSS_CHECKS = "the lemmas, on the engine"
 _GADGET_GROUP = "gadgets"
+LIMITS_HEADING = "What the proofs rest on"
 _MOST_FORMATS_LISTED = 7
 _MOST_GIVEN_TESTS_LISTED = 20
 
@@ -128,18 +129,23 @@ def _shapes(trials: Sequence[Line]) -> list[str]:
     ]
 
 
-def _limits_of_proofs(lines: Sequence[Line]) -> list[str]:
-    formats: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+def limits_of_proofs(lines: Sequence[Line]) -> list[str]:
+    """What the proofs cover and assume: each sentence once, after the results that have it."""
+    lines_with: defaultdict[str, list[Line]] = defaultdict(list)
     for line in lines:
         if line.verdict == "proved" and line.assumed and not _is_engine_trial(line):
             for sentence in line.assumed.splitlines():
-                formats[line.statement, sentence].append(line.format)
-    if not formats:
-        return []
-    return ["What the proofs rest on:"] + [
-        f"  {statement} in {_formats(names)}. {sentence}"
-        for (statement, sentence), names in formats.items()
-    ]
+                lines_with[sentence].append(line)
+    limits = []
+    for sentence, having in lines_with.items():
+        names = ", ".join(dict.fromkeys(line.statement for line in having))
+        limits.append(f"{names} in {_formats([line.format for line in having])}. {sentence}")
+    return limits
+
+
+def _proof_notes(lines: Sequence[Line]) -> list[str]:
+    limits = limits_of_proofs(lines)
+    return [f"{LIMITS_HEADING}:", *(f"  {limit}" for limit in limits)] if limits else []
 
 
 def _assumptions(lines: Sequence[Line]) -> list[str]:
@@ -184,5 +190,5 @@ def summarise(results: Sequence[Line], unfinished: Collection[str] = ()) -> list
     """`unfinished` names the tests whose last round did not end."""
     lines = _with_few_given_tests([_under_common_name(line) for line in results])
     trials = [line for line in lines if _is_engine_trial(line)]
-    notes = _limit(lines) + _limits_of_proofs(lines) + _shapes(trials) + _assumptions(trials)
+    notes = _limit(lines) + _proof_notes(lines) + _shapes(trials) + _assumptions(trials)
     return _table(lines, unfinished) + notes + _likely_causes(trials)

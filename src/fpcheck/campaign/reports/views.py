@@ -20,10 +20,8 @@ def _first_few(names: Sequence[str], most: int) -> str:
 
 
 def claim_of(report: Report, statement: str) -> str:
-    """What a statement claims, in one line. A file without claims gets this release's line."""
-    if statement in report.claims:
-        return report.claims[statement]
-    return catalogue.claim_of(statement) or ""
+    """What a statement claims, in one line. If the report has none, this release's line."""
+    return report.claims.get(statement) or catalogue.claim_of(statement) or ""
 
 
 def _failure_tally(report: Report, cases: str) -> str:
@@ -106,6 +104,9 @@ def warnings(report: Report) -> Iterator[str]:
         if run.state != FINISHED:
             yield f"The run with seed {run.seed} did not finish: {run.state}."
         yield from run.notes
+    for test, begun in report.begun.items():
+        pieces = counted(len(begun.pieces), "piece")
+        yield f"The next night in this folder goes on with {test}, after {pieces} that passed."
 
 
 def by_reason(reasons: dict[str, str]) -> dict[str, list[str]]:

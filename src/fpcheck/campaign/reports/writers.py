@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from fpcheck.campaign.reports import views
 from fpcheck.campaign.reports.cells import Cell, Place, cells
-from fpcheck.campaign.reports.closing import statement_order
+from fpcheck.campaign.reports.closing import LIMITS_HEADING, limits_of_proofs, statement_order
 from fpcheck.campaign.reports.records import Line, Report
 from fpcheck.harness.exit_status import ExitStatus
 from fpcheck.support.columns import by_width, short_name
@@ -85,9 +85,12 @@ def junit(report: Report) -> bytes:
         suite.set(name, str(len(suite.findall(f"*/{tag}"))))
     suite.set("tests", str(len(suite)))
     suite.set("time", f"{max((run.seconds for run in report.runs), default=0):.3f}")
-    ElementTree.SubElement(suite, "system-out").text = "\n".join(
-        [views.outcome(report), *views.narrowings(report), *views.warnings(report)]
-    )
+    remarks = [
+        *views.narrowings(report),
+        *views.warnings(report),
+        *limits_of_proofs(report.results),
+    ]
+    ElementTree.SubElement(suite, "system-out").text = "\n".join([views.outcome(report), *remarks])
     return _encoded(ElementTree.tostring(root, "unicode", xml_declaration=True))
 
 
@@ -147,6 +150,7 @@ def markdown(report: Report) -> bytes:
     if report.changes is not None:
         lines += _section("Since the earlier report", report.changes or ["No change."])
     lines += _statements_table(report)
+    lines += _section(LIMITS_HEADING, limits_of_proofs(report.results))
     lines += _section("Rounding events", views.rounding_events(report))
     lines += _section("Not run", _counts_by_reason(report.not_run))
     lines += _section("Left out", _counts_by_reason(report.left_out))
@@ -203,6 +207,7 @@ def page(report: Report) -> bytes:
         views=views,
         matrices=[_matrix(group, by_group[group]) for group in groups],
         failure_numbers=failure_numbers,
+        limits=limits_of_proofs(report.results),
     )
     return _encoded(text)
 

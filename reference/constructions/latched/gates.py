@@ -5,10 +5,12 @@ them to another slope at z. Anywhere else they are equal, so their gradients can
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
+from fpcheck.reference.arithmetic.formats import Format
 from fpcheck.reference.constructions.latched.latches import Latch, Signal, pushes
 from fpcheck.reference.constructions.latched.shape import Point, Shape, first_good
 from fpcheck.reference.constructions.protocol import refuse
@@ -85,6 +87,14 @@ def passes_every_gradient(shape: Shape, gate: Gate, relay: Point, largest_upstre
     return weight >= 1 and weight * gate.contrast * min(1, abs(relay.slope)) >= 2
 
 
+def _output_weights(fmt: Format, wanted: float, cap: float) -> Iterator[float]:
+    """First those near `wanted`. Smaller ones follow, as steep slopes may overflow with those."""
+    wanted = min(wanted, cap)
+    while wanted >= fmt.smallest:
+        yield from weights_near(fmt, wanted, cap)
+        wanted /= 2
+
+
 def gate_weights(
     shape: Shape, gate: Gate, relay: Point, h: float, largest_upstream: float
 ) -> GateWeights:
@@ -92,7 +102,7 @@ def gate_weights(
     fmt = shape.format
     cap = largest_output_weight(shape, gate, largest_upstream)
     stage = Stage(cap=fmt.largest, slope=abs(relay.slope))
-    for output in weights_near(fmt, 1 / power_below(abs(h)), cap):
+    for output in _output_weights(fmt, 1 / power_below(abs(h)), cap):
         at_gate = multiply(fmt, h, output)
         opened = multiply(fmt, at_gate, gate.opened.slope)
         closed = multiply(fmt, at_gate, gate.closed.slope)

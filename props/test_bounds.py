@@ -19,7 +19,7 @@ from fpcheck.harness.for_all import for_all
 from fpcheck.props.test_robustness import FORMATS, Row, certifier_for, covered_arithmetics
 from fpcheck.reference import Arithmetic, Format, Layer, Network, RoundedActivation, get_format
 from fpcheck.reference.arrays import as_floats
-from fpcheck.reference.robustness import binades, layers, upward
+from fpcheck.reference.robustness import attacks, binades, layers, upward
 from fpcheck.reference.robustness.upward import Bound
 from fpcheck.strategies import floats, targets
 
@@ -84,6 +84,23 @@ def test_upward_arithmetic(sizes: Row, row: Row, roundings: int, bits: int) -> i
     if reach >= 0 and not Fraction(fixed) + Fraction(rate) * Fraction(reach) < other:
         raise Refuted(f"at the radius {reach!r} the bound is not under {other!r}", radius=reach)
     return sum(require_above(*pair, name) for name, pair in steps.items())
+
+
+@for_all(
+    "ball-membership",
+    over=IN_FLOAT64,
+    examples=30,
+    centre=st.lists(floats("float64", min_value=-8, max_value=8), min_size=3, max_size=3),
+    point=st.lists(floats("float64", min_value=-8, max_value=8), min_size=3, max_size=3),
+)
+def test_ball_membership(centre: Row, point: Row) -> int:
+    """An attack takes a point to be in a ball just if it is, even within ulps of the surface."""
+    above = distance_above(centre, point)
+    below = max(above - 4 * math.ulp(above), 0.0)
+    for radius, expected in ((above, True), (below, above == 0)):
+        if attacks._is_within(as_floats(point), as_floats(centre), radius) != expected:
+            raise Refuted(f"the point is put on the wrong side of the radius {radius!r}")
+    return 2
 
 
 def floor_of(number: float) -> Fraction:

@@ -45,8 +45,10 @@ from fpcheck.reference.arithmetic import exact
 from fpcheck.reference.arrays import as_floats, same_bits
 from fpcheck.reference.constructions import protocol, scalars
 from fpcheck.reference.constructions.builders import full_depth
+from fpcheck.reference.constructions.latched import builders as latched
 from fpcheck.reference.constructions.portable.anchors import read_anchors
 from fpcheck.reference.constructions.portable.limits import Limits
+from fpcheck.reference.constructions.portable.random_tables import random_portable_problem
 from fpcheck.reference.constructions.random_tables import random_odd_table, random_targets
 from fpcheck.reference.constructions.ranges import SATURATING, is_theorem_format
 from fpcheck.reference.constructions.selection import is_covered
@@ -212,6 +214,18 @@ def test_portable_ranges(activation: RoundedActivation) -> int:
     return 1
 
 
+@for_all("portable-tables", over=listed({"relu": FRAMEWORK_FORMATS}), every=once)
+def test_portable_tables(activation: RoundedActivation) -> int:
+    """A seeded table for an engine's trial reaches both ends of its span, and goes no further."""
+    problem = random_portable_problem(activation, rows=200, inputs=4, seed=0, span=16.0)
+    for name in "xfhg":
+        sizes = np.abs(getattr(problem, name))
+        ends = float(sizes[sizes > 0].min()), float(sizes.max())
+        if ends != (1 / 16, 16):
+            raise Refuted(f"the sizes of {name} have the ends {ends}, and not 1/16 and 16")
+    return 4
+
+
 # Activations and formats that take the builders' rarer branches
 
 
@@ -229,6 +243,10 @@ OF_THEOREM_3_1 = {
     "abs(x)": ["e4m3", "float32"],  # these have no flat tail, and the first no slope at 0
     "sin(32*x)": ["e5m2"],  # it is monotone on short stretches
     "leaky_relu(x, 0.99999994)/16": ["float32"],  # its slopes are gentle and alike
+    "16*sin(x)": ["e4m3"],  # a gradient of 1 overflows between its gate and its relay
+    "16*leaky_relu(x)": ["e5m2"],  # it overflows where its slope is finite
+    "max(x, 0) + max(0, 1 - abs(x + 2))": ["e4m3"],  # these two have a flat tail, but also a bump
+    "max(x, 0) - 2*max(0, x - 1) + 2*max(0, x - 2)": ["e4m3"],
 }
 OF_THEOREM_3_2 = {
     "sigmoid": ["e4m4"],  # the weight that wipes a sum is above Ω
@@ -304,6 +322,8 @@ NOT_COVERED = {
     "x": ["e4m3", SATURATING, "float32"],  # no gradient can depend on x
     "1": ["e4m3", "float32"],
     "x^2": ["float32"],
+    "sqrt(abs(x))": ["e4m3"],  # its slope is not finite at 0
+    "max(x, 0)*(1 + sin(x))": ["e4m3"],  # it has a flat tail, but does not rise
     "abs(x)": [SATURATING],  # it has no flat tail, and latches need ∞
 }
 
@@ -383,6 +403,20 @@ def test_size_limit(activation: RoundedActivation, rows: int, depth: int) -> int
     for portable in (False, True):
         build = partial(build_network, problem, depth, portable=portable)
         with mock.patch.object(protocol, "MAX_UNITS", build().units // 2):
+            require_refusal(NotCovered, "a network of twice the limit", build)
+    return 2
+
+
+@for_all("latched-size-limit", over=listed({"abs(x)": ["e4m3"]}), every=once)
+def test_latched_size_limit(activation: RoundedActivation) -> int:
+    """A latched network of twice the most weights allowed is refused, whether long or wide.
+
+    The limit is lowered to try it.
+    """
+    for x in (np.arange(8)[:, None] / 16, np.eye(16) / 2):
+        ones = np.ones(len(x))
+        build = partial(build_network, Problem(activation, x=x, f=ones, h=ones, g=np.ones_like(x)))
+        with mock.patch.object(latched, "MAX_WEIGHTS", build().stored_weights // 2):
             require_refusal(NotCovered, "a network of twice the limit", build)
     return 2
 

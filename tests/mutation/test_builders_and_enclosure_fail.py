@@ -13,7 +13,7 @@ from fpcheck.reference.constructions import composition, first_units, protocol, 
 from fpcheck.reference.constructions.flat_tail import construction, losses, mirrors
 from fpcheck.reference.constructions.latched.construction import Latched
 from fpcheck.reference.constructions.portable import construction as portable
-from fpcheck.reference.constructions.portable import detectors
+from fpcheck.reference.constructions.portable import detectors, random_tables
 from fpcheck.reference.networks import enclosure
 
 
@@ -78,6 +78,14 @@ def takes_one_input(patch):
     patch.setattr(test_builders.Limits, "most_inputs", 1)
 
 
+def has_no_latched_limit(patch):
+    patch.setattr(test_builders.latched, "_require_size_within_limit", lambda *_: None)
+
+
+def draws_ones_alone(patch):
+    patch.setattr(random_tables, "_numbers", lambda rng, fmt, count, *_: np.ones(count))
+
+
 def allows_any_gradient(patch):
     def product(_, gradient, slope):
         return Bounds(gradient.low * np.nan, gradient.high * np.nan)
@@ -102,6 +110,8 @@ FAULTS = [
     (test_enclosure.test_unrounded_within_bounds, "tanh", "e5m2", takes_sigma_for_exact),
     (test_enclosure.test_step_within_bounds, "gelu", "e5m2", looks_at_the_ends_alone),
     (test_builders.test_portable_ranges, "relu", "float32", takes_one_input),
+    (test_builders.test_portable_tables, "relu", "float32", draws_ones_alone),
+    (test_builders.test_latched_size_limit, "abs(x)", "e4m3", has_no_latched_limit),
     (test_enclosure.test_bounds_are_sharp, "tanh", "e5m2", allows_any_gradient),
 ]
 

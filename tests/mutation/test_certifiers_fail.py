@@ -121,6 +121,10 @@ def change_result(patch, function_name, change):
     patch.setattr(test_iterates, function_name, lambda *arguments: change(real(*arguments)))
 
 
+def takes_any_point_for_within(patch):
+    patch.setattr(attacks, "_is_within", lambda *_: True)
+
+
 def every_tail_is_one_step(patch):
     change_result(patch, "deep_iterate", lambda deep: deep._replace(tail=1))
 
@@ -160,6 +164,7 @@ FAULTS = [
     (test_robustness.test_counterexample, leaves_its_ball),
     (test_robustness.test_uncertifiable_input, takes_any_input),
     (test_bounds.test_upward_arithmetic, rounds_to_nearest),
+    (test_bounds.test_ball_membership, takes_any_point_for_within),
     (test_bounds.test_whole_ulps, stays_in_its_binade),
     (test_bounds.test_layer_error, counts_two_roundings_less),
     (test_iterates.test_deep_iterate, every_tail_is_one_step),
@@ -195,6 +200,15 @@ def test_a_tensor_core_breaks_a_faulty_certificate(fmt, fault, monkeypatch):
     assert result.verdict == "refuted"
 
 
+def test_a_late_bias_breaks_a_certificate_that_ignores_it(monkeypatch):
+    monkeypatch.setattr(runs.Runs, "unrounded_error", runs.Runs.accumulation_error)
+    test = test_robustness.test_late_bias
+    result, _ = failure_of(
+        test, cell_of(test, get_activation("relu", "bfloat16")), effort=1, shrinks=False
+    )
+    assert result.verdict == "refuted"
+
+
 def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
     """1.125 · 1.75 is under 2, and 1.125 · 1.875 rounds down to 2 by nearly half an ulp."""
     hidden, last = Layer.from_dense([[1.125]], [0]), Layer.from_dense([[1], [0]], [-2, -1])
@@ -206,7 +220,8 @@ def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
 
 
 def test_every_property_has_a_fault():
-    with_faults = {test for test, _ in FAULTS} | {test_robustness.test_tensor_core_certificate}
+    with_faults = {test for test, _ in FAULTS}
+    with_faults |= {test_robustness.test_tensor_core_certificate, test_robustness.test_late_bias}
     assert not modules_with_other_properties(with_faults) & {
         test_robustness.__name__,
         test_bounds.__name__,

@@ -426,12 +426,16 @@ def test_latched_size_limit(activation: RoundedActivation) -> int:
 
 @st.composite
 def pairs_of_every_size(draw: st.DrawFn) -> Case:
-    """Half of the formats have float64's exponents, where a quick rounding has the least room."""
-    widest = st.builds(Format, st.just(11), st.integers(2, 52))
+    """Half of the formats have float64's exponents, where a quick rounding has the least room.
+
+    Some sums are just past a midpoint. From 27 mantissa bits on, float64 rounds them onto it.
+    """
+    widest = st.builds(Format, st.just(11), st.just(40) | st.integers(2, 52))
     fmt, seed = draw(widest | strategies.theorem_formats()), draw(st.integers(0, 2**32))
     a, b = random_targets(fmt, (2, 64), fmt.largest, seed)
     with np.errstate(over="ignore"):
         b[::2] = fmt.round(np.clip(a[::2] * 1.3, -fmt.largest, fmt.largest))  # their sums round
+    b[1::4] = [fmt.next_up(float(fmt.round(fmt.ulp(it) / 2))) for it in a[1::4].tolist()]
     return {"fmt": fmt, "a": a.tolist(), "b": b.tolist()}
 
 

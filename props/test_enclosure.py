@@ -195,10 +195,22 @@ def ranges_around_points(draw: st.DrawFn, activation: RoundedActivation) -> Case
         triples[np.isnan(triples).any(axis=1)] = np.nan if fmt.has_nan else 0.0
         return [row.tolist() for row in triples]
 
-    return {"pre": rows(), "gradients": rows()}
+    # These may have a slope of 0 between slopes of both signs, and meet the largest gradient.
+    far = min(64.0, fmt.largest)
+    across = [[-1.0, 0.0, 1.0], [-far, -far, 1.0]]
+    largest = [np.inf if fmt.has_infinity else fmt.largest] * 3
+    return {"pre": rows() + across, "gradients": rows() + [largest] * len(across)}
 
 
-@for_all("step-within-bounds", over=each_format, examples=25, cases=ranges_around_points)
+def with_a_wave(scope: Scope) -> list[Cell]:
+    """By default there is also a σ that turns on both sides of 0, and near it."""
+    if scope.formats or scope.activations:
+        return each_format(scope)
+    wave = get_activation("sin(4*x)", "e5m2")
+    return [*each_format(scope), ranges.activation_cell(wave.format.name, "listed", wave)]
+
+
+@for_all("step-within-bounds", over=with_a_wave, examples=25, cases=ranges_around_points)
 def test_step_within_bounds(activation: RoundedActivation, pre: Rows, gradients: Rows) -> int:
     """The bounds on σ, σ′ and gradient ⊗ σ′ over ranges allow the results at a point of them.
 

@@ -34,7 +34,7 @@ from fpcheck.reference import (
     evaluate,
     forward,
 )
-from fpcheck.reference.arrays import as_floats, same_bits
+from fpcheck.reference.arrays import Floats, as_floats, same_bits
 from fpcheck.reference.networks.exact_engine import pre_activations
 
 Rows = Sequence[Sequence[float]]
@@ -197,4 +197,35 @@ def test_remnant(network: Network, x: Rows) -> int:
     low, high, slope_sizes = bounds[:3]
     values = DeclaredEngine().hidden(network, points)[1][-1]
     holds = ((low <= values) & (values <= high)) | np.isinf(slope_sizes)
+    return require_rows(holds, "a unit is out of its bounds", x=x, got=values)
+
+
+@st.composite
+def steps_on_a_few_rows(draw: st.DrawFn, activation: RoundedActivation) -> Case:
+    """Each first unit reads one input, and each second unit one or two of those."""
+    rng, width = np.random.default_rng(draw(st.integers(0, 2**32))), 16
+
+    def numbers(*shape: int) -> Floats:
+        return activation.format.round(rng.uniform(-1, 1, shape))
+
+    first = np.eye(2)[rng.integers(2, size=width)]
+    second = np.eye(width) + np.eye(width, k=width // 2)
+    layers = [
+        Layer.from_dense(is_read * numbers(*is_read.shape), numbers(len(is_read)))
+        for is_read in (first, second, np.ones((1, width)))
+    ]
+    return {"network": Network(activation, layers), "x": numbers(6, 2).tolist()}
+
+
+@for_all("skipping-steps", over=formats_that_skip, examples=10, cases=steps_on_a_few_rows)
+def test_step_bounds(network: Network, x: Rows) -> int:
+    """The floors and ceilings that the skipping engine finds for a batch hold on all its rows."""
+    from fpcheck.reference.networks.remnants import Remnant
+    from fpcheck.reference.networks.step_bounds import with_step_bounds
+
+    points = as_floats(x)
+    units = with_step_bounds(Remnant.whole(network, long_sum=4), network, points).units
+    floors, ceilings = units.floors[network.inputs : -1], units.ceilings[network.inputs : -1]
+    values = np.hstack(DeclaredEngine().hidden(network, points)[1][1:])
+    holds = ((floors <= values) & (values <= ceilings)) | ~np.isfinite(values).all()
     return require_rows(holds, "a unit is out of its bounds", x=x, got=values)

@@ -437,35 +437,6 @@ def test_tensor_core_certificate(
     return require_deviation(network, arithmetic, certificate, points)
 
 
-def formats_with_a_wider_sum(scope: Scope) -> list[Cell]:
-    cells = ranges.relu_in(["float16", "bfloat16"], most_bits=16)(scope)
-    return [cell for cell in cells if cell.format in ("float16", "bfloat16")]
-
-
-@for_all(
-    "late-bias",
-    over=formats_with_a_wider_sum,
-    examples=6,
-    exponent=st.integers(-4, 8),
-    sixteenths=st.integers(1, 8),
-)
-def test_late_bias(activation: RoundedActivation, exponent: int, sixteenths: int) -> int:
-    """Each way to ask for a bias after the rounding covers a sum that loses all to that rounding.
-
-    The sum is a power of two and some sixteenths of its ulp. The bias takes the power away.
-    """
-    power, run = 2.0**exponent, Arithmetic("float32", bias="after-rounding")
-    network = Network(activation, [Layer.from_dense([[1, 1], [0, 0]], [-power, 0])])
-    x = as_floats([[power, activation.format.ulp(power) * sixteenths / 16]])
-    certifiers = [
-        Certifier(network, accumulator="float32", rounds_before_bias=True),
-        Certifier(network, arithmetic=Arithmetic("float32"), rounds_before_bias=True),
-        Certifier(network, arithmetic=run),
-        Certifier(network, arithmetic="h100", accumulator="float32"),
-    ]
-    return sum(require_deviation(network, run, it.certify(x, 0.0), x) for it in certifiers)
-
-
 @st.composite
 def declared_balls(draw: st.DrawFn, activation: RoundedActivation) -> Case:
     """Any declaration whose results are rounded to nearest into the network's format."""

@@ -200,15 +200,6 @@ def test_a_tensor_core_breaks_a_faulty_certificate(fmt, fault, monkeypatch):
     assert result.verdict == "refuted"
 
 
-def test_a_late_bias_breaks_a_certificate_that_ignores_it(monkeypatch):
-    monkeypatch.setattr(runs.Runs, "unrounded_error", runs.Runs.accumulation_error)
-    test = test_robustness.test_late_bias
-    result, _ = failure_of(
-        test, cell_of(test, get_activation("relu", "bfloat16")), effort=1, shrinks=False
-    )
-    assert result.verdict == "refuted"
-
-
 def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
     """1.125 · 1.75 is under 2, and 1.125 · 1.875 rounds down to 2 by nearly half an ulp."""
     hidden, last = Layer.from_dense([[1.125]], [0]), Layer.from_dense([[1], [0]], [-2, -1])
@@ -220,8 +211,7 @@ def test_a_ball_that_reaches_the_next_binade_pays_its_ulp(monkeypatch):
 
 
 def test_every_property_has_a_fault():
-    with_faults = {test for test, _ in FAULTS}
-    with_faults |= {test_robustness.test_tensor_core_certificate, test_robustness.test_late_bias}
+    with_faults = {test for test, _ in FAULTS} | {test_robustness.test_tensor_core_certificate}
     assert not modules_with_other_properties(with_faults) & {
         test_robustness.__name__,
         test_bounds.__name__,

@@ -17,7 +17,7 @@ from fpcheck.reference.constructions.flat_tail import (
     selectors,
     support,
 )
-from fpcheck.reference.networks import dense_engine, kernels, remnants
+from fpcheck.reference.networks import dense_engine, kernels, remnants, step_bounds
 
 ELU = get_activation("elu", "e4m3")
 
@@ -116,6 +116,7 @@ FAULTS = [
     (test_theorems.test_least_depth_of_a_grid, wrap(detectors, "place_step", lambda *_: None)),
     (test_networks.test_skipping, boxes_of_one_row),
     (test_networks.test_remnant, boxes_of_one_row),
+    (test_networks.test_step_bounds, wrap(step_bounds, "_sides", lambda sides, *_: sides[:1])),
     (test_networks.test_bounds_on_the_activation, halved_maxima),
     (test_theorems.test_theorem_3_2, one_loss),
     (test_theorems.test_theorem_3_2, unwiped),

@@ -227,5 +227,7 @@ def test_step_bounds(network: Network, x: Rows) -> int:
     units = with_step_bounds(Remnant.whole(network, long_sum=4), network, points).units
     floors, ceilings = units.floors[network.inputs : -1], units.ceilings[network.inputs : -1]
     values = np.hstack(DeclaredEngine().hidden(network, points)[1][1:])
-    holds = ((floors <= values) & (values <= ceilings)) | ~np.isfinite(values).all()
+    if not np.isfinite(values).all():  # the bounds then claim nothing
+        return 0
+    holds = (floors <= values) & (values <= ceilings)
     return require_rows(holds, "a unit is out of its bounds", x=x, got=values)

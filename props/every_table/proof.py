@@ -58,8 +58,7 @@ def _check_monotone(tables: Tables, seconds: float) -> Iterator[int]:
 def _limits(tables: Tables, by_intervals: bool) -> str:
     """What a proof leaves out, and what it rests on, in a sentence a line."""
     lines = [f"Covered: d = 1 and depth {DEPTH}."]
-    if not set(tables.bounds) >= {abs(h) for h in tables.h}:
-        bounds = " or ".join(f"{bound:g}" for bound in tables.bounds)
+    if bounds := tables.only_bounds:
         lines.append(f"Covered in {tables.activation.format}: tables whose max|h| is {bounds}.")
     trusted = [*_TRUSTED, _TRUSTED_WITH_INTERVALS] if by_intervals else _TRUSTED
     return "\n".join([*lines, *(f"Only sampled: {claim}." for claim in trusted)])
@@ -106,6 +105,8 @@ class _Run:
         covers = f"every table with {tables.ranges}"
         if not tables.has_stated_ranges:
             covers += ", to which the builder narrows its ranges"
+        if tables.only_bounds:
+            covers += f", whose max|h| is {tables.only_bounds}"
         return self.outcome("proved", f"{covers}; from {counts}")
 
     def explain(self, broken: Broken) -> Outcome:

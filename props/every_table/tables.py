@@ -53,6 +53,13 @@ class Tables:
         return f"|x| ≤ {max(self.z):g} and |h| ≤ {max(self.h):g}"
 
     @property
+    def only_bounds(self) -> str | None:
+        """The choices for max|h| in words, unless every size of h is one."""
+        if set(self.bounds) >= {abs(h) for h in self.h}:
+            return None
+        return " or ".join(f"{bound:g}" for bound in self.bounds)
+
+    @property
     def has_stated_ranges(self) -> bool:
         """The builder narrows its ranges where it cannot plan on those that the theorem states."""
         stated = stated_input_bound(self.activation), stated_upstream_bound(self.activation)

@@ -174,6 +174,21 @@ def test_a_narrower_range_fails_for_the_six_and_is_stated_for_others():
     assert (result.verdict, "the builder narrows" in result.note) == ("proved", True)
 
 
+def test_a_proof_for_some_max_h_says_so_in_its_own_line():
+    tables = few_tables("relu")
+    assert "max|h|" not in prove_tables(tables, seconds=60).result.note
+    result, _ = prove_tables(replace(tables, bounds=(H, 240.0)), seconds=60)
+    assert result.verdict == "proved"
+    assert "whose max|h| is 0.75 or 240;" in result.note
+    assert "whose max|h| is 0.75 or 240." in result.assumed
+
+
+def test_the_engine_guards_against_a_contract_that_misses_a_fault(monkeypatch):
+    monkeypatch.setattr(proof.Contracts, "checks", lambda _: {})
+    faulty_builders.one_path(monkeypatch)
+    require_refuted(few_tables("tanh"), "assembly")
+
+
 def test_a_harmless_unit_outside_the_gadgets_is_unknown(monkeypatch):
     def all_value_terms(table, detectors, bound):
         detectors.circuit.unit(2, (), 1.0)

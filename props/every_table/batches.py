@@ -104,19 +104,14 @@ class Batch:
     def readers_of(self, source: Node) -> list[Node]:
         return [node for node, unit in self._units.items() if source in unit.sources]
 
-    def sum_of(self, node: Node, states: Mapping[Node, State], start: AnyArray) -> AnyArray:
-        """A unit's terms, added in turn to `start`."""
-        arithmetic, unit = self.arithmetic, self._units[node]
-        terms = (
-            arithmetic.multiply(weight, states[source].value)
-            for source, weight in zip(unit.sources, unit.weights, strict=True)
-        )
-        return reduce(arithmetic.add, terms, start)
-
-    def output_terms(self, states: Mapping[Node, State]) -> Iterator[AnyArray]:
-        unit = self._units[OUTPUT]
+    def terms_of(self, node: Node, states: Mapping[Node, State]) -> Iterator[AnyArray]:
+        unit = self._units[node]
         for source, weight in zip(unit.sources, unit.weights, strict=True):
             yield self.arithmetic.multiply(weight, states[source].value)
+
+    def sum_of(self, node: Node, states: Mapping[Node, State], start: AnyArray) -> AnyArray:
+        """A unit's terms, added in turn to `start`."""
+        return reduce(self.arithmetic.add, self.terms_of(node, states), start)
 
     def forward(
         self, given: Mapping[Node, State], other_row: Lanes | None = None

@@ -192,7 +192,7 @@ class Contracts:
             at_z, away = self._from_ports(batch, True), self._from_ports(batch, False)
             total = batch.sum_of(OUTPUT, at_z, start=of(batch.column("banked")))
             batch.require_equal(total, of(batch.column("f")), "its terms add up to f")
-            for term in batch.output_terms(away):
+            for term in batch.terms_of(OUTPUT, away):
                 batch.require_equal(term, batch.zero, "its terms are 0 away from z")
             for states in (at_z, away):
                 self._require_gradients(batch, states, self._every_y(batch))

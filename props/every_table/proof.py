@@ -1,13 +1,14 @@
 """Running every step of the proof, and its verdict."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 from tqdm import tqdm
 
 from fpcheck.harness.claims import Refuted
+from fpcheck.harness.pieces import RunPiece
 from fpcheck.harness.results import Result, Verdict
 from fpcheck.props import solver
 from fpcheck.props.every_table.assemblies import check_assemblies
@@ -31,9 +32,6 @@ _TRUSTED = (
     "the builder reads its table and stores its units faithfully, and no table is too large for it",
 )
 _TRUSTED_WITH_INTERVALS = "the first unit of a gradient path reads z only in the product w⊗z"
-
-# Runs a named check and returns its count, or the count from an earlier night: `Runner.piece`.
-Piece = Callable[[str, Callable[[], int]], int]
 
 
 class Outcome(NamedTuple):
@@ -65,7 +63,7 @@ def _limits(tables: Tables, by_intervals: bool) -> str:
 
 
 class _Run:
-    def __init__(self, tables: Tables, seconds: float, by_intervals: bool, piece: Piece) -> None:
+    def __init__(self, tables: Tables, seconds: float, by_intervals: bool, piece: RunPiece) -> None:
         self.tables, self.seconds, self.by_intervals = tables, seconds, by_intervals
         self._piece = piece
         self._started = time.monotonic()
@@ -140,7 +138,7 @@ def prove_tables(
     *,
     seconds: float,
     by_intervals: bool = False,
-    piece: Piece = lambda name, work: work(),
+    piece: RunPiece = lambda name, work: work(),
 ) -> Outcome:
     """Theorem 3.1 for all these tables. Past 8 bits it is always `by_intervals`, which needs ReLU.
 

@@ -30,10 +30,10 @@ class Pieces:
         return count
 
 
-Comparer = Callable[[str, Callable[[], int]], int]  # runs a piece, as `Pieces.run` does
+RunPiece = Callable[[str, Callable[[], int]], int]  # as `Pieces.run` does
 
 # A claim has no runner. While one is tried on a whole domain, `require_table` finds this.
-COMPARER: ContextVar[Comparer | None] = ContextVar("comparer", default=None)
+COMPARER: ContextVar[RunPiece | None] = ContextVar("comparer", default=None)
 
 
 @contextmanager

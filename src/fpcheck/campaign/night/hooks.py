@@ -18,9 +18,9 @@ from fpcheck.campaign.night.scheduler import Scheduler
 from fpcheck.campaign.night.supervisor import Supervisor
 from fpcheck.campaign.reports.recording import Recorder
 from fpcheck.campaign.reports.records import Failure, Report
-from fpcheck.campaign.reports.views import counted
 from fpcheck.harness.exit_status import ExitStatus
 from fpcheck.support import interrupts
+from fpcheck.support.texts import counted
 
 LONGEST_TASK_SECONDS = 1800.0  # on top of the solver's limit
 _CLOSING_SECONDS = 2.0  # of the budget, to write the report

@@ -12,8 +12,8 @@ from fpcheck.campaign.reports.collected import Collected
 from fpcheck.campaign.reports.recording import Recorder
 from fpcheck.campaign.reports.records import FINISHED, Pending
 from fpcheck.campaign.reports.task_results import TaskResult, from_properties, with_crash
-from fpcheck.campaign.reports.views import counted
 from fpcheck.harness.jobs import JobKind
+from fpcheck.support.texts import counted
 
 _NOTABLE_SECONDS = 1.0  # nothing is said of a later round that was stopped sooner
 _FAR_LONGER = 10  # times a test's longest round, after which it counts as not finished
@@ -45,9 +45,8 @@ class Scheduler:
         """The tests of the first worker make the plan."""
         recorder, jobs = self.recorder, list(collected.jobs.values())
         recorder.meet(collected)
-        if (
-            collected.code != recorder.run.code
-        ):  # no piece may count for source that did not pass it
+        # No piece may count for source that did not pass it.
+        if collected.code != recorder.run.code:
             self._has_one_source = False
             recorder.report.begun.clear()
         if self.has_tests:

@@ -6,12 +6,9 @@ from collections.abc import Iterator, Sequence
 from fpcheck.campaign.reports.cells import cells, worded_verdict
 from fpcheck.campaign.reports.records import FINISHED, Line, Pending, Report, Run
 from fpcheck.props import catalogue
+from fpcheck.support.texts import counted
 
 _INSTRUMENTED = "watched"  # the key in `Report.reached` that counts all instrumented cases
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _first_few(names: Sequence[str], most: int) -> str:

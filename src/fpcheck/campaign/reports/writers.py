@@ -14,6 +14,7 @@ from fpcheck.campaign.reports.records import Line, Report
 from fpcheck.harness.exit_status import ExitStatus
 from fpcheck.support.columns import by_width, short_name
 from fpcheck.support.pages import render
+from fpcheck.support.texts import counted
 
 _FIRST_GROUPS = ("theorems", "robustness", "iterates", "engines", "lemmas", "gadgets", "conditions")
 _WHOLENESS_TEST = "the report is whole"
@@ -119,7 +120,7 @@ def _failure_sections(report: Report) -> list[str]:
         points = [failure.message]
         if claim := views.claim_of(report, failure.statement):
             points.append(f"The claim: {claim}")
-        points.append(f"Met by {views.counted(len(failure.tests), 'test')}; finds/{failure.file}")
+        points.append(f"Met by {counted(len(failure.tests), 'test')}; finds/{failure.file}")
         lines += _section(f"Failure in {_plain(failure.statement)}", points)
         lines += ["", "Reproducer:", ""]
         lines += [f"    {code}" for code in failure.reproducer.splitlines()]
@@ -136,7 +137,7 @@ def _statements_table(report: Report) -> list[str]:
 
 def _counts_by_reason(reasons: dict[str, str]) -> list[str]:
     return [
-        f"{views.counted(len(tests), 'test')}: {reason}"
+        f"{counted(len(tests), 'test')}: {reason}"
         for reason, tests in views.by_reason(reasons).items()
     ]
 
